@@ -1,0 +1,1 @@
+"""Ordinary, continuous and affine networks (§2 of the paper)."""

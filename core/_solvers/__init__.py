@@ -1,0 +1,1 @@
+"""Solvers for kernel machines. A kernel only evaluates; a solver owns the factorisation."""

@@ -1,0 +1,1 @@
+"""Estimators, preprocessing and the model file. Import the public names from `contnet`."""

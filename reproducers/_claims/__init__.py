@@ -1,0 +1,1 @@
+"""The experiments that the paper argues for and never ran."""

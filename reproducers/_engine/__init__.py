@@ -1,0 +1,1 @@
+"""What every experiment shares: configs, cells, result folders and checks."""

@@ -1,0 +1,1 @@
+"""The kernel × σ × λ table behind `usps`, `letters` and `compare`."""

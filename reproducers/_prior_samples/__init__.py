@@ -1,0 +1,1 @@
+"""Functions drawn from the priors of the paper's networks."""

@@ -1,0 +1,63 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(os.environ["CONTNET_DATA"]).resolve() if os.environ.get("CONTNET_DATA") else None
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    """Test processes run side by side on small problems, where BLAS threads only compete."""
+    import scipy.linalg  # noqa: F401 - only a loaded BLAS can be limited
+
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def sandbox(tmp_path, tmp_path_factory, monkeypatch):
+    """Every test runs in an empty folder, with an empty cache and no way to download USPS."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CONTNET_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("CONTNET_OFFLINE", "1")
+
+
+@pytest.fixture(scope="session")
+def data_file():
+    """Finds a file under $CONTNET_DATA; skips without it, or fails if data is required."""
+
+    def find(name):
+        if SHARED_DATA and (SHARED_DATA / name).exists():
+            return SHARED_DATA / name
+        stop = pytest.fail if os.environ.get("CONTNET_REQUIRE_DATA") else pytest.skip
+        return stop(f"{name} is not under $CONTNET_DATA")
+
+    return find
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def contnet(capsys):
+    """Runs the command line in this process: `contnet("letters", "--runs", 1)`."""
+    from contnet.cli._main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Outcome(stopped.value.code, *capsys.readouterr())
+
+    return run
