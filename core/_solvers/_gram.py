@@ -1,0 +1,129 @@
+"""The training kernel matrix, held as the tiles of its lower triangle."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from contnet._distances import Points
+from contnet._kernels import Kernel
+from contnet._machine import Machine, blocks
+from contnet._types import Floats
+
+TILE = 384
+"""Rows in a tile: enough for fast products, and few enough to stay in cache between passes."""
+
+_WIDE = 64
+"""From this many columns on, the product dominates a tile's cost, and float32 halves it."""
+
+
+class Gram:
+    """K (m, m). Bands of tiles are stored while they fit in `storage` bytes, the rest recomputed.
+
+    `stage`, if given, names the first computation of the stored tiles in the progress display.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        rows: Floats,
+        machine: Machine,
+        *,
+        storage: float = math.inf,
+        dtype: DTypeLike = np.float64,
+        stage: str = "",
+    ) -> None:
+        self.kernel, self.rows, self.machine, self.dtype = kernel, rows, machine, np.dtype(dtype)
+        wide = rows.shape[1] >= _WIDE
+        self._points = Points(rows, rows.mean(axis=0), dtype if wide else np.float64)
+        self._bands = blocks(len(rows), TILE)
+        ends = np.cumsum([(band.stop - band.start) * band.stop for band in self._bands])
+        ends = ends[ends * self.dtype.itemsize <= storage]
+        # One allocation gets huge pages, and goes back to the system whole.
+        space = np.split(np.empty(ends.max(initial=0), dtype), ends[:-1])
+        self._stored: list[list[NDArray[Any]]] = []
+        for index, tiles in enumerate(
+            machine.map(lambda index: self._store_band(index, space[index]), range(len(ends)))
+        ):
+            self._stored.append(tiles)
+            if stage:
+                machine.progress(stage, ends[index], ends[-1])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __matmul__(self, values: Floats) -> Floats:
+        """K·values, for any array whose first axis has length m."""
+        return self.times(values)
+
+    def times(self, values: Floats, stage: str = "") -> Floats:
+        """K·values, with progress under the name `stage` if there is one."""
+        flat = np.ascontiguousarray(values.reshape(len(self), -1), self.dtype)
+        total = np.zeros(flat.shape)
+        # Summed in the bands' order, so the result does not depend on the number of threads.
+        for part in self.machine.map(lambda i: self._band_product(i, flat), self._band_indices):
+            total[: len(part)] += part
+            if stage:
+                self.machine.progress(stage, len(part) ** 2, len(self) ** 2)
+        return total.reshape(values.shape)
+
+    @cached_property
+    def row_means(self) -> Floats:
+        return self @ np.full(len(self), 1 / len(self))
+
+    @property
+    def spread(self) -> float:
+        """The mean eigenvalue of the centred matrix: the scale on which λ is large or small."""
+        return max(self.kernel.at_zero - float(self.row_means.mean()), 0.0) or 1.0
+
+    def lower_triangle(self, shift: Floats, dtype: DTypeLike) -> NDArray[Any]:
+        """Kᵢⱼ − shiftᵢ − shiftⱼ on and below the diagonal, and 0 above. Needs every tile."""
+        matrix = np.zeros((len(self), len(self)), dtype)
+
+        def fill(index: int) -> None:
+            band = self._bands[index]
+            for columns, tile in zip(self._bands, self._stored[index], strict=False):
+                shifted = tile - shift[band, None]
+                shifted -= shift[columns]
+                matrix[band, columns] = np.tril(shifted) if columns == band else shifted
+
+        for _ in self.machine.map(fill, self._band_indices):
+            pass
+        return matrix
+
+    @property
+    def _band_indices(self) -> range:
+        return range(len(self._bands))
+
+    def _store_band(self, index: int, space: NDArray[Any]) -> list[NDArray[Any]]:
+        band = self._bands[index]
+        probe, height = self._points.probe(band), band.stop - band.start
+        tiles = []
+        for columns in self._bands[: index + 1]:
+            tile = space[height * columns.start : height * columns.stop].reshape(height, -1)
+            tiles.append(
+                self.kernel.transform(probe.squared_distances(self._points, columns, tile))
+            )
+        return tiles
+
+    def _band_product(self, index: int, values: NDArray[Any]) -> Floats:
+        """What one band, and its mirror image above the diagonal, add to K·values."""
+        band = self._bands[index]
+        if index < len(self._stored):
+            tiles = self._stored[index]
+        else:
+            space = np.empty((band.stop - band.start) * band.stop, self.dtype)
+            tiles = self._store_band(index, space)
+        part = np.zeros((band.stop, values.shape[1]))
+        for columns, tile in zip(self._bands, tiles, strict=False):
+            part[band] += tile @ values[columns]
+            if columns != band:
+                part[columns] = tile.T @ values[band]
+        return part
+
+
+def triangle_size(rows: int, itemsize: int = 8) -> float:
+    """Bytes that a `Gram` of so many rows takes when all of it is stored."""
+    return itemsize * rows * (rows + min(rows, TILE)) / 2

@@ -1,0 +1,82 @@
+"""The linear systems of kernel ridge, for several weightings of the same rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from contnet._solvers._merging import MergedRows
+from contnet._types import Floats, Indices
+
+
+class RidgeSystems:
+    """(K + λW⁻¹)α + b·1 = Y with 1ᵀα = 0, once for each fold's weights W and mean targets Y.
+
+    A row that a fold leaves out has weight 0 and α = 0 there. Arrays over all the systems have
+    the shape (m rows, folds, k outputs). Each column of `targets` is centred and of norm 1 (or
+    0), so that a residual's norm is already relative; `in_target_units` undoes that.
+    """
+
+    def __init__(
+        self,
+        merged: MergedRows,
+        targets: Floats,
+        weights: Floats | None = None,
+        *,
+        held_out: Sequence[Indices] = (),
+        bias: bool = True,
+    ) -> None:
+        weights = np.ones(len(targets)) if weights is None else weights
+        self.bias = bias
+        # Taking one target off first makes a constant column exactly 0.
+        self._origin = targets[0] if bias else np.zeros(targets.shape[1])
+        shifted = targets - self._origin
+        means, self.full_weights = merged.pool(shifted, weights)
+        pooled = [merged.pool(shifted, _without(weights, rows)) for rows in held_out]
+        pooled = pooled or [(means, self.full_weights)]
+        self._means = np.stack([means for means, _ in pooled], axis=1)
+        self.weights = np.stack([totals for _, totals in pooled], axis=1)
+        self._kept = (self.weights > 0).astype(np.float64)[:, :, None]
+        self._inverse_weights = self._kept / np.where(self.weights > 0, self.weights, 1)[:, :, None]
+        centred = self.project(self._means.copy())
+        largest = np.abs(centred).max(axis=0)
+        largest[largest == 0] = 1.0
+        self._scale = largest * np.maximum(np.linalg.norm(centred / largest, axis=0), 1.0)
+        self.targets: Floats = centred / self._scale
+
+    def project(self, values: Floats) -> Floats:
+        """In place: 0 on the rows left out and, with a bias, a sum of 0 on the others."""
+        if self.bias:
+            values -= self._mean_of_kept(values)
+        values *= self._kept
+        return values
+
+    def apply(self, lam: float, alpha: Floats, kernel_alpha: Floats) -> Floats:
+        """(K + λW⁻¹)α, given Kα, less what the bias can absorb."""
+        return self.project(kernel_alpha + lam * self._inverse_weights * alpha)
+
+    def residuals(self, lam: float, alpha: Floats, kernel_alpha: Floats) -> Floats:
+        """The relative residual of each fold's worst output, shape (folds,)."""
+        gaps = self.targets - self.apply(lam, alpha, kernel_alpha)
+        worst: Floats = np.linalg.norm(gaps, axis=0).max(axis=1)
+        return worst
+
+    def in_target_units(
+        self, lam: float, alpha: Floats, kernel_alpha: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, the biases (folds, k) and the fitted values, left-out rows included."""
+        alpha, kernel_alpha = alpha * self._scale, kernel_alpha * self._scale
+        bias = np.zeros(alpha.shape[1:])
+        if self.bias:
+            gaps = self._means - kernel_alpha - lam * self._inverse_weights * alpha
+            bias = self._origin + self._mean_of_kept(gaps)
+        return alpha, bias, kernel_alpha + bias
+
+    def _mean_of_kept(self, values: Floats) -> Floats:
+        totals = np.einsum("mfk,mf->fk", values, self._kept[:, :, 0])
+        return np.asarray(totals / self._kept.sum(axis=0))
+
+
+def _without(weights: Floats, rows: Indices) -> Floats:
+    remaining = weights.copy()
+    remaining[rows] = 0.0
+    return remaining

@@ -1,0 +1,173 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import RBFInterpolator
+
+from contnet import InputError
+from contnet._kernels import GaussianKernel, SignKernel, make_kernel
+from contnet._machine import Machine
+from contnet._scaling import Scaling
+from contnet._solvers import _direct, _gram
+from contnet._solvers._direct import DirectSolver, fit_ridge
+from contnet._solvers._merging import MergedRows
+from contnet._solvers._systems import RidgeSystems
+
+from support.ridge import kernel_matrix, plain_ridge, sample
+
+KERNELS = [SignKernel(0.1), GaussianKernel(0.6)]
+
+
+def column(*values):
+    return np.array(values, dtype=float).reshape(-1, 1)
+
+
+def sign_machine(x, y, queries, lam=0.0):
+    model, report = fit_ridge(make_kernel("sign", x, None), x, y, lam)
+    assert report.trusted
+    return model.predict(queries)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(_gram, "TILE", 16)
+
+
+@pytest.mark.parametrize("lam", [0, 1e-6, 0.5])
+def test_the_sign_machine_is_scipys_linear_rbf_interpolator(lam):
+    (x, y), queries = sample(450), sample(400, seed=1)[0]
+    oracle = RBFInterpolator(x, y, kernel="linear", degree=0, smoothing=lam / 0.2)
+    model, report = fit_ridge(SignKernel(0.2), x, y, lam)
+    assert_allclose(model.predict(queries), oracle(queries), atol=1e-9)
+    assert (report.method, report.trusted) == ("cholesky", True)
+    assert 0 < report.residual < 1e-10
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("repeats", [0, 25])
+@pytest.mark.parametrize("shortcuts", [True, False])
+def test_folds_from_one_factorisation_equal_plain_refits(
+    kernel, bias, repeats, shortcuts, monkeypatch
+):
+    if shortcuts:
+        monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
+    (x, y), queries = sample(90, repeats=repeats), sample(9, seed=1)[0]
+    merged, folds = MergedRows.of(x), np.array_split(np.arange(90), 4)
+    systems = RidgeSystems(merged, y, held_out=folds, bias=bias)
+    solver, methods = DirectSolver(kernel, merged.rows, systems), set()
+    for lam in (2.0, 1e-3, 9e-4, 0.0):
+        solution = solver.solve(lam)
+        methods.add(solution.reports[0].method)
+        for fold, held in enumerate(folds):
+            kept = np.setdiff1d(np.arange(90), held)
+            expected = plain_ridge(
+                kernel, x[kept], y[kept], lam, np.vstack([x[held], queries]), bias=bias
+            )
+            found = [solution.fitted[merged.group[held]], solution.model.predict(queries)]
+            assert_allclose(np.vstack(found)[:, fold], expected, atol=2e-5 if shortcuts else 1e-8)
+    wanted = {"float32 cholesky + cg", "reused cholesky + cg"} if shortcuts else {"cholesky"}
+    assert wanted <= methods
+
+
+def test_a_shortcut_that_does_not_converge_gives_way_to_the_plain_solve(monkeypatch):
+    monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
+    monkeypatch.setattr(_direct, "_MOST_REFINING_STEPS", 0)
+    x, y = sample(40)
+    solver = DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y))
+    assert solver.solve(0.1).reports[0].method == "cholesky"
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("storage", [0, 9000, np.inf])
+def test_tile_products_match_the_matrix_whatever_is_stored_and_on_any_threads(storage):
+    x, y = sample(70)
+    one, three = (
+        _gram.Gram(KERNELS[0], x, Machine(threads), storage=storage) @ y for threads in (1, 3)
+    )
+    assert_allclose(one, kernel_matrix(KERNELS[0], x, x) @ y, atol=1e-12)
+    assert_array_equal(one, three)
+
+
+def test_far_from_the_origin():
+    x = 1.7e9 + column(0, 1, 2)
+    assert sign_machine(x, column(0, 1, 0), 1.7e9 + column(0.5)) == pytest.approx(0.5, abs=1e-12)
+
+
+def test_a_prediction_does_not_depend_on_its_batch():
+    x, y = sample(50)
+    alone = sign_machine(x, y, x[:1] + 1e-9)
+    assert_allclose(sign_machine(x, y, np.vstack([x[:1] + 1e-9, x + 1e9]))[:1], alone, atol=1e-12)
+
+
+def test_an_exactly_singular_kernel_matrix_still_interpolates_linearly():
+    x = column(*range(30))
+    x = Scaling.standardizing(x)(x)
+    y, queries = sample(30, outputs=1)[1], np.linspace(-2, 2, 101)
+    found = sign_machine(x, y, queries[:, None])[:, 0]
+    assert_allclose(found, np.interp(queries, x[:, 0], y[:, 0]), atol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_narrow_types_give_the_float64_answer(dtype):
+    x, y = np.random.default_rng(0).integers(256, size=(30, 5)).astype(float), sample(30)[1]
+    narrow = x.astype(dtype)
+    assert_array_equal(sign_machine(narrow[:20], y[:20], narrow), sign_machine(x[:20], y[:20], x))
+
+
+@pytest.mark.parametrize(("lam", "expected"), [(0, 1 / 3), (1, 0.375), (1.001, 0.37503124)])
+def test_an_indefinite_kernel_matrix(lam, expected):
+    model, _ = fit_ridge(SignKernel(1.0), column(0, 3), column(0, 1), lam)
+    assert model.predict(column(1)) == pytest.approx(expected, abs=1e-8)
+
+
+def test_repeated_rows_are_merged_and_counted():
+    x = column(0, 1, 1, 2)
+    assert_allclose(sign_machine(x, column(0, 1, 3, 0), column(1, 0.5)), column(2, 1))
+    assert MergedRows.of(x).repeats == 1
+    assert MergedRows.of(column(0.0, -0.0)).repeats == 1
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 1e-3, 10]), st.sampled_from([1e-140, 1, 1e140]))
+def test_shifting_and_scaling_the_targets_does_the_same_to_predictions(seed, lam, scale):
+    x, y = sample(20, repeats=4, seed=seed)
+    moved = sign_machine(x, scale * (y + 273.15), x + 0.1, lam)
+    assert_allclose(moved / scale - 273.15, sign_machine(x, y, x + 0.1, lam), atol=1e-9)
+
+
+@given(st.integers(0, 999), st.floats(1e-6, 1e6))
+def test_at_lambda_0_theta_and_rigid_motions_drop_out(seed, theta):
+    x, y = sample(20, seed=seed)
+    rotation = np.linalg.qr(sample(3, seed=seed)[0])[0]
+    model, _ = fit_ridge(SignKernel(theta), x @ rotation + 50, y, 0.0)
+    assert_allclose(model.predict(2 * x @ rotation + 50), sign_machine(x, y, 2 * x), atol=1e-9)
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_a_singular_gaussian_solve_is_never_trusted(smooth):
+    x = np.linspace(0, 1, 30)[:, None]
+    model, report = fit_ridge(GaussianKernel(1.0), x, x if smooth else sample(30)[1], 0.0)
+    assert (report.method, report.trusted) == ("cholesky with jitter", False)
+    assert np.isfinite(model.predict(x)).all()
+
+
+def test_a_large_residual_is_not_trusted_even_if_the_factorisation_succeeds():
+    x = np.linspace(0, 1, 30)[:, None]
+    report = fit_ridge(GaussianKernel(1.0), x, sample(30)[1], 1e-14)[1]
+    assert (report.method, report.trusted) == ("cholesky", False)
+
+
+def test_degenerate_shapes():
+    x, y = sample(4, outputs=9)
+    assert_array_equal(sign_machine(x, np.full((4, 1), 0.1), x + 1), 0.1)
+    assert_array_equal(sign_machine(x[:1], y[:1], x), np.repeat(y[:1], 4, axis=0))
+    separate = np.hstack([sign_machine(x, y[:, [j]], x + 1) for j in range(9)])
+    assert_allclose(sign_machine(x, y, x + 1), separate, atol=1e-12)
+
+
+def test_a_matrix_too_large_for_memory_is_refused_with_both_sizes():
+    x, y = sample(1000)
+    with pytest.raises(InputError, match=r"needs 13\.7 MB .* 2\.0 MB is available"):
+        DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Machine(memory=2e6))

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from contnet import InputError
+from contnet._distances import squared_distances
+from contnet._kernels import GaussianKernel, SignKernel, make_kernel, sign_theta, typical_distance
+from contnet._scaling import Scaling
+
+from support import REFERENCE
+from support.ridge import kernel_matrix, sample
+
+
+def test_theta_matches_the_reference_values():
+    for d, exact, paper in pd.read_csv(REFERENCE / "theta.csv").itertuples(index=False):
+        assert sign_theta(d, 2.0) == pytest.approx(exact / 2, rel=1e-10)
+        if d > 1:
+            assert sign_theta(d, 2.0, "paper") == pytest.approx(paper / 2, rel=1e-12)
+
+
+def test_the_papers_theta_is_refused_in_one_dimension():
+    with pytest.raises(InputError, match="infinite in one dimension"):
+        sign_theta(1, 1.0, "paper")
+
+
+def test_delta_is_the_largest_norm():
+    kernel = make_kernel("sign", np.array([[3.0, 4.0], [1.0, 0.0]]), None)
+    assert kernel.theta == pytest.approx(2 / np.pi / 5)
+
+
+@pytest.mark.parametrize("kernel", [SignKernel(0.3), GaussianKernel(1.7)])
+def test_values_match_the_formula(kernel):
+    x, y = sample(30)[0], sample(20, seed=1)[0]
+    assert_allclose(kernel(x, y), kernel_matrix(kernel, x, y), atol=1e-13)
+    assert kernel.at_zero == 1
+
+
+@pytest.mark.parametrize("sigma", [1e-200, 0.01, 1e200])
+def test_the_gaussian_kernel_is_never_subnormal_or_nan(sigma):
+    x = sample(40)[0]
+    values = GaussianKernel(sigma)(x, x)
+    assert values.min() >= np.finfo(float).tiny
+    assert_array_equal(values.diagonal(), 1)
+
+
+@given(st.integers(0, 99), st.integers(1, 70), st.sampled_from([0, 1e3, 1.7e9]), st.integers(0, 12))
+def test_distances_keep_their_digits_far_out_and_close_together(seed, columns, offset, digits):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(12, columns)) + offset * random.integers(2, size=(12, 1))
+    y = np.vstack([x, x + 10.0**-digits * random.normal(size=x.shape)])
+    found = squared_distances(x, y)
+    assert_array_equal(found.diagonal(), 0)
+    assert_allclose(found, cdist(x, y, "sqeuclidean"), rtol=1e-9)
+
+
+def test_typical_distance_is_the_rms_over_all_pairs():
+    x = sample(25)[0]
+    assert typical_distance(x) == pytest.approx(np.sqrt(cdist(x, x, "sqeuclidean").mean()))
+
+
+def test_a_constant_column_is_ignored_and_a_tiny_one_is_scaled():
+    rows = np.array([[0.1, 1e-12], [0.1, 2e-12], [0.1, 3e-12]])
+    scaling = Scaling.standardizing(rows)
+    assert_allclose(scaling(rows), [[0, -(1.5**0.5)], [0, 0], [0, 1.5**0.5]], atol=1e-12)
+    assert scaling(np.array([[7.0, 2e-12]]))[0, 0] == 0
