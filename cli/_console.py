@@ -29,6 +29,12 @@ def show(text: str = "") -> None:
     print(text, flush=True)
 
 
+def show_paragraph(text: str) -> None:
+    """Print prose, broken between words to fit a terminal."""
+    console = _console()
+    console.print(text, soft_wrap=not console.is_terminal)
+
+
 def show_json(document: Any) -> None:
     show(json.dumps(document, indent=2, allow_nan=False))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import linalg
+from scipy.linalg import lapack
 
 from contnet._solvers._gram import Gram
 from contnet._solvers._systems import RidgeSystems
@@ -38,7 +39,7 @@ class Cholesky:
                 row[np.abs(row) < _NEGLIGIBLE] = 0
         matrix[np.diag_indices_from(matrix)] += penalty
         # LAPACK sees this C-ordered lower triangle as a Fortran-ordered upper one: no copies.
-        potrf = linalg.get_lapack_funcs("potrf", (matrix,))
+        potrf: Any = lapack.spotrf if self.dtype == np.float32 else lapack.dpotrf
         upper, failed = potrf(matrix.T, lower=0, overwrite_a=1, clean=0)
         if failed or not np.isfinite(upper.diagonal()).all():
             raise linalg.LinAlgError("not positive definite in this precision")
@@ -52,7 +53,7 @@ class Cholesky:
     def invert(self) -> None:
         """Replace L by L⁻¹, in place."""
         if not self._inverted:
-            trtri = linalg.get_lapack_funcs("trtri", (self._lower,))
+            trtri: Any = lapack.strtri if self.dtype == np.float32 else lapack.dtrtri
             self._lower = trtri(self._lower.T, lower=0, overwrite_c=1)[0].T
             self._inverted = True
 

@@ -13,7 +13,8 @@ from contnet._machine import ONE_THREAD, Machine
 from contnet._solvers._cholesky import Cholesky, FoldInverse
 from contnet._solvers._conjugate_gradients import conjugate_gradients
 from contnet._solvers._expansion import Expansion
-from contnet._solvers._gram import Gram, triangle_size
+from contnet._solvers._gram import Gram
+from contnet._solvers._memory import direct_size
 from contnet._solvers._merging import MergedRows
 from contnet._solvers._report import SolveReport
 from contnet._solvers._systems import RidgeSystems
@@ -32,12 +33,6 @@ class Solution:
     model: Expansion
     fitted: Floats
     reports: list[SolveReport]
-
-
-def direct_size(rows: int, outputs: int, folds: int = 1) -> float:
-    """Bytes for the tiles, the factor, the folds' parts of it, and a dozen work vectors."""
-    fold_parts = rows * rows * (0.5 + 1 / folds) if folds > 1 else 0
-    return triangle_size(rows) + 8.0 * (rows * rows + fold_parts + 12 * rows * outputs * folds)
 
 
 class DirectSolver:

@@ -1,5 +1,6 @@
 """A fitted kernel machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,14 @@ class Expansion:
     rows: Floats
     coefficients: Floats
     bias: Floats
+
+    @classmethod
+    def stack(cls, models: Sequence["Expansion"]) -> "Expansion":
+        """Machines with the same kernel and rows as one, whose predictions gain an axis 1."""
+        coefficients = np.stack([model.coefficients for model in models], axis=1)
+        return cls(
+            models[0].kernel, models[0].rows, coefficients, np.stack([m.bias for m in models])
+        )
 
     def predict(self, queries: Floats, machine: Machine = ONE_THREAD) -> Floats:
         """f at `queries` (q, d), shape (q, …), a tile at a time."""

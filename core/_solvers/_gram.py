@@ -122,8 +122,3 @@ class Gram:
             if columns != band:
                 part[columns] = tile.T @ values[band]
         return part
-
-
-def triangle_size(rows: int, itemsize: int = 8) -> float:
-    """Bytes that a `Gram` of so many rows takes when all of it is stored."""
-    return itemsize * rows * (rows + min(rows, TILE)) / 2

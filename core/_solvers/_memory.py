@@ -1,0 +1,14 @@
+"""What the solvers take, in bytes. It loads no SciPy, so a cached run can afford to ask."""
+
+from contnet._solvers._gram import TILE
+
+
+def triangle_size(rows: int, itemsize: int = 8) -> float:
+    """A `Gram` of so many rows, with all of it stored."""
+    return itemsize * rows * (rows + min(rows, TILE)) / 2
+
+
+def direct_size(rows: int, outputs: int, folds: int = 1) -> float:
+    """The tiles, the factor, the folds' parts of it, and a dozen work vectors."""
+    fold_parts = rows * rows * (0.5 + 1 / folds) if folds > 1 else 0
+    return triangle_size(rows) + 8.0 * (rows * rows + fold_parts + 12 * rows * outputs * folds)

@@ -1,0 +1,63 @@
+"""Where tasks run: in this process, in several, or on a cluster."""
+
+import signal
+from collections.abc import Callable, Generator, Sequence
+
+from contnet._errors import RunError
+from contnet.models._resources import available_memory, cpu_count, this_machine
+from contnet.reproducers._engine._tasks import Data, Rows, Task
+
+_BYTES_PER_PROCESS = 200e6
+
+
+def run_tasks(
+    tasks: Sequence[Task],
+    data: Data,
+    *,
+    jobs: int,
+    cluster: str | None,
+    memory: float,
+    warn: Callable[[str], None],
+) -> Generator[tuple[int, list[Rows]], None, None]:
+    """Each task's position and results, as it ends. One task takes `memory` bytes at most."""
+    if cluster:
+        from contnet.reproducers._engine._cluster import run_on_cluster
+
+        yield from run_on_cluster(tasks, data, cluster)
+        return
+    this_machine().require(memory, "One cell", "Use fewer rows or runs, or more memory.")
+    allowed = affordable_jobs(jobs, memory)
+    if allowed < jobs:
+        warn(f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more.")
+    if min(allowed, len(tasks)) == 1:
+        yield from enumerate(task(data) for task in tasks)
+    else:
+        yield from _run_in_processes(tasks, data, min(allowed, len(tasks)))
+
+
+def affordable_jobs(jobs: int, memory: float) -> int:
+    return max(1, min(jobs, cpu_count(), int(available_memory() // (memory + _BYTES_PER_PROCESS))))
+
+
+def _run_in_processes(
+    tasks: Sequence[Task], data: Data, jobs: int
+) -> Generator[tuple[int, list[Rows]], None, None]:
+    from concurrent.futures import BrokenExecutor
+
+    from joblib import Parallel, delayed, parallel_config
+
+    with parallel_config("loky", inner_max_num_threads=cpu_count() // jobs):
+        parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        try:
+            yield from parallel(
+                delayed(_run)(index, task, data) for index, task in enumerate(tasks)
+            )
+        except BrokenExecutor as error:
+            raise RunError(
+                "A worker process died, most likely for lack of memory. Use fewer --jobs."
+            ) from error
+
+
+def _run(index: int, task: Task, data: Data) -> tuple[int, list[Rows]]:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent stops the workers quietly.
+    return index, task(data)
