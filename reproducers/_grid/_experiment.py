@@ -1,0 +1,54 @@
+"""What `usps`, `letters` and `compare` share: everything but the data and the splits."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from contnet.reproducers._engine._experiment import Experiment, TextTable
+from contnet.reproducers._engine._frames import Frames
+from contnet.reproducers._grid._config import GridConfig
+from contnet.reproducers._grid._layout import PERCENT, PaperLayout, lay_out
+from contnet.reproducers._grid._renderers import latex, markdown, terminal_tables
+from contnet.reproducers._grid._table import LAYOUTS, untrusted_warnings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+AnyGridConfig = TypeVar("AnyGridConfig", bound=GridConfig)
+
+
+class GridExperiment(Experiment[AnyGridConfig]):
+    layouts = LAYOUTS
+    headline = ("table",)
+    metric = PERCENT
+
+    def notes(self, config: AnyGridConfig, frames: Frames) -> list[str]:
+        """Sentences for the foot of the table."""
+        return []
+
+    def summary(self, config: AnyGridConfig, frames: Frames) -> list[TextTable]:
+        return terminal_tables(self._layout(config, frames))
+
+    def documents(self, config: AnyGridConfig, frames: Frames) -> Mapping[str, str]:
+        layout = self._layout(config, frames)
+        return {"table.md": markdown(layout), "table.tex": latex(layout)}
+
+    def report(self, config: AnyGridConfig, frames: Frames) -> str:
+        return markdown(self._layout(config, frames))
+
+    def figures(self, config: AnyGridConfig, frames: Frames) -> Mapping[str, "Figure"]:
+        from contnet.reproducers._grid._figure import error_figure
+
+        return {"errors": error_figure(frames["table"], self.metric)}
+
+    def captions(self, config: AnyGridConfig, frames: Frames) -> Mapping[str, str]:
+        return {
+            "errors": "Validation error against the Gaussian kernel's width σ, for each λ. The "
+            "sign kernel has no width: its band is one standard error either side of the mean. "
+            "Diamonds and the dashed line are the paper's values."
+        }
+
+    def warnings(self, config: AnyGridConfig, frames: Frames) -> list[str]:
+        return untrusted_warnings(frames)
+
+    def _layout(self, config: AnyGridConfig, frames: Frames) -> PaperLayout:
+        return lay_out(frames["table"], self.title, self.metric, self.notes(config, frames))
