@@ -1,0 +1,105 @@
+"""The options with which commands read a user's file."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from contnet.cli._console import show_note, show_warning
+
+if TYPE_CHECKING:
+    from contnet.data._readers._table import Notes, ReadOptions
+    from contnet.models._dataset import Dataset
+    from contnet.models._schema import Task as TaskName
+
+_COLUMNS, _FILE = "Columns", "Reading the file"
+FORMATS = "CSV, TSV, space-separated, .xlsx, LIBSVM, .npz or IDX; it may be compressed."
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def _option(flag: str, metavar: str | None, panel: str, text: str) -> object:
+    return typer.Option(flag, metavar=metavar, rich_help_panel=panel, help=text, show_default=False)
+
+
+TargetOption = Annotated[
+    str | None,
+    _option("--target", "COL", _COLUMNS, "A name, or a position from 1. Default: the last column."),
+]
+TaskOption = Annotated[
+    Task | None,
+    _option(
+        "--task",
+        "TASK",
+        _COLUMNS,
+        "classification or regression. Default: classification for text, or for up to 20 "
+        "distinct whole numbers that repeat.",
+    ),
+]
+DropOption = Annotated[
+    list[str] | None, _option("--drop", "COL", _COLUMNS, "Leave out a column. May be repeated.")
+]
+CategoricalOption = Annotated[
+    list[str] | None,
+    _option("--categorical", "COL", _COLUMNS, "Read a column as categories. May be repeated."),
+]
+NoStandardizeOption = Annotated[
+    bool, _option("--no-standardize", None, _COLUMNS, "Keep the scale of numbers, as for pixels.")
+]
+LabelsOption = Annotated[
+    Path | None, _option("--labels", "FILE", _FILE, "Take the target from a second file.")
+]
+HeaderOption = Annotated[
+    bool | None, _option("--header/--no-header", None, _FILE, "Whether a row names the columns.")
+]
+DecimalOption = Annotated[
+    DecimalMark | None, _option("--decimal", "MARK", _FILE, "The decimal mark: point or comma.")
+]
+SheetOption = Annotated[str | None, _option("--sheet", "NAME", _FILE, "The sheet of a workbook.")]
+
+
+def read_options(
+    labels: Path | None, header: bool | None, decimal: DecimalMark | None, sheet: str | None
+) -> "ReadOptions":
+    from contnet.data._readers._table import ReadOptions
+
+    mark = {DecimalMark.POINT: ".", DecimalMark.COMMA: ",", None: None}[decimal]
+    return ReadOptions(labels, header, mark, sheet)
+
+
+def load_dataset(
+    path: Path,
+    *,
+    target: str | None,
+    task: Task | None,
+    drop: list[str] | None,
+    categorical: list[str] | None,
+    no_standardize: bool,
+    reading: "ReadOptions",
+) -> "Dataset":
+    """Read a training file, and tell the user what was inferred."""
+    from contnet.models._dataset import DataOptions, read_dataset
+
+    task_name = cast("TaskName | None", task and task.value)
+    options = DataOptions(
+        target, task_name, drop or (), categorical or (), not no_standardize, reading
+    )
+    dataset = read_dataset(path, options)
+    show_notes(dataset.notes)
+    return dataset
+
+
+def show_notes(notes: "Notes") -> None:
+    for fact in notes.facts:
+        show_note(fact)
+    for warning in notes.warnings:
+        show_warning(warning)

@@ -1,0 +1,126 @@
+"""Opening a user's file: its content, not its name, chooses the reader."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from contnet._errors import InputError
+from contnet.data._readers import _arrays, _streams
+from contnet.data._readers._delimited import ONE_COLUMN, read_delimited, sample_lines
+from contnet.data._readers._libsvm import is_libsvm, read_libsvm
+from contnet.data._readers._table import LABEL, Expected, Notes, ReadOptions, Table, counted
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
+    b"PAR1": "a Parquet file",
+    b"\x89HDF": "an HDF5 file",
+    b"%PDF": "a PDF document",
+    b"\x80\x04": "a pickle, which is never loaded",
+    b"\x80\x05": "a pickle, which is never loaded",
+}
+
+
+@contextmanager
+def open_table(
+    path: Path, options: ReadOptions, expected: Expected | None = None
+) -> Iterator[Table]:
+    """The table in a file, with the labels of `options.labels` as its last column.
+
+    Every fault of the file is an `InputError`, raised here or while its blocks are read.
+    """
+    with ExitStack() as resources:
+        table = _open(path, resources, options, expected)
+        if options.labels:
+            if table.has_labels:
+                raise InputError(f"{path} holds its own labels. Leave out --labels.")
+            label_options = ReadOptions(decimal=options.decimal)
+            label_hint = Expected((), None) if not table.has_header else None
+            labels = _open(options.labels, resources, label_options, label_hint, ONE_COLUMN)
+            table = _with_labels(table, labels)
+        yield table
+
+
+def _open(
+    path: Path,
+    resources: ExitStack,
+    options: ReadOptions,
+    expected: Expected | None,
+    separator: str | None = None,
+) -> Table:
+    stream = _streams.open_unpacked(path, resources)
+    start = _streams.peek(stream, 8)
+    if start.startswith((b"PK\3\4", b"PK\5\6")):
+        archive = _streams.open_archive(stream, path, "an .xlsx or .npz file")
+        members = archive.namelist()
+        if "[Content_Types].xml" in members:
+            from contnet.data._readers._workbook import read_workbook  # openpyxl is slow to load.
+
+            return read_workbook(stream, path, resources, options, expected)
+        if not members or not all(member.endswith(".npy") for member in members):
+            raise InputError(
+                f"{path} is a ZIP archive, but not .xlsx or .npz. Unpack it, or save it as CSV."
+            )
+        features, *targets = _arrays.read_npz(archive, path, resources)
+        return _with_labels(features, targets[0]) if targets else features
+    if start.startswith(_arrays.NPY_MAGIC):
+        return _arrays.array_table(_arrays.open_npy(stream, path), ".npy", resources)
+    if _arrays.is_idx(start):
+        return _arrays.read_idx(stream, path, resources)
+    for magic, described in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
+    notes = Notes()
+    text = _streams.TextFile(stream, path, notes)
+    if separator is None and is_libsvm(sample_lines(text)):
+        return read_libsvm(text, notes, expected)
+    return read_delimited(text, notes, options, expected, separator)
+
+
+def _with_labels(table: Table, labels: Table) -> Table:
+    if len(labels.names) != 1:
+        raise InputError(
+            f"The labels in {labels.path} have {len(labels.names):,} columns. "
+            "Give one label or number for each row."
+        )
+    if labels.decimal_marks == "," != table.decimal_marks:
+        raise InputError(
+            f"The labels in {labels.path} have decimal commas, unlike {table.path}. "
+            "Use one decimal mark, or pass --decimal comma."
+        )
+    table.notes.warnings += labels.notes.warnings
+    name = labels.names[0] if labels.has_header else LABEL
+    while name in table.names:
+        name += "'"
+    return replace(
+        table,
+        names=(*table.names, name),
+        blocks=_joined(table, labels),
+        has_labels=True,
+        labels_are_classes=labels.format == "IDX",
+    )
+
+
+def _joined(table: Table, labels: Table) -> Iterator[pd.DataFrame]:
+    waiting = next(labels.blocks)[0]
+    rows = 0
+    for block in table.blocks:
+        while len(waiting) < len(block) and (more := next(labels.blocks, None)) is not None:
+            waiting = pd.concat([waiting, more[0]])
+        if len(waiting) < len(block):
+            total = rows + len(block) + sum(map(len, table.blocks))
+            raise _mismatch(table, total, labels, rows + len(waiting))
+        block[len(table.names)] = waiting.iloc[: len(block)].set_axis(block.index)
+        waiting, rows = waiting.iloc[len(block) :], rows + len(block)
+        yield block
+    if spare := len(waiting) + sum(map(len, labels.blocks)):
+        raise _mismatch(table, rows, labels, rows + spare)
+
+
+def _mismatch(table: Table, rows: int, labels: Table, count: int) -> InputError:
+    return InputError(
+        f"{table.path} has {counted(rows, 'row')}, but {labels.path} has "
+        f"{counted(count, 'label')}. Give one label for each row."
+    )

@@ -1,0 +1,118 @@
+"""What every reader takes and gives."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from contnet.data._readers._limits import require_holdable
+
+LABEL = "label"
+_NUMBERED = re.compile(r"(?:column|index) (\d{1,9})")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user said about a file. `None` leaves the matter to inference."""
+
+    labels: Path | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    """The decimal mark: "." or ","."""
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a fitted model knows of the files that it will be given."""
+
+    names: tuple[str, ...]
+    """The training file's header; empty if it had none."""
+    libsvm_indices: range | None
+
+
+@dataclass
+class Notes:
+    """What to tell the user: what was inferred, and what may need their attention."""
+
+    facts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    """An open file, whose rows can be gone through once.
+
+    Each block is a frame with one column for each name, labelled by position. A column holds
+    either numbers or `str` objects as they were spelt. The index is the line or row number.
+    """
+
+    path: Path
+    format: str
+    names: tuple[str, ...]
+    blocks: Iterator[pd.DataFrame]
+    notes: Notes
+    has_header: bool = False
+    has_labels: bool = False
+    """Whether the format itself, or a file of labels, makes the last column the target."""
+    labels_are_classes: bool = False
+    ends_in_empty_column: bool = False
+    """Whether an empty last column was left out."""
+    decimal_marks: str = "."
+    """The file's decimal mark, or both marks if nothing in it tells."""
+    row_word: str = "row"
+    libsvm_indices: range | None = None
+
+    def place(self, row: object, column: int) -> str:
+        return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"
+
+    def read_whole(self) -> pd.DataFrame:
+        blocks, rows = [], 0
+        for block in self.blocks:
+            rows += len(block)
+            require_holdable(rows, len(self.names), self.path)
+            blocks.append(block)
+        return pd.concat(blocks)
+
+
+def numbered_name(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def column_phrase(name: str) -> str:
+    return name if _NUMBERED.fullmatch(name) else f"column {quoted(name)}"
+
+
+def listed(texts: Sequence[str], most: int = 6) -> str:
+    shown = ", ".join(map(quoted, texts[:most]))
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def listed_columns(names: Sequence[str]) -> str:
+    """A few names; for columns that have only numbers, their range or how many they are."""
+    numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
+    if len(numbered) < len(names):
+        return listed(names, 4)
+    if len(names) <= 2:
+        return ", ".join(names)
+    if int(numbered[-1][1]) - int(numbered[0][1]) == len(names) - 1:
+        return f"{names[0]} to {numbered[-1][1]}"
+    return f"{names[0]} and {len(names) - 1:,} more"
+
+
+def quoted(text: object) -> str:
+    """A cell or a name, safe and short enough for a message."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case or spacing, such as `Body mass` and `body_mass`."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

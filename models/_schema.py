@@ -1,0 +1,136 @@
+"""The columns that a model was fitted on, and how to find and read them in another file."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet._errors import InputError, did_you_mean
+from contnet.data._readers._columns import Kind, read_numbers
+from contnet.data._readers._limits import MAX_MAGNITUDE
+from contnet.data._readers._table import Expected, Table, counted, listed, name_key
+from contnet.models._categories import Codebook
+
+Task: TypeAlias = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the training file. `position` counts from 0."""
+
+    name: str
+    position: int
+    kind: Kind
+    categories: tuple[str, ...] = ()
+
+    @cached_property
+    def codebook(self) -> Codebook:
+        return Codebook(self.categories)
+
+    def read(self, table: Table, cells: pd.Series, remedy: str = "") -> NDArray[np.float64]:
+        """Numbers, days or category codes, with NaN for a missing value."""
+        if self.kind == "category":
+            return self.codebook.encode(cells, table.decimal_marks[0])
+        return read_numbers(table, cells, self.kind, remedy)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The layout of the training file. A target's categories are the classes."""
+
+    names: tuple[str, ...]
+    has_header: bool
+    features: tuple[Column, ...]
+    target: Column
+    first_libsvm_index: int | None = None
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.target.kind == "category" else "regression"
+
+    @property
+    def expected(self) -> Expected:
+        first = self.first_libsvm_index
+        indices = None if first is None else range(first, first + len(self.names) - 1)
+        return Expected(self.names if self.has_header else (), indices)
+
+    def locate(self, table: Table) -> tuple[list[int], int | None]:
+        """Where the table has the features, and the target if it has one."""
+        if self.has_header and table.has_header:
+            return self._locate_by_name(table)
+        if self.has_header or table.has_header:
+            lacking = table.path if self.has_header else "The training file"
+            table.notes.warnings.append(
+                f"{lacking} has no header, so columns were matched by position."
+            )
+        return self._locate_by_position(table)
+
+    def _locate_by_name(self, table: Table) -> tuple[list[int], int | None]:
+        exact = {name: position for position, name in enumerate(table.names)}
+        alike = defaultdict(list)
+        for name in exact.keys() - set(self.names):
+            alike[name_key(name)].append(exact[name])
+
+        def find(column: Column) -> int | None:
+            if column.name in exact:
+                return exact[column.name]
+            candidates = alike.pop(name_key(column.name), [])
+            return candidates[0] if len(candidates) == 1 else None
+
+        found = [find(column) for column in self.features]
+        absent = [
+            column.name for column, at in zip(self.features, found, strict=True) if at is None
+        ]
+        if absent:
+            spare = [name for name in table.names if name not in self.names]
+            hint = f" {did_you_mean(absent[0], spare)}" if spare else ""
+            raise InputError(
+                f"{table.path} lacks {counted(len(absent), 'column')} that the model needs: "
+                f"{listed(absent)}. Add or rename {'it' if len(absent) == 1 else 'them'}.{hint}"
+            )
+        target = len(table.names) - 1 if table.has_labels else find(self.target)
+        return [position for position in found if position is not None], target
+
+    def _locate_by_position(self, table: Table) -> tuple[list[int], int | None]:
+        inputs, target = len(self.names) - 1, self.target.position
+        width = len(table.names) - table.has_labels
+        if width == inputs + 1 and not table.has_labels:
+            return [column.position for column in self.features], target
+        if width != inputs:
+            raise InputError(
+                f"{table.path} has {counted(width, 'column')}, but the model needs "
+                f"{inputs:,}{'' if table.has_labels else f', or {inputs + 1:,} with the target'}. "
+                "Give the columns of the training file, in its order."
+            )
+        if table.ends_in_empty_column and target < inputs:
+            raise InputError(
+                f"{table.path} ends in an empty column, so it is unclear whether it holds the "
+                "target. Remove the separators at the ends of its lines, or fill the column."
+            )
+        positions = [column.position - (column.position > target) for column in self.features]
+        return positions, width if table.has_labels else None
+
+
+def read_values(
+    table: Table,
+    block: pd.DataFrame,
+    features: Sequence[Column],
+    positions: Sequence[int],
+    remedy: str = "",
+) -> NDArray[Any]:
+    """The features (rows, features) of a block. Stored numbers keep their compact type."""
+    types = set(block.dtypes.iloc[list(positions)])
+    if np.dtype(object) not in types and all(column.kind == "number" for column in features):
+        stored: NDArray[Any] = block.iloc[:, list(positions)].to_numpy()
+        largest = max(np.fmax.reduce(stored, None).item(), -np.fmin.reduce(stored, None).item())
+        if not largest > MAX_MAGNITUDE:  # Otherwise the slow way names the cell.
+            return stored
+    values = np.empty((len(block), len(features)), order="F")
+    for index, (column, position) in enumerate(zip(features, positions, strict=True)):
+        values[:, index] = column.read(table, block[position], remedy)
+    return values

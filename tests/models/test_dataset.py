@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from contnet import InputError
+
+from support.tables import HEADER, as_npz, cells_of, load, said, sample_rows
+
+ROWS = sample_rows()
+
+
+def with_targets(targets, **options):
+    return load([["x", "y"], *([index / 7, y] for index, y in enumerate(targets))], **options)
+
+
+def with_feature(cells, name="x", **options):
+    return load([[name, "y"], *([x, index / 7] for index, x in enumerate(cells))], **options)
+
+
+def matrix_of(dataset):
+    return dataset.preprocessing()(dataset.values)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["NA", "EU", "None", "null"], ("EU", "NA", "None", "null")),
+        ([10, 2, 1], ("1", "2", "10")),
+        (["+1", "-1"], ("-1", "+1")),
+        (["1", "1", "1.0", "2"], ("1", "2")),
+        (["a", "A"], ("A", "a")),
+        (["+", "-"], ("+", "-")),
+        (["<=50K", ">50K"], ("<=50K", ">50K")),
+    ],
+)
+def test_labels_are_kept_as_spelt(labels, classes):
+    assert with_targets(labels * 3).classes == classes
+
+
+@pytest.mark.parametrize(
+    ("targets", "task"),
+    [
+        (list(range(20)) * 2, "classification"),
+        (list(range(21)) * 2, "regression"),
+        (list(range(10)), "regression"),
+        ([0.5, 1.5] * 9, "regression"),
+        ([3] * 9, "regression"),
+        (["yes", "no"], "classification"),
+    ],
+)
+def test_the_task_is_inferred_and_said(targets, task):
+    dataset = with_targets(targets)
+    assert dataset.task == task
+    assert f"Target: y ({task}" in said(dataset)
+
+
+def test_a_stray_word_does_not_turn_a_numeric_target_into_classes():
+    with pytest.raises(InputError, match=r"'other' is not a number.*--task classification"):
+        with_targets([1, 2, 3, "other"])
+    assert len(with_targets([1, 2, 3, "other"], task="classification").classes) == 4
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_rows_with_no_target_are_left_out(task):
+    dataset = with_targets([1, "", 2, "NA"], task=task)
+    assert dataset.values[:, 0].tolist() == [0, 2 / 7]
+    assert "Left out 2 rows with no target, the first at line 3" in said(dataset)
+    with pytest.raises(InputError, match="has no values"):
+        with_targets(["", ""], task=task)
+
+
+@pytest.mark.parametrize("target", ["body mass", " Body_Mass", "2"])
+def test_a_column_is_found_by_name_or_position(target):
+    dataset = load([HEADER, *ROWS], target=target, drop=["1"])
+    assert cells_of(dataset) == [[depth, kind, mass] for _, mass, depth, kind in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": "dept"}, "Did you mean 'depth'"),
+        ({"target": "0"}, "from 1 to 4"),
+        ({"drop": ["kind"]}, "Cannot drop the target"),
+        ({"drop": ["1", "2", "3"]}, "no column to learn from"),
+        ({"task": "regression"}, "'ant' is not a number"),
+    ],
+)
+def test_bad_choices_of_column(options, message):
+    with pytest.raises(InputError, match=message):
+        load([HEADER, *ROWS], **options)
+
+
+def test_missing_numbers_are_imputed_and_counted():
+    dataset = with_feature([1, "NA", "", 5, "?"], standardize=False)
+    assert matrix_of(dataset)[:, 0].tolist() == [1, 3, 3, 5, 3]
+    assert "Imputed: 3 missing cells in 'x'" in said(dataset)
+
+
+def test_categorical_keeps_every_spelling():
+    dataset = with_feature(["2", "3", "5more", "02"], categorical=["x"])
+    assert dataset.schema.features[0].categories == ("02", "2", "3", "5more")
+
+
+def test_a_constant_column_is_ignored_beside_a_tiny_one():
+    dataset = load("a,b,y\n0.1,1e-12,1\n,2e-12,2\n0.1,3e-12,3\n")
+    np.testing.assert_allclose(matrix_of(dataset), [[-(1.5**0.5)], [0], [1.5**0.5]], atol=1e-12)
+    assert "ignored: 'a'" in said(dataset)
+
+
+def test_compact_types_give_the_float64_matrix():
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 3), dtype=np.uint8)
+    narrow, wide = (load(as_npz(X=x, y=np.arange(20))) for x in (pixels, pixels.astype(float)))
+    np.testing.assert_array_equal(matrix_of(narrow), matrix_of(wide))
+
+
+def test_preprocessing_learnt_on_some_rows_agrees_with_scikit_learn():
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    frame.loc[[2, 25], "depth"] = np.nan
+    frame.loc[27, "site"] = "only held out"
+    dataset, train = load(frame.to_csv(index=False)), np.arange(20)
+    text, numbers = frame[["site"]], frame[["body mass", "depth"]]
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(text[:20])
+    scaler = make_pipeline(SimpleImputer(), StandardScaler()).fit(numbers[:20])
+    expected = np.hstack([one_hot.transform(text), scaler.transform(numbers)])
+    np.testing.assert_allclose(dataset.preprocessing(train)(dataset.values), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "warned"),
+    [
+        ("x", range(30), True),
+        ("x", [f"P-{index}" for index in range(30)], True),
+        ("patient_id", range(0, 3000, 100), True),
+        ("price", range(0, 3000, 100), False),
+        ("id", [1, 2, 3] * 10, False),
+        ("x", ["a", "b"] * 15, False),
+    ],
+)
+def test_identifiers_are_warned_about(name, cells, warned):
+    assert (f"--drop '{name}'" in said(with_feature(cells, name))) == warned
+
+
+def test_totals_with_no_word_are_warned_about():
+    rows = [[index, index**2 / 2] for index in range(1, 9)]
+    assert "totals" not in said(load(rows))
+    assert "totals" in said(load([*rows, np.sum(rows, axis=0).tolist()]))
+
+
+def test_too_many_categories_or_classes():
+    words = [f"w{index}" for index in range(2001)]
+    with pytest.raises(InputError, match=r"limit of 2,000.*--drop 'x'"):
+        with_feature(words)
+    with pytest.raises(InputError, match="more classes than the limit of 1,000"):
+        with_targets(words)
