@@ -4,7 +4,33 @@ The names in `__all__` are the whole public interface. Estimators load on first 
 importing the package, or asking the command line for help, loads no numerical library.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from contnet._errors import InputError, RunError
 
+if TYPE_CHECKING:
+    from contnet.models._affine_estimators import AffineNetClassifier, AffineNetRegressor
+    from contnet.models._kernel_estimators import SignKernelClassifier, SignKernelRegressor
+
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "__version__"]
+__all__ = [
+    "AffineNetClassifier",
+    "AffineNetRegressor",
+    "InputError",
+    "RunError",
+    "SignKernelClassifier",
+    "SignKernelRegressor",
+    "__version__",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    family = "affine" if name.startswith("Affine") else "kernel"
+    return getattr(import_module(f"contnet.models._{family}_estimators"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -35,6 +35,14 @@ class Solution:
     reports: list[SolveReport]
 
 
+def require_direct_memory(rows: int, outputs: int, folds: int, machine: Machine) -> None:
+    machine.require(
+        direct_size(rows, outputs, folds),
+        f"A direct solve on {rows:,} distinct rows",
+        "Use the iterative solver, fewer rows or more memory.",
+    )
+
+
 class DirectSolver:
     """Solves `systems` for one λ after another. Going from large to small λ is quickest.
 
@@ -46,11 +54,7 @@ class DirectSolver:
         self, kernel: Kernel, rows: Floats, systems: RidgeSystems, machine: Machine = ONE_THREAD
     ) -> None:
         _, folds, outputs = systems.targets.shape
-        machine.require(
-            direct_size(len(rows), outputs, folds),
-            f"A direct solve on {len(rows):,} distinct rows",
-            "Use fewer rows, or more memory.",
-        )
+        require_direct_memory(len(rows), outputs, folds, machine)
         self.systems = systems
         self.gram = Gram(kernel.without_constant() if systems.bias else kernel, rows, machine)
         self._inverse: FoldInverse | None = None

@@ -15,9 +15,6 @@ from contnet._types import Floats
 TILE = 384
 """Rows in a tile: enough for fast products, and few enough to stay in cache between passes."""
 
-_WIDE = 64
-"""From this many columns on, the product dominates a tile's cost, and float32 halves it."""
-
 
 class Gram:
     """K (m, m). Bands of tiles are stored while they fit in `storage` bytes, the rest recomputed.
@@ -36,8 +33,7 @@ class Gram:
         stage: str = "",
     ) -> None:
         self.kernel, self.rows, self.machine, self.dtype = kernel, rows, machine, np.dtype(dtype)
-        wide = rows.shape[1] >= _WIDE
-        self._points = Points(rows, rows.mean(axis=0), dtype if wide else np.float64)
+        self._points = Points(rows, rows.mean(axis=0), dtype)
         self._bands = blocks(len(rows), TILE)
         ends = np.cumsum([(band.stop - band.start) * band.stop for band in self._bands])
         ends = ends[ends * self.dtype.itemsize <= storage]

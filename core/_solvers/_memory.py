@@ -12,3 +12,12 @@ def direct_size(rows: int, outputs: int, folds: int = 1) -> float:
     """The tiles, the factor, the folds' parts of it, and a dozen work vectors."""
     fold_parts = rows * rows * (0.5 + 1 / folds) if folds > 1 else 0
     return triangle_size(rows) + 8.0 * (rows * rows + fold_parts + 12 * rows * outputs * folds)
+
+
+def iterative_size(rows: int, columns: int, outputs: int, threads: int) -> float:
+    """What conjugate gradients take besides their preconditioner and stored tiles.
+
+    That is the rows in up to four forms, the work vectors, and each thread's scratch space.
+    """
+    scratch = threads * (8.0 * TILE * rows + min(100e6, 8.0 * rows * rows))
+    return 8.0 * rows * (3.5 * columns + (16 + 3 * threads) * outputs) + scratch

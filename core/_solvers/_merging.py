@@ -32,7 +32,7 @@ class MergedRows:
                 alike.append(found)
                 first.append(position)
             group[position] = found
-        return cls(given if len(first) == len(given) else given[first], group)
+        return cls(given[first], group)
 
     @property
     def repeats(self) -> int:
