@@ -1,0 +1,215 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits, make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from contnet import InputError, RunError, SignKernelClassifier, SignKernelRegressor
+from contnet._kernels import make_kernel
+from contnet._solvers import _fit, _iterative
+
+from support.ridge import plain_ridge, sample
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SignKernelRegressor(),
+        SignKernelClassifier(),
+        SignKernelClassifier(0.01, loss="logistic"),
+    ],
+    ids=repr,
+)
+def test_scikit_learns_checks(estimator):
+    assert "failed" not in {check["status"] for check in check_estimator(estimator)}
+
+
+@pytest.mark.parametrize("lam", [0.0, 0.05])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_leave_one_out_equals_refits_without_each_given_row(lam, weighted):
+    x, y = sample(25, repeats=8)
+    weights = np.random.default_rng(0).uniform(0.2, 3, 25) if weighted else np.ones(25)
+    kernel, residuals = make_kernel("sign", x, None), []
+    for row in range(25):
+        kept = np.arange(25) != row
+        # The oracle reaches the weighted limit λ → 0 only from above.
+        refit = plain_ridge(kernel, x[kept], y[kept], lam or 1e-10, x[[row]], weights=weights[kept])
+        residuals.append(y[row] - refit[0])
+    model = SignKernelRegressor(lam).fit(x, y, weights)
+    assert_allclose(model._state.ridge.residuals, residuals, atol=1e-5)
+    expected = np.sqrt(np.average(np.square(residuals).mean(axis=1), weights=weights))
+    assert model.loo_error_ == pytest.approx(expected, rel=1e-5)
+    assert model.n_merged_ == 8
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.3, 30.0])
+@pytest.mark.parametrize("kernel", ["sign", "gaussian"])
+def test_the_chosen_lambda_is_as_good_as_the_best_of_a_fine_grid(noise, kernel):
+    x = sample(120)[0]
+    y = np.sin(x[:, 0]) + noise * np.random.default_rng(1).normal(size=120)
+    chosen = SignKernelRegressor(kernel=kernel).fit(x, y)
+    grid = [SignKernelRegressor(lam, kernel=kernel).fit(x, y) for lam in np.logspace(-9, 4, 40)]
+    assert chosen.loo_error_ <= 1.05 * min(model.loo_error_ for model in grid)
+    if kernel == "sign":
+        assert (chosen.lambda_ == 0) == (noise == 0)
+
+
+@given(st.integers(0, 99), st.sampled_from([1e-3, 1e3]))
+def test_predictions_intervals_and_deviations_follow_the_targets_units(seed, scale):
+    x, y = sample(30, outputs=1, seed=seed)
+    one, other = (SignKernelRegressor().fit(x, v[:, 0]) for v in (y, scale * y + 273.15))
+    bounds = scale * np.array(one.predict_interval(x + 0.3)) + 273.15
+    assert_allclose(other.predict_interval(x + 0.3), bounds, atol=1e-8 * scale)
+    deviations = [model.predict(x + 0.3, return_std=True)[1] for model in (one, other)]
+    assert_allclose(deviations[1], scale * deviations[0], rtol=1e-7)
+
+
+def test_deviations_are_those_of_scikit_learns_gaussian_process():
+    x, y = sample(40, outputs=1)
+    queries, weights = sample(10, seed=3)[0], np.linspace(0.5, 2, 40)
+    model = SignKernelRegressor(0.1, kernel="gaussian", sigma=1.3).fit(x, y[:, 0], weights)
+    mean, deviation = model.predict(queries, return_std=True)
+    flat_bias = ConstantKernel(1e7) + RBF(1.3)
+    oracle = GaussianProcessRegressor(flat_bias, alpha=0.1 / weights, optimizer=None).fit(
+        x, y[:, 0]
+    )
+    expected_mean, latent = oracle.predict(queries, return_std=True)
+    precision = np.linalg.inv(flat_bias(x) + np.diag(0.1 / weights))
+    amplitude = np.sqrt(np.mean(oracle.alpha_**2 / precision.diagonal()))
+    assert_allclose(mean, expected_mean, atol=1e-5)
+    assert_allclose(deviation, amplitude * np.sqrt(latent**2 + 0.1), rtol=1e-4)
+
+
+def test_intervals_and_deviations_cover_new_rows():
+    x, y = sample(3000, outputs=1)
+    model = SignKernelRegressor().fit(x[:600], y[:600])
+    lower, upper = model.predict_interval(x[600:], 0.8)
+    mean, deviation = model.predict(x[600:], return_std=True)
+    assert np.mean((lower <= y[600:]) & (y[600:] <= upper)) == pytest.approx(0.8, abs=0.04)
+    assert np.mean(np.abs(y[600:] - mean) < 1.96 * deviation) == pytest.approx(0.95, abs=0.03)
+
+
+def test_the_interval_is_the_conformal_quantile_and_needs_enough_rows():
+    x, y = sample(19, outputs=1)
+    model = SignKernelRegressor().fit(x, y[:, 0])
+    lower, upper = model.predict_interval(x, 0.9)
+    assert_allclose((upper - lower) / 2, np.sort(np.abs(model._state.ridge.residuals[:, 0]))[17])
+    with pytest.raises(InputError, match="at least 99 training rows"):
+        model.predict_interval(x, 0.99)
+
+
+def test_probabilities_are_calibrated():
+    x, y = make_classification(4000, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
+    model = SignKernelClassifier().fit(x[:800], y[:800])
+    confidence = model.predict_proba(x[800:]).max(axis=1)
+    right = model.predict(x[800:]) == y[800:]
+    assert confidence.mean() == pytest.approx(right.mean(), abs=0.04)
+    assert model.loo_error_ == pytest.approx(1 - right.mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
+def test_every_loss_works_in_a_pipeline_on_a_data_frame(loss):
+    digits = load_digits()
+    x, y = pd.DataFrame(digits.data).add_prefix("p"), np.char.add("d", digits.target.astype(str))
+    pipeline = make_pipeline(StandardScaler(), SignKernelClassifier(loss=loss))
+    assert pipeline.fit(x[:900:3], y[:900:3]).score(x[1:900:3], y[1:900:3]) > 0.9
+    assert hasattr(pipeline, "predict_proba") == (loss != "hinge")
+
+
+def test_there_is_no_hidden_scaling_and_the_data_is_not_aliased():
+    x, y = sample(30)
+    x *= [1, 100, 0.01]
+    expected = plain_ridge(make_kernel("sign", x, None), x, y, 0.1, x + 1)
+    model, queries = SignKernelRegressor(0.1).fit(x, y), x + 1
+    x[:] = 0
+    assert_allclose(model.predict(queries), expected, atol=1e-9)
+
+
+def test_one_row_and_a_constant_target():
+    x = sample(5)[0]
+    assert_array_equal(SignKernelRegressor().fit(x[:1], [3.0]).predict(x), 3)
+    assert_array_equal(SignKernelRegressor().fit(x, [0.1] * 5).predict(x + 1), 0.1)
+
+
+def test_a_singular_fit_is_refused_with_a_lambda_that_works():
+    x, y = np.linspace(0, 1, 30)[:, None], sample(30)[1]
+    with pytest.raises(RunError, match="singular") as refusal:
+        SignKernelRegressor(0, kernel="gaussian", sigma=1).fit(x, y)
+    lam = float(str(refusal.value).split("Try λ = ")[1].split(",")[0])
+    assert SignKernelRegressor(lam, kernel="gaussian", sigma=1).fit(x, y).residual_ < 1e-6
+
+
+def test_nearly_equal_rows_that_the_search_missed_raise_lambda(monkeypatch):
+    monkeypatch.setattr(_fit, "choose_lambda", lambda *_: 0.0)
+    x = np.array([[0.0], [1e-30], [1.0], [2.0]])
+    model = SignKernelRegressor().fit(x, [0, 2, 5, 6])
+    assert model.lambda_ > 0
+    assert_allclose(model.predict(x), [1, 1, 5, 6], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"lam": -1}, "lam"),
+        ({"lam": float("nan")}, "lam"),
+        ({"sigma": 0}, "sigma"),
+        ({"kernel": "rbf"}, "sign, gaussian"),
+        ({"solver": "cg"}, "solver"),
+        ({"memory": "lots"}, "4GB"),
+        ({"loss": "log"}, "loss"),
+        ({"loss": "hinge", "lam": 0}, "lam > 0"),
+        ({"solver": "direct", "memory": "1kB"}, r"needs .* kB .* 1\.0 kB"),
+        ({"memory": "1kB"}, "iterative solve on 20 distinct rows needs"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, cause):
+    with pytest.raises(InputError, match=cause):
+        SignKernelClassifier(**parameters).fit(sample(20)[0], np.arange(20) % 2)
+
+
+@pytest.mark.parametrize(("kernel", "lam"), [("sign", 0.0), ("sign", 0.1), ("gaussian", 0.01)])
+def test_the_iterative_solver_gives_the_direct_model(kernel, lam):
+    x, y = sample(900, repeats=50)
+    weights, queries = np.linspace(0.5, 2, 900), sample(50, seed=1)[0]
+    direct, iterative = (
+        SignKernelRegressor(lam, kernel=kernel, solver=solver).fit(x, y, weights)
+        for solver in ("direct", "iterative")
+    )
+    assert iterative.solver_ == "iterative"
+    assert 1e-9 < iterative.residual_ <= 1e-4
+    assert iterative._state.ridge.report.steps < 40
+    assert_allclose(iterative.predict(queries), direct.predict(queries), atol=1e-3)
+    with pytest.raises(InputError, match="fitted iteratively"):
+        iterative.predict(queries, return_std=True)
+
+
+def test_a_tight_budget_switches_solver_and_float32_tiles_report_the_float64_residual(monkeypatch):
+    monkeypatch.setattr(_iterative, "iterative_size", lambda *_: 0)
+    (x, y), stages = sample(1200, columns=70, outputs=1), set()
+    model = SignKernelRegressor(0, memory="8MB")
+    model.fit(x, y, progress=lambda stage, *_: stages.add(stage))
+    assert model._state.ridge.report.method == "cg, float32 tiles"
+    assert model.n_loo_samples_ < 1200
+    assert {"Solving", "Checking the residual"} <= stages
+    plain = np.linalg.norm(model.predict(x) - y) / np.linalg.norm(y - y.mean())
+    assert model.residual_ == pytest.approx(plain, rel=1e-6)
+    assert plain <= 1e-4
+
+
+def test_not_converging_is_reported(monkeypatch):
+    x, y = sample(400)
+    monkeypatch.setattr(_iterative, "MOST_STEPS", 1)
+    with pytest.raises(RunError, match="did not converge"):
+        SignKernelRegressor(0, solver="iterative").fit(x, y)
+    monkeypatch.setattr(_iterative, "TRUSTED_RESIDUAL", 10.0)
+    with pytest.warns(ConvergenceWarning, match="stopped at a residual"):
+        SignKernelRegressor(0, solver="iterative").fit(x, y)
