@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from contnet._errors import InputError
 from contnet.cli._console import show_note, show_warning
 
 if TYPE_CHECKING:
@@ -27,17 +28,21 @@ class DecimalMark(StrEnum):
     COMMA = "comma"
 
 
-def _option(flag: str, metavar: str | None, panel: str, text: str) -> object:
+def option(flag: str, metavar: str | None, panel: str, text: str) -> object:
     return typer.Option(flag, metavar=metavar, rich_help_panel=panel, help=text, show_default=False)
 
 
+ModelArgument = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A file from `contnet fit`.", show_default=False)
+]
+DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help=FORMATS, show_default=False)]
 TargetOption = Annotated[
     str | None,
-    _option("--target", "COL", _COLUMNS, "A name, or a position from 1. Default: the last column."),
+    option("--target", "COL", _COLUMNS, "A name, or a position from 1. Default: the last column."),
 ]
 TaskOption = Annotated[
     Task | None,
-    _option(
+    option(
         "--task",
         "TASK",
         _COLUMNS,
@@ -46,25 +51,25 @@ TaskOption = Annotated[
     ),
 ]
 DropOption = Annotated[
-    list[str] | None, _option("--drop", "COL", _COLUMNS, "Leave out a column. May be repeated.")
+    list[str] | None, option("--drop", "COL", _COLUMNS, "Leave out a column. May be repeated.")
 ]
 CategoricalOption = Annotated[
     list[str] | None,
-    _option("--categorical", "COL", _COLUMNS, "Read a column as categories. May be repeated."),
+    option("--categorical", "COL", _COLUMNS, "Read a column as categories. May be repeated."),
 ]
 NoStandardizeOption = Annotated[
-    bool, _option("--no-standardize", None, _COLUMNS, "Keep the scale of numbers, as for pixels.")
+    bool, option("--no-standardize", None, _COLUMNS, "Keep the scale of numbers, as for pixels.")
 ]
 LabelsOption = Annotated[
-    Path | None, _option("--labels", "FILE", _FILE, "Take the target from a second file.")
+    Path | None, option("--labels", "FILE", _FILE, "Take the target from a second file.")
 ]
 HeaderOption = Annotated[
-    bool | None, _option("--header/--no-header", None, _FILE, "Whether a row names the columns.")
+    bool | None, option("--header/--no-header", None, _FILE, "Whether a row names the columns.")
 ]
 DecimalOption = Annotated[
-    DecimalMark | None, _option("--decimal", "MARK", _FILE, "The decimal mark: point or comma.")
+    DecimalMark | None, option("--decimal", "MARK", _FILE, "The decimal mark: point or comma.")
 ]
-SheetOption = Annotated[str | None, _option("--sheet", "NAME", _FILE, "The sheet of a workbook.")]
+SheetOption = Annotated[str | None, option("--sheet", "NAME", _FILE, "The sheet of a workbook.")]
 
 
 def read_options(
@@ -103,3 +108,13 @@ def show_notes(notes: "Notes") -> None:
         show_note(fact)
     for warning in notes.warnings:
         show_warning(warning)
+
+
+def require_output(path: Path, *inputs: Path | None) -> None:
+    """Refuse, before any long work, a file that cannot be written or that is being read."""
+    from contnet.data._files import require_writable_file
+
+    require_writable_file(path)
+    for source in filter(None, inputs):
+        if path.is_file() and source.is_file() and path.samefile(source):
+            raise InputError(f"Writing {path} would replace an input. Choose another name.")

@@ -111,8 +111,10 @@ def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]
     dropped = {_find_column(table, name, "--drop") for name in options.drop}
     if options.target is not None:
         target = _find_column(table, options.target, "--target")
-    elif table.format == "IDX" and not table.has_labels:
-        raise InputError(f"{table.path} is an IDX file, which has no labels. Pass --labels FILE.")
+    elif table.holds_only_features and not table.has_labels:
+        raise InputError(
+            f"{table.path} holds features but no labels. Pass --labels FILE, or --target COL."
+        )
     else:
         target = last
     if table.has_labels and target != last:

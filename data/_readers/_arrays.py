@@ -2,10 +2,11 @@
 
 import math
 import struct
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -59,7 +60,7 @@ class StoredArray:
 
 
 def open_npy(stream: IO[bytes], path: Path) -> StoredArray:
-    with reporting_damage(path, _KIND):
+    with reporting_damage(path, _KIND), warnings.catch_warnings(action="ignore"):
         is_short = np.lib.format.read_magic(stream) == (1, 0)
         formats = np.lib.format
         read_header = formats.read_array_header_1_0 if is_short else formats.read_array_header_2_0
@@ -75,9 +76,8 @@ def read_idx(stream: IO[bytes], path: Path, resources: ExitStack) -> Table:
     with reporting_damage(path, "an IDX file"):
         _, _, code, dimensions = stream.read(4)
         shape = struct.unpack(f">{dimensions}I", stream.read(4 * dimensions))
-    return array_table(
-        StoredArray(stream, path, shape, np.dtype(_IDX_TYPES[code])), "IDX", resources
-    )
+    array = StoredArray(stream, path, shape, np.dtype(_IDX_TYPES[code]))
+    return replace(array_table(array, "IDX", resources), holds_only_features=True)
 
 
 def read_npz(archive: zipfile.ZipFile, path: Path, resources: ExitStack) -> list[Table]:
@@ -105,7 +105,8 @@ def read_npz(archive: zipfile.ZipFile, path: Path, resources: ExitStack) -> list
             "target. Save it with numpy.savez(file, X=features, y=target), or with X alone."
         )
     described = f".npz, {' and '.join(map(quoted, chosen))}"
-    return [array_table(arrays[name], described, resources) for name in chosen]
+    features, *targets = (array_table(arrays[name], described, resources) for name in chosen)
+    return [replace(features, holds_only_features=chosen[0].lower() in _FEATURE_NAMES), *targets]
 
 
 def array_table(array: StoredArray, described: str, resources: ExitStack) -> Table:
@@ -158,7 +159,9 @@ def _native(values: NDArray[Any]) -> NDArray[Any]:
         return values.astype(object)
     if values.dtype.kind == "b":
         return values.astype(np.uint8)
-    if values.dtype.kind == "f" and values.dtype.itemsize != 4:
+    if values.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):
-            return values.astype(np.float64)
+            floats = values.astype(np.float32 if values.dtype.itemsize <= 4 else np.float64)
+        floats[np.isnan(floats)] = np.nan  # Some other bit patterns of NaN raise warnings.
+        return floats
     return values.astype(values.dtype.newbyteorder("="))

@@ -50,9 +50,9 @@ def infer_kind(column: pd.Series) -> Kind:
 
     # A few repeated values with units, such as 4G and 5G, serve well as categories.
     is_varied = present.sum() > min(FEW_VALUES, counts[present].sum() / 2)
-    if mostly(_cells.is_quantity if is_varied else _cells.is_number):
-        return "number"
-    return "date" if mostly(_cells.is_date) else "category"
+    if present.any() and mostly(_cells.is_date):
+        return "date"
+    return "number" if mostly(_cells.is_quantity if is_varied else _cells.is_number) else "category"
 
 
 def read_numbers(
@@ -69,8 +69,7 @@ def read_numbers(
 
     values = None
     if cells.dtype != object:
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = cells.astype(np.float64)
+        values = cells.astype(np.float64)
     elif kind == "number" and table.decimal_marks == ".":
         values = _plain_numbers(cells)
     if values is None:

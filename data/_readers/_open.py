@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 
@@ -32,25 +33,32 @@ def open_table(
     Every fault of the file is an `InputError`, raised here or while its blocks are read.
     """
     with ExitStack() as resources:
-        table = _open(path, resources, options, expected)
+        file = _streams.open_file(path, resources)
+        table = _read(file, path, resources, options, expected)
         if options.labels:
             if table.has_labels:
                 raise InputError(f"{path} holds its own labels. Leave out --labels.")
-            label_options = ReadOptions(decimal=options.decimal)
-            label_hint = Expected((), None) if not table.has_header else None
-            labels = _open(options.labels, resources, label_options, label_hint, ONE_COLUMN)
+            labels = _read(
+                _streams.open_file(options.labels, resources),
+                options.labels,
+                resources,
+                ReadOptions(decimal=options.decimal),
+                None if table.has_header else Expected(names=(), libsvm_indices=None),
+                ONE_COLUMN,
+            )
             table = _with_labels(table, labels)
-        yield table
+        yield replace(table, share_read=lambda: _streams.share_read(file))
 
 
-def _open(
+def _read(
+    file: IO[bytes],
     path: Path,
     resources: ExitStack,
     options: ReadOptions,
     expected: Expected | None,
     separator: str | None = None,
 ) -> Table:
-    stream = _streams.open_unpacked(path, resources)
+    stream = _streams.unpack(file, path, resources)
     start = _streams.peek(stream, 8)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         archive = _streams.open_archive(stream, path, "an .xlsx or .npz file")

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import shutil
 import tempfile
 import zipfile
@@ -61,9 +62,12 @@ def spooled(stream: IO[bytes], resources: ExitStack) -> IO[bytes]:
     return copy
 
 
-def open_unpacked(path: Path, resources: ExitStack) -> IO[bytes]:
+def share_read(file: IO[bytes]) -> float:
+    return 1.0 if file.closed else file.tell() / max(os.fstat(file.fileno()).st_size, 1)
+
+
+def unpack(stream: IO[bytes], path: Path, resources: ExitStack) -> IO[bytes]:
     """The file's bytes after any decompression, which the content decides and not the name."""
-    stream = open_file(path, resources)
     start = peek(stream, 10)
     unpacked: io.BufferedIOBase
     if start.startswith(b"\x1f\x8b"):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,12 +59,16 @@ class Table:
     has_labels: bool = False
     """Whether the format itself, or a file of labels, makes the last column the target."""
     labels_are_classes: bool = False
+    holds_only_features: bool = False
+    """Whether the format says that its own last column is not the target."""
     ends_in_empty_column: bool = False
     """Whether an empty last column was left out."""
     decimal_marks: str = "."
     """The file's decimal mark, or both marks if nothing in it tells."""
     row_word: str = "row"
     libsvm_indices: range | None = None
+    share_read: Callable[[], float] = float
+    """How far through the file reading has come, from 0 to 1."""
 
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"

@@ -118,6 +118,7 @@ def test_npz(arrays):
         ({"X": PIXELS, "y": DIGITS[1:]}, "12 rows, but .* 11 labels"),
         ({"X": PIXELS[1:], "y": DIGITS}, "11 rows, but .* 12 labels"),
         ({"X": PIXELS, "y": PIXELS}, "6 columns"),
+        ({"X": PIXELS}, "--labels"),
         ({"a": DIGITS, "b": DIGITS}, "unclear"),
         ({"x_train": PIXELS, "y_train": DIGITS, "x_test": PIXELS}, "unclear"),
         ({"X": PIXELS[:0], "y": DIGITS[:0]}, "no rows"),

@@ -124,6 +124,7 @@ def test_a_header_of_numbers_is_asked_about(first):
         ("x;y\n1,234;5\n2,345;6\n", "line 2.*--decimal"),
         ("x;y\n1.234;5\n2.345;6\n", "line 2.*--decimal"),
         ("day,y\n01/02/2024,5\n03/02/2024,6\n", "line 2.*year first"),
+        ("day,y\n01.02.2024,5\n03.02.2024,6\n", "line 2.*year first"),
         ('[{"x": 1, "y": 2},\n{"x": 2, "y": 3}]', "JSON"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", r"\.xls"),
         (bytes(range(256)), "neither text nor"),

@@ -1,0 +1,81 @@
+"""A model of a user's table: its columns, their preprocessing and a fitted estimator."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from contnet._errors import InputError
+from contnet._kernels import GaussianKernel
+from contnet._types import Progress
+from contnet.data._readers._table import column_phrase, counted, quoted
+from contnet.models._dataset import Dataset
+from contnet.models._kernel_estimators import SignKernelClassifier, SignKernelRegressor
+from contnet.models._preprocessing import Preprocessing
+from contnet.models._schema import Schema
+
+
+@dataclass(frozen=True)
+class Model:
+    """A classifier predicts indices into the categories of `schema.target`."""
+
+    schema: Schema
+    preprocessing: Preprocessing
+    estimator: SignKernelClassifier | SignKernelRegressor
+
+
+def fit_model(dataset: Dataset, progress: Progress, **parameters: Any) -> Model:
+    """Fit to every row. `parameters` are the estimator's."""
+    if len(dataset.classes) == 1:
+        raise InputError(
+            f"The target, {column_phrase(dataset.schema.target.name)}, is always "
+            f"{quoted(dataset.classes[0])}. Add rows of another class, or name another --target."
+        )
+    preprocessing = dataset.preprocessing()
+    estimator = (SignKernelClassifier if dataset.classes else SignKernelRegressor)(**parameters)
+    estimator.fit(preprocessing(dataset.values), dataset.targets, progress=progress)
+    return Model(dataset.schema, preprocessing, estimator)
+
+
+def describe_fit(model: Model, dataset: Dataset) -> list[str]:
+    """How the model was fitted and how good it is, and which figures come from a subsample."""
+    estimator, rows = model.estimator, len(dataset.targets)
+    ridge = estimator._state.ridge
+    kernel = ridge.model.kernel
+    name = f"Gaussian, σ = {kernel.sigma:.4g}" if isinstance(kernel, GaussianKernel) else "sign"
+    lines = [f"Kernel: {name}, on {counted(len(model.preprocessing.sources), 'input')}"]
+    if estimator.n_merged_:
+        lines.append(f"Merged: {counted(estimator.n_merged_, 'row')} with another row's features")
+
+    source = "as given"
+    if ridge.search_rows:
+        searched = "" if ridge.search_rows == rows else "a subsample of "
+        source = f"chosen by leave-one-out on {searched}{counted(ridge.search_rows, 'row')}"
+    lines.append(f"λ: {ridge.lam:.3g}, {source}")
+    steps = f", {counted(ridge.report.steps, 'step')}" if ridge.solver == "iterative" else ""
+    lines.append(
+        f"Solve: {ridge.solver} ({ridge.report.method}{steps}) on {counted(rows, 'row')}, "
+        f"relative residual {ridge.report.residual:.1e}"
+    )
+    return lines + _describe_error(model, dataset)
+
+
+def _describe_error(model: Model, dataset: Dataset) -> list[str]:
+    error, used = model.estimator.loo_error_, model.estimator.n_loo_samples_
+    if not math.isfinite(error):
+        return ["Leave-one-out error: unknown, with so few rows"]
+    if dataset.classes:
+        naive = 1 - np.bincount(dataset.targets).max() / len(dataset.targets)
+        line = f"Leave-one-out error: {error:.2%} (always the most common class: {naive:.2%})"
+    else:
+        naive = np.std(dataset.targets - dataset.targets[0])
+        line = f"Leave-one-out RMSE: {error:.4g} (always the mean: {naive:.4g})"
+    if used == len(dataset.targets):
+        return [line]
+    calibrated = "probabilities" if dataset.classes else "intervals"
+    return [
+        line,
+        f"That error and the {calibrated} come from a subsample of {counted(used, 'row')}.",
+        "The model uses every row, so it is likely to do better.",
+    ]

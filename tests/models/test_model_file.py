@@ -1,0 +1,120 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from contnet import InputError
+from contnet._types import no_progress
+from contnet.models._model import fit_model
+from contnet.models._model_file import load_model, save_model
+
+from support import ROOT
+from support.fuzzing import damaged, damaged_inside
+from support.tables import HEADER, as_npz, load, sample_rows, save
+
+FIXTURES = ROOT / "tests" / "fixtures"
+CLASSIFIER = FIXTURES / "classifier-v1.npz"
+
+
+@pytest.mark.parametrize("kernel", ["sign", "gaussian"])
+@pytest.mark.parametrize("target", ["kind", "depth"])
+def test_a_model_comes_back_as_it_was(kernel, target):
+    dataset = load([HEADER, *sample_rows()], target=target)
+    model = fit_model(dataset, no_progress, kernel=kernel)
+    save_model(model, Path("first"))
+    loaded = load_model(Path("first"))
+    assert loaded.schema == model.schema
+    assert vars(loaded.estimator).keys() == vars(model.estimator).keys()
+    method = "predict_proba" if target == "kind" else "predict_interval"
+    before, after = (
+        getattr(each.estimator, method)(each.preprocessing(dataset.values) + 0.1)
+        for each in (model, loaded)
+    )
+    np.testing.assert_allclose(after, before, rtol=1e-12)
+    save_model(loaded, Path("second"))
+    assert Path("second").read_bytes() == Path("first").read_bytes()
+
+
+def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 4))
+    dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
+    save_model(fit_model(dataset, no_progress), Path("model.npz"))
+    with np.load("model.npz", allow_pickle=False) as content:
+        assert json.loads(content["model.json"])["version"] == 1
+        assert content["rows"].dtype == np.uint8
+        assert sorted(content["rows"].tolist()) == sorted(pixels.tolist())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("classifier", ["--proba"]), ("regressor", ["--interval", 0.8])]
+)
+def test_files_of_version_1_predict_as_they_did_when_written(contnet, name, options):
+    """The fixtures were fitted to synthetic rows. Never write them again."""
+    outcome = contnet("predict", FIXTURES / f"{name}-v1.npz", FIXTURES / "new-rows.csv", *options)
+    expected = pd.read_csv(FIXTURES / f"{name}-v1.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(outcome.out)), expected, rtol=1e-5)
+
+
+def altered(document=None, **arrays):
+    """The fixture with some of its JSON or arrays replaced. An array of `None` is left out."""
+    with np.load(CLASSIFIER) as content:
+        members = dict(content) | arrays
+    text = json.dumps(json.loads(members.pop("model.json")) | (document or {}))
+    path = save(as_npz(**{name: array for name, array in members.items() if array is not None}))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("model.json", text)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"document": {"version": 2, "names": None}}, "model format 2.*Upgrade"),
+        ({"document": {"format": "other"}}, "format is unknown"),
+        ({"document": {"names": ["a"]}}, "positions"),
+        ({"document": {"kernel": {"name": "sign", "parameter": -1}}}, "kernel.parameter"),
+        ({"document": {"target": {"position": 3, "kind": "date"}}}, "target"),
+        ({"bias": None}, "bias"),
+        ({"bias": np.zeros(3)}, "bias has the shape"),
+        ({"bias": np.array([0, np.nan])}, "bias is not finite"),
+        ({"bias": np.array([{}, {}])}, "bias is not a whole array of numbers"),
+        ({"sources": np.arange(5)}, "no feature"),
+        ({"levels": np.arange(5)}, "no category"),
+    ],
+)
+def test_a_newer_or_inconsistent_file_is_refused(changes, message):
+    assert load_model(altered()).schema.target.categories == ("ant", "bee")
+    with pytest.raises(InputError, match=message):
+        load_model(altered(**changes))
+
+
+@pytest.mark.parametrize("content", [b"", b"x,y\n", as_npz(X=np.eye(2))], ids=range(3))
+def test_other_files_are_not_models(content):
+    with pytest.raises(InputError, match="not a contnet model"):
+        load_model(save(content))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", [damaged, damaged_inside])
+def test_fuzzing(contnet, damage):
+    """Checksums catch damage. Where they were made to match, the output is at least usable."""
+    rows = FIXTURES / "new-rows.csv"
+    right = contnet("predict", CLASSIFIER, rows, "--proba").out
+    statuses = set()
+    for seed in range(300):
+        path = save(damage(CLASSIFIER.read_bytes(), Random(seed)))
+        outcome = contnet("predict", path, rows, "--proba")
+        statuses.add(outcome.status)
+        if outcome.status:
+            assert (outcome.out, outcome.err.count("Error: ")) == ("", 1), seed
+        elif damage is damaged:
+            assert outcome.out == right, seed
+        else:
+            shares = pd.read_csv(io.StringIO(outcome.out)).iloc[:, 1:]
+            np.testing.assert_allclose(shares.sum(axis=1), 1, atol=1e-5, err_msg=str(seed))
+    assert statuses == {0, 2}
