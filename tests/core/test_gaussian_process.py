@@ -1,0 +1,57 @@
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from contnet import InputError
+from contnet._gaussian_process import draw_gaussian_process
+from contnet._kernels import SignKernel
+
+# A square grid has repeated eigenvalues, and the other two matrices are singular.
+DRAW = """
+import sys, numpy as np
+from contnet._gaussian_process import draw_gaussian_process
+from contnet._kernels import GaussianKernel, SignKernel
+line, square = np.linspace(-1, 1, 225)[:, None], np.indices((15, 15)).reshape(2, -1).T / 14 - 0.5
+cases = [(SignKernel(0.6), square), (SignKernel(1.0), line), (GaussianKernel(0.5), line)]
+np.save(sys.argv[1], [draw_gaussian_process(*case, 2, np.random.default_rng(0)) for case in cases])
+"""
+
+
+def draw(theta, inputs, count=1):
+    return draw_gaussian_process(SignKernel(theta), inputs, count, np.random.default_rng(0))
+
+
+def test_draws_have_the_kernel_as_covariance_even_when_it_is_singular():
+    x = np.array([[-1.0], [0.2], [0.2], [0.5], [1.0]])
+    draws = draw(1.0, x, 100_000)
+    np.testing.assert_allclose(draws.T @ draws / len(draws), 1 - np.abs(x - x.T), atol=0.02)
+    np.testing.assert_allclose(draws[:, 1], draws[:, 2], atol=1e-9)
+    np.testing.assert_allclose(draws[:, 0], -draws[:, -1], atol=1e-9)
+
+
+def test_an_indefinite_kernel_is_refused_with_the_theta_that_would_do():
+    with pytest.raises(InputError, match=r"eigenvalue -1 .* θ ≤ 0\.6666 instead of 1"):
+        draw(1.0, np.array([[0.0], [3.0]]))
+
+
+@given(st.integers(0), st.integers(1, 4), st.integers(-6, 6))
+def test_the_offered_theta_works_and_is_the_largest(seed, dimension, power):
+    x = np.random.default_rng(seed).normal(size=(8, dimension))[[0, *range(8)]] * 10.0**power
+    with pytest.raises(InputError) as refusal:
+        draw(100 / 10.0**power, x)
+    theta = float(re.search(r"θ ≤ (\S+)", str(refusal.value))[1])
+    assert np.isfinite(draw(theta, x)).all()
+    with pytest.raises(InputError):
+        draw(1.002 * theta, x)
+
+
+def test_another_blas_kernel_gives_the_same_draws():
+    for name, setting in {"native": {}, "old": {"OPENBLAS_CORETYPE": "Nehalem"}}.items():
+        subprocess.run([sys.executable, "-c", DRAW, name], env=os.environ | setting, check=True)
+    np.testing.assert_allclose(np.load("native.npy"), np.load("old.npy"), rtol=0, atol=1e-8)
