@@ -1,1 +1,5 @@
-"""Numerical checks of the paper's lemma and theorems."""
+"""The paper's lemma, corollary and theorems, checked numerically."""
+
+from contnet.reproducers._bound_check._experiment import BoundCheck
+
+EXPERIMENT = BoundCheck()

@@ -1,0 +1,37 @@
+"""`contnet bound-check`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from contnet.cli import _options as option
+from contnet.cli._console import PAPER
+
+PANEL = PAPER
+
+
+def command(
+    config: option.ConfigFile = None,
+    cases: Annotated[
+        int | None, Option("--cases", metavar="N", help="Random cases for Theorem 1.")
+    ] = None,
+    dimensions: Annotated[
+        list[int] | None,
+        Option("--dimension", metavar="N", help="An input dimension for Theorem 3. Repeatable."),
+    ] = None,
+    seed: option.Seed = None,
+    out: option.Out = None,
+    print_config: option.PrintConfig = False,
+    as_json: option.Json = False,
+) -> None:
+    """Check the paper's lemma, corollary, theorems and bounds numerically.
+
+    Exits with 1 if a true statement fails. Readings that need a correction are listed apart.
+
+    Example: contnet bound-check --cases 50000 --seed 1
+    """
+    from contnet.cli._experiments import RunOptions, run_command
+    from contnet.reproducers._bound_check import EXPERIMENT
+
+    settings = EXPERIMENT.config(config, {"cases": cases, "dimensions": dimensions, "seed": seed})
+    run_command(EXPERIMENT, settings, RunOptions(), out, print_config=print_config, as_json=as_json)

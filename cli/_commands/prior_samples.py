@@ -1,0 +1,42 @@
+"""`contnet prior-samples`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from contnet.cli import _options as option
+from contnet.cli._console import PAPER
+
+PANEL = PAPER
+
+
+def command(
+    config: option.ConfigFile = None,
+    sigma_u: Annotated[
+        list[float] | None,
+        Option("--sigma-u", metavar="σ", help="An input-weight scale for Figure 1. Repeatable."),
+    ] = None,
+    widths: Annotated[
+        list[int] | None,
+        Option("--width", metavar="N", help="A number of hidden units for Figure 1. Repeatable."),
+    ] = None,
+    samples: Annotated[
+        int | None, Option("--samples", metavar="N", help="Random draws behind each estimate.")
+    ] = None,
+    seed: option.Seed = None,
+    out: option.Out = None,
+    print_config: option.PrintConfig = False,
+    as_json: option.Json = False,
+) -> None:
+    """Figures 1 and 3: functions drawn from the priors, and Neal's limit.
+
+    Each figure is written as PNG and PDF, with its data beside it as CSV.
+
+    Example: contnet prior-samples --sigma-u 1 --sigma-u 50 --seed 3
+    """
+    from contnet.cli._experiments import RunOptions, run_command
+    from contnet.reproducers._prior_samples import EXPERIMENT
+
+    flags = {"sigma_u": sigma_u, "widths": widths, "samples": samples, "seed": seed}
+    settings = EXPERIMENT.config(config, flags)
+    run_command(EXPERIMENT, settings, RunOptions(), out, print_config=print_config, as_json=as_json)
