@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-_GRID, _RUNNING = "The grid", "Running"
+GRID, _RUNNING = "The grid", "Running"
 
 ConfigFile = Annotated[
     Path | None,
@@ -21,22 +21,22 @@ Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 Lambdas = Annotated[
     list[float] | None,
-    Option("--lambda", metavar="λ", help="A weight decay. Repeatable.", rich_help_panel=_GRID),
+    Option("--lambda", metavar="λ", help="A weight decay. Repeatable.", rich_help_panel=GRID),
 ]
 Sigmas = Annotated[
     list[float] | None,
-    Option("--sigma", metavar="σ", help="A Gaussian width. Repeatable.", rich_help_panel=_GRID),
+    Option("--sigma", metavar="σ", help="A Gaussian width. Repeatable.", rich_help_panel=GRID),
 ]
 Kernels = Annotated[
     list[str] | None,
-    Option("--kernel", metavar="NAME", help="sign or gaussian. Repeatable.", rich_help_panel=_GRID),
+    Option("--kernel", metavar="NAME", help="sign or gaussian. Repeatable.", rich_help_panel=GRID),
 ]
 Folds = Annotated[
-    int | None, Option("--runs", metavar="N", help="The number of folds.", rich_help_panel=_GRID)
+    int | None, Option("--runs", metavar="N", help="The number of folds.", rich_help_panel=GRID)
 ]
 Splits = Annotated[
     int | None,
-    Option("--runs", metavar="N", help="The number of random splits.", rich_help_panel=_GRID),
+    Option("--runs", metavar="N", help="The number of random splits.", rich_help_panel=GRID),
 ]
 
 DataDir = Annotated[
@@ -67,4 +67,9 @@ Cluster = Annotated[
         help="Run the cells through this Dask scheduler.",
         rich_help_panel=_RUNNING,
     ),
+]
+
+Only = Annotated[
+    list[str] | None,
+    Argument(metavar="[EXPERIMENT]...", help="Only these, such as letters.", show_default=False),
 ]

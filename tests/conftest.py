@@ -61,3 +61,16 @@ def contnet(capsys):
         return Outcome(stopped.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a small table's time, so tests of other things leave it out."""
+    from contnet.reproducers._grid._experiment import GridExperiment
+
+    monkeypatch.setattr(GridExperiment, "captions", lambda *_: {})
+
+
+@pytest.fixture
+def no_usps(monkeypatch):
+    monkeypatch.delenv("CONTNET_DATA", raising=False)
