@@ -53,7 +53,7 @@ def run_on_cluster(
 
 def _connect(address: str) -> Any:
     try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=CONNECT_SECONDS)
     except (ValueError, TypeError) as error:
         raise InputError(
             f"--cluster {address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786."

@@ -41,9 +41,10 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
 
 def from_csv(content: bytes) -> pd.DataFrame:
-    return pd.read_csv(
-        io.BytesIO(content), keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    frame = pd.read_csv(io.BytesIO(content), keep_default_na=False, na_values=[""])
+    for name in frame.select_dtypes(float):  # Older pandas can parse 1e-12 a last bit off.
+        frame[name] = [float(_rounded(value)) for value in frame[name].tolist()]
+    return frame
 
 
 def stored_form(frame: pd.DataFrame) -> pd.DataFrame:

@@ -37,6 +37,12 @@ def default_folder(experiment: Experiment[AnyConfig], config: AnyConfig) -> Path
     )
 
 
+def require_own_folder(experiment: str, out: Path) -> None:
+    """Refuse, before any work, a folder that cannot be written or holds other results."""
+    require_writable_folder(out)
+    ResultFolder(out).record_of(experiment)
+
+
 def compute_frames(
     experiment: Experiment[AnyConfig], config: AnyConfig, context: Context
 ) -> Frames:
@@ -49,8 +55,7 @@ def run_experiment(
     """Compute the frames and bring `out` up to date. The same numbers again rewrite nothing."""
     started = time.perf_counter()
     folder, context = ResultFolder(out), Context(options)
-    require_writable_folder(out)
-    folder.record_of(experiment.name)
+    require_own_folder(experiment.name, out)
     frames = compute_frames(experiment, config, context)
     settings, checksums = config.model_dump(mode="json"), context.checksums
     with folder.locked():

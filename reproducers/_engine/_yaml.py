@@ -14,6 +14,8 @@ DEEPEST_NESTING = 20
 MOST_ALIASES = 100
 MOST_VALUES = 100_000
 
+_TEXT = "tag:yaml.org,2002:str"
+
 KeyPath = tuple[str, ...]
 
 
@@ -113,7 +115,7 @@ def _index_keys(root: yaml.Node, source: str, lines: dict[KeyPath, int]) -> None
         elif isinstance(node, yaml.MappingNode):
             for key, value in node.value:
                 line = key.start_mark.line + 1
-                if not isinstance(key, yaml.ScalarNode):
+                if not isinstance(key, yaml.ScalarNode) or key.tag != _TEXT:
                     raise InputError(f"{source}, line {line}: a key must be a plain name.")
                 here = (*path, key.value)
                 if here in lines:

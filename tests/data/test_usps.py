@@ -1,0 +1,141 @@
+import gzip
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_svmlight_file
+
+from contnet import InputError
+from contnet.data import _download, _usps
+from contnet.data._letters import load_letters
+from contnet.data._locations import cache_folder
+from contnet.data._usps import DataUnavailableError, blur, load_usps
+
+TEXT = b"3 0.5 -1 \n7 0.25 1 \n"
+PACKED = gzip.compress(TEXT)
+
+
+@pytest.fixture
+def tiny_usps(monkeypatch, no_usps):
+    """The loader, expecting two tiny files in place of the real ones."""
+    values = np.array([[3000, 500, -1000], [7000, 250, 1000]], "<i2")
+    checksum = hashlib.sha256(values.tobytes()).hexdigest()
+    monkeypatch.setattr(_usps, "CHECKSUMS", dict.fromkeys(_usps.CHECKSUMS, checksum))
+
+
+@pytest.fixture
+def serve(monkeypatch, tiny_usps):
+    """Points the loader at a loopback server. Each argument is how one mirror behaves."""
+    requested, release = [], threading.Event()
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requested.append(self.path)
+            behaviour = self.path.split("/")[1]
+            if behaviour == "silent":
+                release.wait(10)
+                return
+            body = {"wrong": gzip.compress(b"1 0 0\n"), "page": b"<html>"}.get(behaviour, PACKED)
+            self.send_response(404 if behaviour == "gone" else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body[:-9] if behaviour == "cut" else body)
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Mirror)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def point_at(*behaviours):
+        base = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(_usps, "ADDRESSES", [f"{base}/{name}/" for name in behaviours])
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("CONTNET_OFFLINE")
+        return requested
+
+    yield point_at
+    release.set()
+    server.shutdown()
+    server.server_close()
+
+
+def put(root, content=PACKED):
+    (Path(root) / "usps").mkdir(parents=True, exist_ok=True)
+    for name in _usps.CHECKSUMS:
+        (Path(root) / "usps" / name).write_bytes(content)
+
+
+def test_a_download_falls_back_shows_progress_and_is_cached(serve):
+    requested, stages = serve("gone", "good"), set()
+    rows, labels = load_usps(progress=lambda stage, *_: stages.add(stage))
+    assert_array_equal(labels, [3, 7, 3, 7])
+    assert_array_equal(rows[0], [0.5, -1])
+    assert stages == {"Downloading zip.train.gz", "Downloading zip.test.gz"}
+    load_usps()
+    assert len(requested) == 4
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "cause"),
+    [
+        ("gone", "404"),
+        ("wrong", "checksum"),
+        ("page", "not a table"),
+        ("cut", "broke off|truncated"),
+        ("silent", "no answer within 0.2 s"),
+    ],
+)
+def test_a_bad_download_is_named_and_never_cached(serve, behaviour, cause, monkeypatch):
+    serve(behaviour)
+    if behaviour == "silent":
+        monkeypatch.setattr(_download, "TIMEOUT_SECONDS", 0.2)
+    with pytest.raises(DataUnavailableError, match=rf"zip\.train\.gz: .*({cause})"):
+        load_usps()
+    assert not [path for path in cache_folder().rglob("*") if path.is_file()]
+
+
+def test_offline_asks_nobody_and_says_what_to_do(serve):
+    requested = serve("good")
+    with pytest.raises(DataUnavailableError, match=r"(?s)http://127.*data/usps/.*--data-dir"):
+        load_usps(offline=True)
+    assert requested == []
+
+
+def test_the_places_are_searched_in_order(tiny_usps, monkeypatch):
+    monkeypatch.setenv("CONTNET_DATA", "from-env")
+    for root in (cache_folder(), "data", "from-env", "from-flag"):
+        put(root, PACKED[:-9])
+        with pytest.raises(InputError, match=f"^{root}/usps/zip.train.gz .* truncated"):
+            load_usps(Path("from-flag"))
+
+
+@pytest.mark.parametrize("content", [b"", TEXT.replace(b"0.5", b"0.6"), b"nan 1e99\n", b"\xff\xfe"])
+def test_a_wrong_file_is_refused_by_name(tiny_usps, content):
+    put("data", content)
+    with pytest.raises(InputError, match=r"zip\.train\.gz cannot be used"):
+        load_usps()
+
+
+def test_the_values_count_and_not_the_bytes(tiny_usps):
+    put("data", b"3.0000 0.500 -1.0\r\n7.0000 0.250 1.0\r\n")
+    assert len(load_usps()[1]) == 4
+
+
+def test_the_blur_gives_libsvms_usps(data_file):
+    rows, labels = load_usps(data_file("usps").parent)
+    reference = data_file("../reference/usps-libsvm-first-40-test-rows.txt")
+    expected, digits = load_svmlight_file(str(reference))
+    assert rows.shape == (9298, 256)
+    assert_array_equal(labels[7291:7331] + 1, digits)
+    assert_allclose(blur(rows[7291:7331]), expected.toarray(), atol=1e-6)
+
+
+def test_letters_ships_with_the_package():
+    rows, labels = load_letters()
+    assert rows.shape == (20_000, 16)
+    assert_array_equal(np.unique(labels), np.arange(26))

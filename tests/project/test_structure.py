@@ -1,0 +1,71 @@
+"""The rules of the layout."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import contnet
+from contnet.cli._main import build_app
+
+from support import ROOT
+
+LAYERS = ["core", "data", "models", "reproducers", "cli"]
+COMMANDS = [command.name for command in build_app().registered_commands]
+
+
+def imports(layer):
+    for path in (ROOT / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_imports_point_one_way(layer):
+    above = tuple(f"contnet.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
+    upward = {path for path, name in imports(layer) if name.startswith(above)}
+    assert upward == ({ROOT / "core/__init__.py"} if layer == "core" else set())
+
+
+def test_the_core_needs_only_numpy_and_scipy():
+    packages = {name.split(".")[0] for _, name in imports("core")}
+    assert packages - sys.stdlib_module_names == {"contnet", "numpy", "scipy"}
+
+
+def test_every_package_is_listed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent for layer in LAYERS for path in (ROOT / layer).rglob("*.py")}
+    parts = (folder.relative_to(ROOT).parts for folder in folders)
+    assert set(listed) == {".".join(["contnet", *p[p[0] == "core" :]]) for p in parts}
+
+
+def test_every_public_name_loads_and_is_documented():
+    manual = (ROOT / "docs/library.md").read_text()
+    for name in contnet.__all__:
+        assert getattr(contnet, name).__doc__
+        assert name in manual
+
+
+def test_help_loads_no_numerical_library():
+    script = (
+        "import sys\nfrom contnet.cli._main import main\n"
+        f"for words in [[], *([name] for name in {COMMANDS})]:\n"
+        "    try: main([*words, '--help'])\n"
+        "    except SystemExit as stop: assert stop.code == 0\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
+    assert "typer" in loaded.split()
+    assert not {"numpy", "scipy", "pandas", "matplotlib", "sklearn"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_help_has_an_example(command, contnet, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = " ".join(contnet(command, "--help").out.split())
+    assert f"contnet {command}" in text.partition("Example")[2]

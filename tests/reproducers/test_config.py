@@ -1,0 +1,115 @@
+import random
+from pathlib import Path
+
+import pytest
+
+from contnet import InputError
+from contnet.reproducers._engine._config import config_text, trial_name
+from contnet.reproducers._engine._registry import experiments
+from contnet.reproducers._engine._run import default_folder
+from contnet.reproducers._letters import EXPERIMENT as LETTERS
+
+
+def load(content, experiment=LETTERS, **flags):
+    Path("my.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return experiment.config(Path("my.yaml"), flags)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "lambdas: [1e-12]",
+        "lambdas: 1e-12",
+        "lambdas: ['1e-12', 1.0e-12]",
+        "\ufefflambdas:\r\n\t- 1E-12\r\n",
+        "lambdas: [1e-12] # é".encode("utf-16"),
+        "lambdas: [1e-12] # é".encode("cp1252"),
+    ],
+)
+def test_a_number_is_a_number_however_it_is_saved(content):
+    assert load(content).lambdas == (1e-12,)
+
+
+def test_a_leading_zero_is_not_octal():
+    assert load("seed: 010").seed == 10
+
+
+BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 10)
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("runs: 1\nruns: 2", "my.yaml, line 2: 'runs' is given twice, first on line 1"),
+        ("seed: 1\nlamdas: [1]", "my.yaml, line 2: unknown key 'lamdas'. Did you mean 'lambdas'"),
+        ("lambdas: [-1]", "line 1: lambdas: must be greater than or equal to 0"),
+        ("lambdas: [.nan]", "lambdas: must be a finite number"),
+        ("sigmas: [1, 0]", "sigmas: must be greater than 0"),
+        ("runs: 0", "runs: must be greater than or equal to 1"),
+        ("runs: yes", "runs: must be a number"),
+        ("runs: 1:30", "runs: must be a valid integer"),
+        ("sigmas: []", "sigmas: needs at least one value"),
+        ("sigmas:", "sigmas: needs at least one value"),
+        ("kernels: [rbf]", "kernels: must be 'sign' or 'gaussian'"),
+        ("train_size: 7000", "add up to 21000, but LETTERS has 20000"),
+        ("version: 2\nnew_key: 1", "version: .* up to version 1"),
+        ("", "my.yaml is empty"),
+        ("- 1", "my.yaml holds a list at the top"),
+        ("runs: [1", "my.yaml, line 1: not valid YAML"),
+        ("seed: !!python/name:os.getcwd", "not valid YAML"),
+        ("seed: 2020-13-45", "not valid YAML"),
+        ("a: " + "[" * 500, "nested more than 20"),
+        ("a: &a [*a]", "expands to over"),
+        (BOMB, "expands to over"),
+        ("#" * 300_000, "the limit for a config"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_bad_config_is_refused_with_its_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        load(content)
+
+
+def test_flags_override_the_file_which_overrides_the_defaults():
+    config = load("runs: 3\nseed: 5", seed=0, sigmas=None, lambdas=[])
+    assert (config.runs, config.seed, config.sigmas) == (3, 0, (2, 4, 6, 8))
+    with pytest.raises(InputError, match=r"^the command line: runs"):
+        load("runs: 3", runs=0)
+
+
+@pytest.mark.parametrize("experiment", experiments(), ids=lambda experiment: experiment.name)
+def test_a_printed_config_reads_back_as_itself(experiment):
+    assert load(config_text(experiment.config()), experiment) == experiment.config()
+
+
+def test_only_the_papers_config_goes_to_the_committed_folder():
+    assert default_folder(LETTERS, load("runs: 10")) == Path("results/letters")
+    trial = default_folder(LETTERS, load("lambdas: 1e-12"))
+    assert trial == Path("results/trials/letters_lambdas=1e-12")
+    long_names = {trial_name("x", {"sigmas": [*range(60), last]}) for last in (1, 2)}
+    assert [len(name) for name in long_names] == [80, 80]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("experiment", experiments(), ids=lambda experiment: experiment.name)
+def test_fuzzed_configs_load_or_get_one_clear_error(experiment):
+    rng, original = random.Random(0), config_text(experiment.config()).encode()
+    pieces = b"[ ] { } : , - ? & &a *a << ~ ! !!set !!binary !!int !!bool | > ' \" % # . e 0x \n \t"
+    pieces = [*pieces.split(b" "), b" ", b"\x00", b"\xff", b"9" * 5000, b"1e999", b"---\n"]
+    outcomes = set()
+    for _ in range(500):
+        content = bytearray(original)
+        for _ in range(rng.randint(1, 4)):
+            at = rng.randrange(len(content))
+            content[at : at + rng.randint(0, 6)] = rng.choice(pieces)
+        try:
+            config = load(bytes(content), experiment)
+        except InputError as error:
+            outcomes.add("refused")
+            assert "my.yaml" in str(error) or "settings" in str(error)  # noqa: PT017
+        else:
+            outcomes.add("loaded")
+            assert load(config_text(config), experiment) == config
+    assert outcomes == {"loaded", "refused"}

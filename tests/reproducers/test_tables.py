@@ -1,0 +1,153 @@
+"""The protocol against plain refits, and the committed tables against their references."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from contnet._kernels import GaussianKernel, SignKernel, sign_theta
+from contnet.data._letters import load_letters
+from contnet.reproducers._engine._context import Context
+from contnet.reproducers._engine._markup import escape_latex, escape_markdown
+from contnet.reproducers._grid._cells import run_grid
+from contnet.reproducers._grid._splits import Folds
+from contnet.reproducers._grid._table import CELL, tabulate
+from contnet.reproducers._letters import EXPERIMENT as LETTERS
+from contnet.reproducers._paper_table import paper_gaps
+from contnet.reproducers._usps import EXPERIMENT as USPS
+
+from support import REFERENCE, ROOT
+from support.ridge import plain_ridge
+from support.tables import read_table
+
+ROWS, LABELS = load_letters()
+
+
+def plain_errors(run, x, train, held, test, *, norm_of, bias=True, rule="exact"):
+    theta = sign_theta(16, np.linalg.norm(x[norm_of], axis=1).max(), rule)
+    kernel = SignKernel(theta) if run["kernel"] == "sign" else GaussianKernel(run["sigma"])
+    targets = 2 * np.eye(26)[LABELS[train]] - 1
+    scores = (
+        plain_ridge(kernel, x[train], targets, run["lambda"], x[p], bias=bias) for p in (held, test)
+    )
+    return [
+        100 * np.mean(s.argmax(1) != LABELS[p]) for s, p in zip(scores, (held, test), strict=True)
+    ]
+
+
+def committed(name):
+    return {frame: read_table(ROOT / "results" / name, frame) for frame in ("table", "runs")}
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"bias": False}, {"standardize": False}, {"theta": "paper"}]
+)
+def test_letters_runs_equal_plain_refits(change):
+    sizes = {"train_size": 200, "validation_size": 300, "test_size": 400}
+    grid = {"runs": 2, "seed": 3, "sigmas": [3], "lambdas": [1e-9, 0.5]}
+    config = LETTERS.config(flags=sizes | grid | change)
+    runs = LETTERS.compute(config, Context())["runs"]
+    assert len(runs) == 8
+    for run in runs.to_dict("records"):
+        order = np.random.default_rng([run["run"], 3]).permutation(20_000)
+        train, x = order[:200], ROWS
+        if config.standardize:
+            x = (ROWS - ROWS[train].mean(0)) / ROWS[train].std(0)
+        expected = plain_errors(
+            run,
+            x,
+            train,
+            order[200:500],
+            order[-400:],
+            norm_of=train,
+            bias=config.bias,
+            rule=config.theta,
+        )
+        assert_allclose([run["val_error"], run["test_error"]], expected)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_folds_equal_plain_refits(shuffled):
+    config = USPS.config(flags={"sigmas": [5], "lambdas": [0.5, 1e-12]})
+    data = {"rows": ROWS[:500], "targets": LABELS[:500]}
+    runs = run_grid("", config, [Folds(203, 4, 7 if shuffled else None)], data, Context())
+    order = np.random.default_rng(7).permutation(203) if shuffled else np.arange(203)
+    assert len(runs) == 16
+    for run in runs:
+        held = np.array_split(order, 4)[run["run"]]
+        train = np.setdiff1d(order, held)
+        expected = plain_errors(run, ROWS, train, held, np.arange(203, 500), norm_of=order)
+        assert_allclose([run["val_error"], run["test_error"]], expected)
+
+
+def test_the_table_averages_runs_and_selects_the_larger_trusted_lambda_on_a_tie():
+    config = LETTERS.config(flags={"kernels": ["sign"], "lambdas": [0, 0.1, 1]})
+    rows = [
+        {"kernel": "sign", "sigma": None, "lambda": lam, "run": run, "trusted": lam > 0}
+        | {"val_error": error, "test_error": lam + run}
+        for lam, errors in {0: (0, 0), 0.1: (1, 3), 1: (3, 1)}.items()
+        for run, error in enumerate(errors)
+    ]
+    table = tabulate(config, rows)["table"]
+    assert list(table["selected"]) == [False, False, True]
+    last = table.iloc[2][["val_error", "val_sd", "val_se", "test_error"]]
+    assert list(last) == [2, 1.41421, 1, 1.5]
+
+
+@pytest.mark.parametrize("name", ["usps", "letters"])
+def test_the_committed_table_matches_the_independent_reference(name):
+    reference, table = pd.read_csv(REFERENCE / f"{name}.csv"), committed(name)["table"]
+    pd.testing.assert_frame_equal(table[CELL], reference[CELL])
+    columns = ["val_error", "val_sd", "test_error"]
+    assert_allclose(table[columns], reference[columns], atol=0.1, rtol=0)
+    assert table["trusted"].all()
+
+
+def test_all_33_published_cells_are_within_075_points():
+    gaps = pd.concat(paper_gaps(committed(name)["table"]) for name in ("usps", "letters"))
+    assert len(gaps) == 33
+    assert gaps["size"].max() <= 0.75
+
+
+def test_a_cell_far_from_the_paper_is_a_departure_and_changes_the_verdicts():
+    frames, config = committed("letters"), LETTERS.config()
+    assert {claim.verdict for claim in LETTERS.claims(config, frames)} == {"holds"}
+    frames["table"].loc[1, ["val_error", "test_error"]] += 2
+    frames["table"].loc[0, "test_error"] += 2
+    frames["runs"].loc[frames["runs"]["lambda"] < 1e-3, "val_error"] += 2
+    assert len(LETTERS.departures(config, frames)) == 2
+    assert {claim.verdict for claim in LETTERS.claims(config, frames)} == {"not supported"}
+
+
+def as_if_computed(experiment, **flags):
+    config, runs = experiment.config(flags=flags), committed(experiment.name)["runs"]
+    runs = runs[runs["lambda"].isin(config.lambdas)].astype(object)
+    frames = experiment.frames(config, runs.where(runs.notna(), None).to_dict("records"))
+    return frames["table"], experiment.documents(config, frames)["table.md"]
+
+
+def test_the_papers_test_error_never_stands_beside_another_lambdas():
+    table, text = as_if_computed(USPS, lambdas=[1e-12])
+    assert list(table["paper_test_error"].notna()) == [True] + [False] * 5
+    assert "3.33 ± 0.35" in text
+    assert "3.58" not in text
+    assert "belongs to another λ" in text
+
+
+@pytest.mark.parametrize("change", [{"blur": False}, {"bias": False}, {"runs": 5}])
+def test_the_papers_values_never_stand_beside_another_protocol(change):
+    table, text = as_if_computed(USPS, **change)
+    assert table.filter(like="paper_").isna().all(axis=None)
+    assert f"differs in {next(iter(change))}" in text
+
+
+def test_bold_and_star_are_placed_as_in_the_paper():
+    lines = as_if_computed(LETTERS)[1].splitlines()
+    assert lines[4].startswith("| Sign | 5.51 ± 0.11 | **5.48** ± 0.11 | **5.32** |")
+    assert lines[8].count("**\\*") == 2
+    assert "σ=4" in lines[8]
+
+
+def test_names_stay_text():
+    assert escape_markdown("a_b|c*\nd") == r"a\_b\|c\* d"
+    assert escape_latex("a_b 5% |\\ 表") == r"a\_b 5\% \textbar{}\textbackslash{} ?"
