@@ -56,8 +56,14 @@ NoCache = Annotated[
     Option("--no-cache", help="Neither read nor store finished cells.", rich_help_panel=_RUNNING),
 ]
 Jobs = Annotated[
-    int,
-    Option("--jobs", metavar="N", min=1, help="Cells to run at once.", rich_help_panel=_RUNNING),
+    int | None,
+    Option(
+        "--jobs",
+        metavar="N",
+        min=1,
+        help="Cells to run at once. Default: what pays and fits.",
+        rich_help_panel=_RUNNING,
+    ),
 ]
 Cluster = Annotated[
     str | None,

@@ -39,6 +39,10 @@ class Machine:
             while waiting:
                 yield waiting.popleft().result()
 
+    def each(self, action: Callable[[Item], None], items: Iterable[Item]) -> None:
+        """`map`, for its effects."""
+        deque(self.map(action, items), maxlen=0)
+
     def require(self, size: float, purpose: str, remedy: str) -> None:
         """Refuse, before allocating, `size` bytes that the budget does not cover."""
         if size > self.memory:

@@ -20,7 +20,7 @@ def command(
     ] = Path("results"),
     data_dir: option.DataDir = None,
     offline: option.Offline = False,
-    jobs: option.Jobs = 1,
+    jobs: option.Jobs = None,
     cluster: option.Cluster = None,
 ) -> None:
     """Recompute the results, without the cache, and compare them with the stored ones.

@@ -34,7 +34,7 @@ def command(
     decimal: data_options.DecimalOption = None,
     sheet: data_options.SheetOption = None,
     no_cache: option.NoCache = False,
-    jobs: option.Jobs = 1,
+    jobs: option.Jobs = None,
     cluster: option.Cluster = None,
 ) -> None:
     """The paper's table and figure for your data: sign against Gaussian, over λ and σ.

@@ -18,7 +18,7 @@ def command(
     as_json: option.Json = False,
     offline: option.Offline = False,
     no_cache: option.NoCache = False,
-    jobs: option.Jobs = 1,
+    jobs: option.Jobs = None,
     cluster: option.Cluster = None,
 ) -> None:
     """Table 2: the sign and Gaussian kernels on LETTERS.

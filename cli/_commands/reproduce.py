@@ -21,7 +21,7 @@ def command(
     data_dir: option.DataDir = None,
     offline: option.Offline = False,
     no_cache: option.NoCache = False,
-    jobs: option.Jobs = 1,
+    jobs: option.Jobs = None,
     cluster: option.Cluster = None,
 ) -> None:
     """Run every experiment, and write the report results/README.md.

@@ -19,7 +19,7 @@ def command(
     data_dir: option.DataDir = None,
     offline: option.Offline = False,
     no_cache: option.NoCache = False,
-    jobs: option.Jobs = 1,
+    jobs: option.Jobs = None,
     cluster: option.Cluster = None,
 ) -> None:
     """Table 1: the sign and Gaussian kernels on the USPS digits.

@@ -1,6 +1,5 @@
-"""The dense factorisation, and the inverse G that every fold and error estimate comes from."""
+"""The dense factorisation, and the inverse G that folds and error estimates come from."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from contnet._solvers._gram import Gram
-from contnet._solvers._systems import RidgeSystems
 from contnet._types import Floats, Indices
 
 _NEGLIGIBLE = 1e-25
@@ -69,11 +67,12 @@ class Cholesky:
         """The diagonal of G."""
         self.invert()
         squares = np.einsum("ij,ij->j", self._lower, self._lower)
-        return np.asarray(squares - (self._constraint @ self._lower) ** 2, np.float64)
+        along_constraint = self._triangular(self._constraint[:, None], transposed=True)[:, 0]
+        return np.asarray(squares - along_constraint**2, np.float64)
 
     def inverse_columns(self, rows: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
         """Columns `rows` (ascending) of L⁻¹ less their leading zeros, and that block of G."""
-        self.invert()
+        assert self._inverted
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         below = self._lower[rows[0] :]
         columns = below[:, rows[0] : rows[-1] + 1] if consecutive else below.take(rows, axis=1)
@@ -81,7 +80,9 @@ class Cholesky:
         return columns, columns.T @ columns - np.outer(along_constraint, along_constraint)
 
     def _constrain(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(values - np.outer(self._constraint, self._constraint @ values))
+        # einsum, since waking NumPy's BLAS threads between SciPy's calls makes the two compete.
+        along = np.einsum("i,ij->j", self._constraint, values)
+        return np.asarray(values - np.outer(self._constraint, along))
 
     def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
         """L⁻¹·values or L⁻ᵀ·values."""
@@ -91,48 +92,3 @@ class Cholesky:
             1.0, self._lower.T, right, side=1, lower=0, trans_a=transposed, overwrite_b=1
         )
         return product.T
-
-
-@dataclass(frozen=True)
-class _Downdate:
-    fold: int
-    first_row: int
-    columns: NDArray[Any]
-    block_factor: tuple[NDArray[Any], bool]
-
-
-class FoldInverse:
-    """Solves every fold's system from the one factorisation of all the rows.
-
-    A fold raises the penalty of its rows v by Δ = λ(1/W' − 1/W), to infinity for a row that it
-    leaves out. By Woodbury's identity its inverse is G − G[:, v](G[v, v] + Δ⁻¹)⁻¹G[v, :].
-    """
-
-    def __init__(self, factor: Cholesky, systems: RidgeSystems, lam: float) -> None:
-        self.factor, self.lam = factor, lam
-        self._systems = systems
-        self._downdates = []
-        for fold, weights in enumerate(systems.weights.T):
-            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-                rise = lam * (1 / weights - 1 / systems.full_weights)
-                softness = np.where(weights == 0, 0.0, 1 / rise).astype(factor.dtype)
-            rows = np.flatnonzero(np.isfinite(softness))
-            if len(rows):
-                columns, block = factor.inverse_columns(rows)
-                block[np.diag_indices_from(block)] += softness[rows]
-                block_factor = linalg.cho_factor(block.T, overwrite_a=True, check_finite=False)
-                self._downdates.append(_Downdate(fold, rows[0], columns, block_factor))
-
-    def __call__(self, values: Floats) -> Floats:
-        """Each fold's inverse applied to its own columns of `values` (m, folds, k)."""
-        flat = (len(values), -1)
-        white = self.factor.whiten(values.reshape(flat)).reshape(values.shape)
-        for downdate in self._downdates:
-            part = white[downdate.first_row :, downdate.fold]
-            held = downdate.columns.T @ part
-            part -= downdate.columns @ linalg.cho_solve(
-                downdate.block_factor, held, check_finite=False
-            )
-        return self._systems.project(
-            self.factor.unwhiten(white.reshape(flat)).reshape(values.shape)
-        )

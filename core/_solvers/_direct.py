@@ -10,9 +10,10 @@ from scipy.linalg import LinAlgError
 from contnet._errors import RunError
 from contnet._kernels import Kernel
 from contnet._machine import ONE_THREAD, Machine
-from contnet._solvers._cholesky import Cholesky, FoldInverse
+from contnet._solvers._cholesky import Cholesky
 from contnet._solvers._conjugate_gradients import conjugate_gradients
 from contnet._solvers._expansion import Expansion
+from contnet._solvers._folds import FoldInverse
 from contnet._solvers._gram import Gram
 from contnet._solvers._memory import direct_size
 from contnet._solvers._merging import MergedRows
@@ -95,7 +96,7 @@ class DirectSolver:
         penalty = lam / self.systems.full_weights
         try:
             factor = Cholesky(self.gram, penalty, bias=self.systems.bias, dtype=dtype)
-            self._inverse = FoldInverse(factor, self.systems, lam)
+            self._inverse = FoldInverse(factor, self.systems, lam, self.gram.machine)
         except LinAlgError:
             return None
         return self._inverse

@@ -85,8 +85,7 @@ class Gram:
                 shifted -= shift[columns]
                 matrix[band, columns] = np.tril(shifted) if columns == band else shifted
 
-        for _ in self.machine.map(fill, self._band_indices):
-            pass
+        self.machine.each(fill, self._band_indices)
         return matrix
 
     @property

@@ -1,20 +1,26 @@
 """Where tasks run: in this process, in several, or on a cluster."""
 
+import math
+import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 
 from contnet._errors import RunError
 from contnet.models._resources import available_memory, cpu_count, this_machine
 from contnet.reproducers._engine._tasks import Data, Rows, Task
 
 _BYTES_PER_PROCESS = 200e6
+_THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
 
 
 def run_tasks(
     tasks: Sequence[Task],
     data: Data,
     *,
-    jobs: int,
+    jobs: int | None,
     cluster: str | None,
     memory: float,
     warn: Callable[[str], None],
@@ -26,8 +32,8 @@ def run_tasks(
         yield from run_on_cluster(tasks, data, cluster)
         return
     this_machine().require(memory, "One cell", "Use fewer rows or runs, or more memory.")
-    allowed = affordable_jobs(jobs, memory)
-    if allowed < jobs:
+    allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory), memory)
+    if jobs and allowed < jobs:
         warn(f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more.")
     if min(allowed, len(tasks)) == 1:
         yield from enumerate(task(data) for task in tasks)
@@ -39,6 +45,21 @@ def affordable_jobs(jobs: int, memory: float) -> int:
     return max(1, min(jobs, cpu_count(), int(available_memory() // (memory + _BYTES_PER_PROCESS))))
 
 
+def _automatic_jobs(tasks: int, memory: float) -> int:
+    """Large cells run faster side by side than one after another on all the threads.
+
+    Small ones would not repay the start of a process. Half of the free memory is left alone.
+    """
+    if memory < _BYTES_PER_PROCESS:
+        return 1
+    most = min(tasks, cpu_count(), int(available_memory() / 2 // (memory + _BYTES_PER_PROCESS)))
+
+    def duration(jobs: int) -> float:
+        return math.ceil(tasks / jobs) / (cpu_count() // jobs) ** _THREAD_SCALING
+
+    return min(range(1, max(most, 1) + 1), key=duration)
+
+
 def _run_in_processes(
     tasks: Sequence[Task], data: Data, jobs: int
 ) -> Generator[tuple[int, list[Rows]], None, None]:
@@ -46,7 +67,9 @@ def _run_in_processes(
 
     from joblib import Parallel, delayed, parallel_config
 
-    with parallel_config("loky", inner_max_num_threads=cpu_count() // jobs):
+    threads = cpu_count() // jobs
+    start = partial(_follow_parent, os.getpid())
+    with parallel_config("loky", inner_max_num_threads=threads, initializer=start):
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         try:
             yield from parallel(
@@ -59,5 +82,16 @@ def _run_in_processes(
 
 
 def _run(index: int, task: Task, data: Data) -> tuple[int, list[Rows]]:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent stops the workers quietly.
     return index, task(data)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, which stops its workers quietly, and end if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

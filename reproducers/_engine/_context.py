@@ -27,7 +27,7 @@ class RunOptions:
     data_dir: Path | None = None
     offline: bool = False
     cache: bool = True
-    jobs: int = 1
+    jobs: int | None = None
     cluster: str | None = None
     progress: Progress = no_progress
     warn: Callable[[str], None] = lambda message: None

@@ -19,21 +19,16 @@ def error_figure(table: pd.DataFrame, metric: str) -> Figure:
     panels = [cells for _, cells in table.groupby("lambda", sort=False)]
     rows = math.ceil(len(panels) / _PANELS_IN_A_ROW)
     figure = new_figure(0.9 + 2.3 * rows)
-    grid = figure.subplots(rows, math.ceil(len(panels) / rows), sharey=True, squeeze=False)
+    # Across many λ, one scale would flatten the panels that matter.
+    shared = len(panels) <= 2
+    grid = figure.subplots(rows, math.ceil(len(panels) / rows), sharey=shared, squeeze=False)
     for axes, cells in zip(grid.flat, panels, strict=False):
         _draw_panel(axes, cells)
+        _scale_errors(axes, (table if shared else cells)["val_error"])
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:
         axes.set_ylabel(f"validation {metric}")
-    errors = table["val_error"]
-    if errors.min() > 0 and errors.max() > _WIDE_RANGE * errors.min():
-        axes = grid[0, 0]
-        axes.set_yscale("log")
-        few_decades = errors.max() < 300 * errors.min()
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter(NullFormatter())
     legend = {
         label: handle
         for axes in figure.axes
@@ -80,6 +75,15 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, name: str, colour: str) -> None
     if len(failed):
         x, y = failed["sigma"], failed["val_error"]
         axes.plot(x, y, "x", color="black", ms=10, zorder=5, label="Untrustworthy solve")
+
+
+def _scale_errors(axes: Axes, errors: pd.Series) -> None:
+    if errors.min() > 0 and errors.max() > _WIDE_RANGE * errors.min():
+        axes.set_yscale("log")
+        few_decades = errors.max() < 300 * errors.min()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _place_sigma_ticks(axes: Axes, sigmas: list[float]) -> None:

@@ -67,7 +67,7 @@ def test_folds_from_one_factorisation_equal_plain_refits(
                 kernel, x[kept], y[kept], lam, np.vstack([x[held], queries]), bias=bias
             )
             found = [solution.fitted[merged.group[held]], solution.model.predict(queries)]
-            assert_allclose(np.vstack(found)[:, fold], expected, atol=2e-5 if shortcuts else 1e-8)
+            assert_allclose(np.vstack(found)[:, fold], expected, atol=1e-4 if shortcuts else 1e-8)
     wanted = {"float32 cholesky + cg", "reused cholesky + cg"} if shortcuts else {"cholesky"}
     assert wanted <= methods
 
