@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -61,6 +62,12 @@ class Objective:
     loss: Loss = squared_loss
     weight_decay: float = 0.0
 
+    @cached_property
+    def _columns(self) -> tuple[Floats, Floats]:
+        """x̃ (d + 1, n) and the targets (l, n), laid out as the hidden units are."""
+        extended = with_ones(self.inputs, self.inputs.shape[-1])
+        return extended.T.copy(), self.targets.reshape(len(extended), -1).T.copy()
+
     def __call__(self, network: FiniteNetwork, rows: Indices | None = None) -> tuple[float, Floats]:
         """The value and its gradient in `parameters_of(network)`, estimated on `rows` if given."""
         expected = (len(self.inputs), *network.output_weights.shape[1:])
@@ -69,25 +76,30 @@ class Objective:
                 f"Expected at least one row and targets of shape {expected}, "
                 f"got {self.targets.shape}."
             )
-        chosen = slice(None) if rows is None else rows
-        inputs = with_ones(self.inputs[chosen], network.dimension)
-        targets = self.targets[chosen].reshape(len(inputs), -1).T
+        inputs, targets = self._columns
+        if len(inputs) != network.dimension + 1:
+            raise InputError(
+                f"Expected inputs of shape (n, {network.dimension}), got {self.inputs.shape}."
+            )
+        if rows is not None:
+            inputs, targets = inputs.take(rows, axis=1), targets.take(rows, axis=1)
+        count = inputs.shape[1]
         inner, outer = network.input_weights, network.output_weights.reshape(network.units, -1)
         bias = np.reshape(network.bias, (-1, 1))
 
         value = 0.0
         d_inner, d_outer = np.zeros(inner.shape), np.zeros(outer.shape)
         d_bias = np.zeros(len(targets))
-        for block in network.row_blocks(len(inputs)):
-            hidden, backward = network.activate(inner @ inputs[block].T)
+        for block in network.row_blocks(count):
+            hidden, backward = network.activate(inner @ inputs[:, block])
             loss, d_outputs = self.loss(outer.T @ hidden + bias, targets[:, block])
             value += loss
             # With one output, `@` would take NumPy's slow path for an outer product.
-            d_inner += backward(np.dot(outer, d_outputs)) @ inputs[block]
+            d_inner += backward(np.dot(outer, d_outputs)) @ inputs[:, block].T
             d_outer += hidden @ d_outputs.T
             d_bias += d_outputs.sum(axis=1)
 
-        decay = self.weight_decay * len(inputs) / len(self.inputs)
+        decay = self.weight_decay * count / len(self.inputs)
         value += 0.5 * decay * float(np.vdot(inner, inner) + np.vdot(outer, outer))
         parts = [d_inner + decay * inner, d_outer + decay * outer, d_bias]
-        return value / len(inputs), np.concatenate(parts, axis=None) / len(inputs)
+        return value / count, np.concatenate(parts, axis=None) / count

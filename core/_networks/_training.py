@@ -1,6 +1,7 @@
 """Random starts, and the two optimisers that train a finite network from one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic
 
@@ -9,7 +10,7 @@ from scipy.optimize import minimize
 
 from contnet._errors import RunError
 from contnet._networks._objective import Network, Objective, parameters_of, with_parameters
-from contnet._types import Floats
+from contnet._types import Floats, Indices
 
 _LBFGS_MEMORY = 20
 _FLAT = 1e-8  # A gradient this small leaves the line search nothing but rounding to follow.
@@ -97,9 +98,9 @@ def train_adam(
     count, updates = len(objective.inputs), 0
     while len(curve) <= max_steps and not _has_levelled(curve, tolerance):
         total = 0.0
-        for rows in np.array_split(rng.permutation(count), math.ceil(count / batch_size)):
+        for rows in _batches(count, batch_size, rng):
             value, gradient = objective(network, rows)
-            total += value * len(rows)
+            total += value * (count if rows is None else len(rows))
             updates += 1
             mean += (1 - _ADAM_MEAN_DECAY) * (gradient - mean)
             square += (1 - _ADAM_SQUARE_DECAY) * (gradient**2 - square)
@@ -107,6 +108,13 @@ def train_adam(
             parameters -= learning_rate / (1 - _ADAM_MEAN_DECAY**updates) * mean / spread
         curve.append(_finite(total / count))
     return Trained(network, np.array(curve), _has_levelled(curve, tolerance))
+
+
+def _batches(count: int, size: int, rng: np.random.Generator) -> Sequence[Indices | None]:
+    """One pass's batches, of nearly equal sizes. None stands for all the rows."""
+    if size >= count:
+        return [None]
+    return np.array_split(rng.permutation(count), math.ceil(count / size))
 
 
 def _has_levelled(curve: list[float], tolerance: float) -> bool:
