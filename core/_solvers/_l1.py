@@ -14,6 +14,7 @@ from contnet._networks._finite import with_ones
 from contnet._types import Floats
 
 _SAME_ANGLE = 1e-11
+_TIGHT = 1e-7
 _ZERO_WEIGHT = 1e-9  # As a share of the targets' range.
 
 
@@ -68,26 +69,41 @@ def least_l1_network(points: Floats, targets: Floats) -> SparseSignNetwork:
     """Minimise ∫|a| subject to f(points) = `targets` (n,), with β free.
 
     This is the L¹-penalised fit as the penalty tends to 0. The program has n rows and, in the
-    plane, n(n − 1) columns. The simplex method returns a vertex of the set of minimisers.
+    plane, n(n − 1) columns. There it has many minimisers, so a second program picks one of their
+    vertices by fixed random costs, which makes the choice independent of the solver's path.
     """
     units = distinct_sign_units(points)
     patterns = sign_units(units, points)
+    columns = np.hstack([patterns, -patterns])
     spread = float(np.ptp(targets)) or 1.0  # The solver's tolerances are absolute.
+    scaled = (targets - targets[0]) / spread
+    certificate = _cheapest_mix(columns, np.ones(columns.shape[1]), scaled)[2]
+
+    # By complementary slackness, the minimisers are the solutions that use these columns alone.
+    tight = certificate @ columns > 1 - _TIGHT
+    costs = 1 + np.random.default_rng(0).random(len(tight))
+    amounts = np.zeros(len(tight))
+    amounts[tight], bias, _ = _cheapest_mix(columns[:, tight], costs[tight], scaled)
+    weights = amounts[: len(units)] - amounts[len(units) :]
+    used = np.abs(weights) > _ZERO_WEIGHT
+    return SparseSignNetwork(
+        units[used], spread * weights[used], float(targets[0] + spread * bias), certificate
+    )
+
+
+def _cheapest_mix(columns: Floats, costs: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
+    """The amounts ≥ 0 of the columns and the free bias that give `targets`, and the dual."""
     result = linprog(
-        np.append(np.ones(2 * len(units)), 0.0),
-        A_eq=np.column_stack([patterns, -patterns, np.ones(len(points))]),
-        b_eq=(targets - targets[0]) / spread,
-        bounds=[(0, None)] * (2 * len(units)) + [(None, None)],
+        np.append(costs, 0.0),
+        A_eq=np.column_stack([columns, np.ones(len(targets))]),
+        b_eq=targets,
+        bounds=[(0, None)] * len(costs) + [(None, None)],
         method="highs-ds",
         options={"presolve": False},  # It finds nothing to remove, slowly.
     )
     if result.x is None or not result.success:
         raise RunError(f"The L¹ linear program failed: {result.message}")
-    positive, negative = result.x[:-1].reshape(2, -1)
-    weights = positive - negative
-    used = np.abs(weights) > _ZERO_WEIGHT
-    bias = float(targets[0] + spread * result.x[-1])
-    return SparseSignNetwork(units[used], spread * weights[used], bias, result["eqlin"].marginals)
+    return result.x[:-1], float(result.x[-1]), result["eqlin"].marginals
 
 
 def _directions_between_events(points: Floats) -> Floats:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from contnet import InputError
+from contnet._solvers import _l1
 from contnet._solvers._l1 import distinct_sign_units, least_l1_network, sign_units
 
 cases = given(st.integers(0, 10**6), st.integers(2, 14))
@@ -51,6 +52,19 @@ def test_in_the_plane_it_interpolates_and_no_unit_of_the_continuum_would_help(se
     assert np.abs(proof @ sign_units(rng.normal(size=(5000, 3)), points)).max() < 1 + 1e-7
     assert proof.sum() == pytest.approx(0, abs=1e-9)
     assert proof @ targets == pytest.approx(np.abs(network.output_weights).sum())
+
+
+def test_the_choice_among_minimisers_does_not_depend_on_the_solver(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, targets, queries = rng.normal(size=(24, 2)), rng.random(24), rng.normal(size=(200, 2))
+    by_simplex = least_l1_network(points, targets)(queries)
+    monkeypatch.setattr(_l1, "linprog", lambda c, **k: linprog(c, **k | {"method": "highs-ipm"}))
+    np.testing.assert_allclose(least_l1_network(points, targets)(queries), by_simplex, atol=1e-7)
+
+
+def test_a_constant_target_needs_no_unit():
+    network = least_l1_network(np.eye(3)[:, :2], np.full(3, 4.0))
+    assert (len(network.output_weights), network.bias) == (0, 4.0)
 
 
 @pytest.mark.parametrize("points", [np.eye(3), np.zeros((3, 2)), np.ones((1, 1))])
