@@ -1,1 +1,5 @@
-"""The experiments that the paper argues for and never ran."""
+"""The experiments that the paper argues for and does not run."""
+
+from contnet.reproducers._claims._experiment import Claims
+
+EXPERIMENT = Claims()

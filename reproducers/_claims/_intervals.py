@@ -1,0 +1,47 @@
+"""95% confidence intervals over independent runs."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
+
+_MISS = 0.05
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.estimate, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def mean_interval(values: ArrayLike, comparisons: int = 1) -> Interval:
+    """Student's interval for a mean, widened so that `comparisons` of them hold at once."""
+    sample = np.asarray(values, dtype=float)
+    quantile = float(stdtrit(len(sample) - 1, 1 - _MISS / (2 * comparisons)))
+    mean, reach = float(sample.mean()), quantile * sample.std(ddof=1) / math.sqrt(len(sample))
+    return Interval(mean, mean - reach, mean + reach)
+
+
+def geometric_interval(values: ArrayLike, comparisons: int = 1) -> Interval:
+    """`mean_interval` on the logarithms of positive values."""
+    return Interval(*np.exp(mean_interval(np.log(np.asarray(values)), comparisons)))
+
+
+def percent_interval(events: ArrayLike) -> Interval:
+    """Wilson's interval for the percentage of `events` that are true."""
+    sample = np.asarray(events, dtype=bool)
+    share, pull = float(sample.mean()), float(ndtri(1 - _MISS / 2)) ** 2 / len(sample)
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+    return Interval(100 * share, 100 * max(low, 0.0), 100 * min(high, 1.0))
+
+
+def interval_text(row: Mapping[Hashable, Any], name: str, form: str) -> str:
+    """`0.80 (0.71 to 0.90)`, from the columns that `Interval.columns` gave a frame's row."""
+    return f"{row[name]:{form}} ({row[f'{name}_low']:{form}} to {row[f'{name}_high']:{form}})"

@@ -1,0 +1,43 @@
+# The experiments that the paper argues for and does not run. docs/claims.md gives their methods.
+version: 1
+seed: 0
+parts: [units, stuck, l1, influence, protocol]
+training:                     # shared by units and stuck
+  runs: 10                    # paired seeds
+  tasks: [wave, steps, bump, friedman, spiral, letters]
+  optimizers: [lbfgs, adam]
+  steps: 300                  # full-batch iterations
+  learning_rate: 0.05         # Adam's
+  train_size: 300             # rows of a synthetic target
+  letters_train_size: 1000
+  test_size: 2000
+units:
+  counts: [4, 8, 16, 32]
+  letters_weight_decay: 0.1   # the synthetic targets have no noise, and get none
+stuck:
+  units: 8
+  init_scales: [1, 3, 10, 30, 100]   # the smallest is the reference
+  margin: 0.05                # of a constant predictor's loss
+l1:
+  runs: 10
+  sizes: [8, 16, 32, 64]
+influence:
+  runs: 10
+  dimensions: [1, 2, 4, 8, 16, 32, 64]
+  widths: [0.125, 0.25, 0.5, 1, 2, 4]   # σ over the typical distance between examples
+  weight_decay: 1e-3          # λ, for both kernels
+  train_size: 100
+  queries: 200
+  least_percent: 10           # of the absolute weight, to count as using a group of examples
+protocol:
+  data_sets: [usps, letters]
+  switches: [bias, blur, standardize]
+  usps:                       # on the table's ten folds
+    kernels: [sign, gaussian]
+    sigmas: [1, 2]
+    lambdas: [1e-3]
+  letters:
+    kernels: [sign, gaussian]
+    sigmas: [4]
+    lambdas: [1e-9]
+    runs: 3                   # the first of the table's splits
