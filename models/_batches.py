@@ -47,10 +47,13 @@ def read_batches(
     size = max(1, min(_ROWS_A_BATCH, _CELLS_A_BATCH // widest))
     is_category = np.array([column.kind == "category" for column in schema.features])
     missing, unseen = np.zeros((2, len(positions)), np.int64)
-    done = 0.0
+    done, empty_rows, first_empty = 0.0, 0, None
     for block in _at_least(size, table.blocks):
         values = read_values(table, block, schema.features, positions)
-        missing += np.isnan(values).sum(axis=0)
+        is_missing = np.isnan(values)
+        missing += is_missing.sum(axis=0)
+        empty = block.index[is_missing.all(axis=1)]
+        empty_rows, first_empty = empty_rows + len(empty), first_empty or next(iter(empty), None)
         unseen[is_category] += (values[:, is_category] == UNSEEN).sum(axis=0)
         start, done = done, max(done, table.share_read())
         for rows in blocks(len(block), size):
@@ -64,6 +67,11 @@ def read_batches(
 
     if missing.any():
         table.notes.facts.append(f"Imputed: {described(missing, 'missing cell')}")
+    if empty_rows:
+        table.notes.warnings.append(
+            f"Predicted {counted(empty_rows, 'row')} with no feature at all, the first at "
+            f"{table.row_word} {first_empty}. Delete any that is not data, such as a row of units."
+        )
     if unseen.any():
         table.notes.warnings.append(
             f"Categories that were not seen in training count as missing: "

@@ -61,7 +61,9 @@ def command(
     with ExitStack() as stack:
         table = stack.enter_context(open_table(data, reading, model.schema.expected))
         stream = stack.enter_context(atomic_writer(out)) if out else sys.stdout.buffer
-        progress = no_progress if stream.isatty() else stack.enter_context(progress_display())
+        # A bar would be mixed with rows that reach the terminal, directly or through a pipe.
+        to_file = stream.seekable() and not stream.isatty()
+        progress = stack.enter_context(progress_display()) if to_file else no_progress
         for rows, part in prediction_csv(model, table, progress, proba=proba, interval=interval):
             stream.write(part)
             stream.flush()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from contnet.data._readers._table import Table, quoted
 
 Kind: TypeAlias = Literal["number", "date", "category"]
 FEW_VALUES = 20
+_OFTEN_MISSING = ("", " ", "NA", "N/A", "n/a", "#N/A", "?", "-", "null", "NULL", "None")
 
 
 def distinct_texts(column: pd.Series) -> tuple[list[str], Indices]:
@@ -37,7 +39,8 @@ def infer_kind(column: pd.Series) -> Kind:
     A few words among numbers therefore lead to an error from `read_numbers`, and never to a
     column of categories.
     """
-    if column.dtype != object or _plain_numbers(column.to_numpy()) is not None:
+    cells = column.to_numpy()
+    if cells.dtype != object or any(_plain_numbers(cells, mark) is not None for mark in ".,"):
         return "number"
     texts, codes = distinct_texts(column)
     present = np.array([not _cells.is_missing(text) for text in texts])
@@ -70,8 +73,8 @@ def read_numbers(
     values = None
     if cells.dtype != object:
         values = cells.astype(np.float64)
-    elif kind == "number" and table.decimal_marks == ".":
-        values = _plain_numbers(cells)
+    elif kind == "number" and len(table.decimal_marks) == 1:
+        values = _plain_numbers(cells, table.decimal_marks)
     if values is None:
         codes, distinct = pd.factorize(cells)
         parsed = [_parse(cell, kind, table.decimal_marks) for cell in distinct]
@@ -89,13 +92,22 @@ def read_numbers(
     return values
 
 
-def _plain_numbers(cells: NDArray[np.object_]) -> Floats | None:
-    """The quick way, for a column in which Python can read every cell."""
-    try:
-        values = cells.astype(np.float64)
-    except ValueError:
+def _plain_numbers(cells: NDArray[np.object_], decimal: str) -> Floats | None:
+    """The quick way, for a column whose numbers Python can read once they have a decimal point."""
+    joined = "\0".join(cells)
+    if "_" in joined or (decimal == "," and "." in joined):  # Python reads 1_2 as 12.
         return None
-    return None if "_" in "".join(cells) else values  # Python alone reads 1_2 as 12.
+    if decimal == ",":
+        pointed = joined.replace(",", ".").split("\0")
+        if len(pointed) != len(cells):
+            return None
+        cells = np.array(pointed, dtype=object)
+    with suppress(ValueError):
+        return cells.astype(np.float64)
+    with suppress(ValueError):
+        missing = pd.Series(cells, dtype=object).isin(_OFTEN_MISSING)
+        return np.where(missing, np.nan, cells).astype(np.float64)
+    return None
 
 
 def _parse(cell: str, kind: Kind, decimal_marks: str) -> float | None:

@@ -25,9 +25,9 @@ def find_start(
     """The index of the table's first row among non-empty `rows`, and whether it is a header."""
     if expected and header is not False:
         known = set(map(name_key, expected.names))
-        words = {name for name in known if not is_number(name)}
+        spelt = {name for name in known if not is_number(name)}
         matches = [
-            len((words if index else known) & set(map(name_key, row)))
+            len((spelt if index else known) & set(map(name_key, row)))
             for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
         ]
         if 2 * max(matches) > min(len(known), _filled(rows[-1])):
@@ -65,10 +65,17 @@ def find_start(
     # With no header to mark the start, a row with many empty cells may still be data.
     length = usual([len(row) for row in body])
     for index, row in enumerate(rows[:first]):
-        has_word = not all(_is_value(cell) or is_missing(cell) for cell in row)
-        if not has_word or (len(row) >= length and not is_wordy(row)):
+        words = [
+            column for column, cell in enumerate(row) if not (_is_value(cell) or is_missing(cell))
+        ]
+        if not words or (len(row) >= length and all(_recurs(rows, index, at) for at in words)):
             return index, False
     return first, False
+
+
+def _recurs(rows: Sequence[Row], index: int, column: int) -> bool:
+    cell = rows[index][column].strip()
+    return any(column < len(row) and row[column].strip() == cell for row in rows[index + 1 :])
 
 
 def _filled(row: Row) -> int:

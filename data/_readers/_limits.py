@@ -6,8 +6,8 @@ MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 2_000
 """In one text column."""
 MAX_CLASSES = 1_000
-MAX_ROWS_HELD = 5_000_000
-MAX_CELLS_HELD = 500_000_000
+MAX_ROWS_HELD = 2_000_000
+MAX_CELLS_HELD = 250_000_000
 """In a table that is read whole, before and after one-hot encoding. `predict` holds no table."""
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_LINE_CHARACTERS = 2**24

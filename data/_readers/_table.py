@@ -11,6 +11,7 @@ import pandas as pd
 from contnet.data._readers._limits import require_holdable
 
 LABEL = "label"
+_LIST_WIDTH = 56
 _NUMBERED = re.compile(r"(?:column|index) (\d{1,9})")
 
 
@@ -99,7 +100,8 @@ def listed_columns(names: Sequence[str]) -> str:
     """A few names; for columns that have only numbers, their range or how many they are."""
     numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
     if len(numbered) < len(names):
-        return listed(names, 4)
+        fitting = [most for most in range(1, 7) if len(listed(names, most)) <= _LIST_WIDTH]
+        return listed(names, max(fitting, default=1))
     if len(names) <= 2:
         return ", ".join(names)
     if int(numbered[-1][1]) - int(numbered[0][1]) == len(names) - 1:

@@ -14,7 +14,7 @@ from scipy.interpolate import RBFInterpolator
 from contnet.data._readers import _limits
 from contnet.models import _batches
 
-from support.tables import HEADER, as_idx, as_npz, as_text, as_workbook, sample_rows, save
+from support.user_files import HEADER, as_idx, as_npz, as_text, as_workbook, sample_rows, save
 
 TRAIN, NEW = sample_rows(40), sample_rows(9, seed=1)
 
@@ -191,6 +191,13 @@ def test_unseen_categories_and_missing_cells_are_counted(contnet, fit):
     assert outcome.out == "prediction\nbee\n"
     assert "1 missing cell in 'body mass'" in outcome.err
     assert "not seen in training count as missing: 1 cell in 'site'" in outcome.err
+
+
+def test_a_row_with_no_feature_is_predicted_and_pointed_out(contnet, fit):
+    fit("a,b,y\n1,2,0.5\n3,1,1.5\n")
+    outcome = contnet("predict", "model.npz", save("a,b\n-,-\n1,2\n"))
+    assert outcome.out.count("\n") == 3
+    assert "1 row with no feature at all, the first at line 2" in outcome.err
 
 
 def test_libsvm_takes_its_width_and_first_index_from_the_model(contnet, fit, predict):

@@ -8,7 +8,7 @@ import pytest
 from contnet.data._readers import _limits
 from contnet.models import _batches
 
-from support.tables import HEADER, sample_rows, save
+from support.user_files import HEADER, sample_rows, save
 
 ROWS = sample_rows(12)
 

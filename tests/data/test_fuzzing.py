@@ -8,7 +8,16 @@ import pytest
 from contnet import InputError
 
 from support.fuzzing import damaged, damaged_inside
-from support.tables import HEADER, as_idx, as_npz, as_text, as_workbook, cells_of, load, sample_rows
+from support.user_files import (
+    HEADER,
+    as_idx,
+    as_npz,
+    as_text,
+    as_workbook,
+    cells_of,
+    load,
+    sample_rows,
+)
 
 pytestmark = pytest.mark.slow
 

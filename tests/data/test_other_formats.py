@@ -10,7 +10,16 @@ from sklearn.datasets import dump_svmlight_file
 from contnet import InputError
 from contnet.data._readers import _limits
 
-from support.tables import HEADER, as_idx, as_npz, as_workbook, cells_of, load, said, sample_rows
+from support.user_files import (
+    HEADER,
+    as_idx,
+    as_npz,
+    as_workbook,
+    cells_of,
+    load,
+    said,
+    sample_rows,
+)
 
 ROWS = sample_rows()
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 2, 3), dtype=np.uint8)

@@ -7,16 +7,17 @@ import threading
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data._readers import _limits, _streams
+from contnet.data._readers import _columns, _limits, _streams
 from contnet.data._readers._cells import parse_number
 from contnet.models._dataset import DataOptions, read_dataset
 
-from support.tables import HEADER, as_text, cells_of, load, said, sample_rows
+from support.user_files import HEADER, as_text, cells_of, load, said, sample_rows
 
 ROWS = sample_rows()
 CLEAN = as_text([HEADER, *ROWS])
@@ -86,6 +87,10 @@ def test_no_header(above):
 
 def test_a_first_row_with_empty_cells_is_not_a_title():
     assert cells_of(load("north,,,ant\n" + BODY))[0] == ["north", None, None, "ant"]
+
+
+def test_a_title_above_a_column_of_words_is_not_a_row():
+    assert len(load("Survey,,,\nnorth,1,2,3\nsouth,4,5,6\nnorth,7,8,9\n").values) == 3
 
 
 def test_a_table_of_words_alone():
@@ -199,6 +204,15 @@ def test_a_number_reads_back_in_either_notation(number):
     assert parse_number(repr(number), ".") == number
     assert parse_number(f"{number:,}", ".") == number
     assert parse_number(f"{number:,}".translate({44: ".", 46: ","}), ",") == number
+
+
+@settings(max_examples=300)
+@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(_columns._OFTEN_MISSING))
+def test_the_quick_way_to_read_numbers_agrees_with_the_slow_one(cell):
+    for mark in ".,":
+        quick = _columns._plain_numbers(np.array([cell], dtype=object), mark)
+        if quick is not None:
+            np.testing.assert_equal(quick[0], _columns._parse(cell, "number", mark))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

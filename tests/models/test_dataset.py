@@ -7,7 +7,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from contnet import InputError
 
-from support.tables import HEADER, as_npz, cells_of, load, said, sample_rows
+from support.user_files import HEADER, as_npz, cells_of, load, said, sample_rows
 
 ROWS = sample_rows()
 

@@ -15,7 +15,7 @@ from contnet.models._model_file import load_model, save_model
 
 from support import ROOT
 from support.fuzzing import damaged, damaged_inside
-from support.tables import HEADER, as_npz, load, sample_rows, save
+from support.user_files import HEADER, as_npz, load, sample_rows, save
 
 FIXTURES = ROOT / "tests" / "fixtures"
 CLASSIFIER = FIXTURES / "classifier-v1.npz"
