@@ -30,7 +30,8 @@ def mean_interval(values: ArrayLike, comparisons: int = 1) -> Interval:
 
 def geometric_interval(values: ArrayLike, comparisons: int = 1) -> Interval:
     """`mean_interval` on the logarithms of positive values."""
-    return Interval(*np.exp(mean_interval(np.log(np.asarray(values)), comparisons)))
+    with np.errstate(over="ignore"):  # Two runs can leave the ratio unbounded.
+        return Interval(*np.exp(mean_interval(np.log(np.asarray(values)), comparisons)))
 
 
 def percent_interval(events: ArrayLike) -> Interval:

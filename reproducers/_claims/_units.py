@@ -66,7 +66,7 @@ def table(config: ClaimsConfig, frames: Frames) -> TextTable:
         for row in rows:
             cell = cells[row[0], optimizer]
             won = f"{cell['affine_wins']}/{cell['pairs']}"
-            row += [interval_text(cell, "error_ratio", ".2f"), won]
+            row += [interval_text(cell, "error_ratio", ".3g"), won]
     note = (
         f"Below 1 favours the affine network. Geometric means over {config.training.runs} paired "
         f"seeds and h = {', '.join(map(str, config.units.counts))}, with 95% intervals that hold "
