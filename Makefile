@@ -32,10 +32,13 @@ test: $(LINKED) ## run the quick tests
 test-slow: $(LINKED) ## run the slow tests: installs, cluster, fuzzing
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
+benchmark: $(LINKED) ## measure speed, memory and accuracy beside scikit-learn (names go in ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
+
 lint: $(LINKED) ## run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p contnet
+	$(BIN)/mypy -p contnet -p benchmarks
 
 format: $(LINKED) ## format the code and apply ruff's safe fixes
 	$(BIN)/ruff check --fix-only --quiet .

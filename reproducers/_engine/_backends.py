@@ -55,7 +55,7 @@ def _automatic_jobs(tasks: int, memory: float) -> int:
     most = min(tasks, cpu_count(), int(available_memory() / 2 // (memory + _BYTES_PER_PROCESS)))
 
     def duration(jobs: int) -> float:
-        return math.ceil(tasks / jobs) / (cpu_count() // jobs) ** _THREAD_SCALING
+        return math.ceil(tasks / jobs) / math.pow(cpu_count() // jobs, _THREAD_SCALING)
 
     return min(range(1, max(most, 1) + 1), key=duration)
 

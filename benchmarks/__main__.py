@@ -1,0 +1,35 @@
+"""`python -m benchmarks [NAME...]` prints Markdown tables for docs/performance.md."""
+
+import argparse
+
+from benchmarks import accuracy, large, tables
+from benchmarks.measuring import describe_machine
+from contnet import InputError, RunError
+
+USUAL = {
+    "tables": tables.run,
+    "accuracy": accuracy.run,
+    "fit-time": accuracy.fit_time,
+    "large": large.run,
+    "agreement": large.agreement,
+    "scaling": large.scaling,
+}
+EVERY = USUAL | {"mnist-4gb": large.mnist_in_4gb}
+
+parser = argparse.ArgumentParser(prog="benchmarks", description="The data is in $CONTNET_DATA.")
+parser.add_argument(
+    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last"
+)
+names = parser.parse_args().names or list(USUAL)
+if unknown := [name for name in names if name not in EVERY]:
+    parser.error(f"there is no benchmark {unknown[0]!r}")
+print(describe_machine(), flush=True)
+incomplete = False
+for name in names:
+    print(f"\n## {name}\n", flush=True)
+    try:
+        EVERY[name]()
+    except (InputError, RunError) as error:
+        print(f"Not measured. {error}")
+        incomplete = True
+raise SystemExit(incomplete)
