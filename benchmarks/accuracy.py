@@ -1,6 +1,6 @@
 """The default fit beside scikit-learn's usual choices, on public tables."""
 
-import statistics
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
-from benchmarks.measuring import contnet, data_file, seconds, show
+from benchmarks.measuring import contnet, data_file, measure, seconds, show
 from contnet import SignKernelClassifier, SignKernelRegressor
 from contnet._scaling import Scaling
 from contnet._targets import one_against_all
@@ -27,6 +27,14 @@ from contnet.models._schema import Task
 
 _TUNING_ROWS = 3000
 _FIRST_ROWS = 10_000
+_PEER_PROGRAM = """
+import sys
+import numpy as np
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import scale
+table = np.loadtxt(sys.argv[1], int, delimiter=",")
+KernelRidge(1e-3, kernel="rbf").fit(scale(table[:, :-1]), np.eye(10)[table[:, -1]])
+"""
 
 
 @dataclass(frozen=True)
@@ -109,22 +117,24 @@ def run() -> None:
 
 
 def fit_time() -> None:
-    """Medians of five fits to pendigits, taken in turn."""
-    split = _pendigits()
+    """Medians of five fits to pendigits, taken in turn: in this process, and as whole programs."""
+    split, file = _pendigits(), data_file("tables/pendigits.tra")
     targets, times = one_against_all(split.y, 10), []
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(5):
-            command = contnet(
-                "fit", data_file("tables/pendigits.tra"), "-o", Path(folder) / "m.npz"
+            calls = (
+                seconds(SignKernelClassifier().fit, split.x, split.y),
+                seconds(KernelRidge(1e-3, kernel="rbf").fit, split.x, targets),
             )
-            ours = seconds(SignKernelClassifier().fit, split.x, split.y)
-            theirs = seconds(KernelRidge(1e-3, kernel="rbf").fit, split.x, targets)
-            times.append((theirs, ours, command.seconds))
-    medians = [statistics.median(column) for column in zip(*times, strict=True)]
-    names = (
-        "`KernelRidge.fit`, one λ",
-        "`SignKernelClassifier.fit`",
-        "`contnet fit`, start to end",
-    )
-    rows = [[n, f"{t:.2f} s", f"{t / medians[0]:.2f}"] for n, t in zip(names, medians, strict=True)]
-    show(["On pendigits", "Time", "Ratio"], rows)
+            programs = (
+                contnet("fit", file, "-o", Path(folder) / "model.npz").seconds,
+                measure(sys.executable, "-c", _PEER_PROGRAM, file).seconds,
+            )
+            times.append((calls, programs))
+    rows = [
+        [name, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}"]
+        for name, (ours, theirs) in zip(
+            ("`fit` alone", "Whole program"), np.median(times, axis=0), strict=True
+        )
+    ]
+    show(["On pendigits", "contnet", "`KernelRidge`, one λ", "Ratio"], rows)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,12 @@ def measure(*words: object) -> Measured:
     peak, started = 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         process = psutil.Popen(list(map(str, words)), stdout=output, stderr=errors)
+        polls = count()
+        family: list[psutil.Process] = []
         while True:
             with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
+                if next(polls) % 10 == 0:  # Finding children reads every process, which is slow.
+                    family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 status = process.wait(0.1)
@@ -76,8 +80,8 @@ def describe_machine() -> str:
     versions = ", ".join(f"{name} {version}" for name, version in found["versions"].items())
     blas = found["blas"][0]
     return (
-        f"{cpu_count()} CPUs, {psutil.virtual_memory().total / 2**30:.0f} GiB, {found['platform']}, "
-        f"{blas['internal_api']} ({blas['architecture']}), Cholesky at "
+        f"{cpu_count()} CPUs, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"{found['platform']}, {blas['internal_api']} ({blas['architecture']}), Cholesky at "
         f"{1e-9 / 3 / _seconds_per_cubed_row():.0f} GFLOP/s. {versions}."
     )
 

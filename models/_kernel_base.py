@@ -23,7 +23,7 @@ from contnet._tolerances import ITERATIVE_RESIDUAL, LARGEST_VALUE
 from contnet._types import Floats, Progress, no_progress
 from contnet.models._resources import available_memory, parse_size, this_machine
 
-_DEFAULT_MEMORY_SHARE = 0.45
+_DEFAULT_MEMORY_SHARE = 0.48
 
 
 @dataclass(frozen=True)

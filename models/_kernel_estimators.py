@@ -42,7 +42,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
         "direct" takes O(n³) time and 12·n² bytes. "iterative" reaches the same model, to a
         residual of 1e-4, within `memory`. "auto" is direct up to 15,000 distinct rows, if they fit.
     memory : str or float, optional
-        The fit's budget, as "4GB" or in bytes. By default, 45% of what is free.
+        The fit's budget, as "4GB" or in bytes. By default, just under half of what is free.
     random_state : int, RandomState or None, default=0
         Draws the subsamples of a table with over 2,000 distinct rows.
 

@@ -23,10 +23,10 @@ SolverName: TypeAlias = Literal["auto", "direct", "iterative"]
 DIRECT_ROWS = 15_000
 """The most distinct rows for which `auto` factorises."""
 
-SEARCH_ROWS = (2_000, 5_000)
+SEARCH_ROWS = (2_000, 4_000)
 """λ is chosen on a quarter of the distinct rows, kept within these bounds."""
 
-ESTIMATE_ROWS = 8_000
+ESTIMATE_ROWS = 6_000
 """The distinct rows behind the error estimate of an iterative fit."""
 
 

@@ -44,7 +44,7 @@ def solve_iteratively(
     """
     kernel = kernel.without_constant()
     spare = require_iterative_memory(rows, systems.targets.shape[2], machine)
-    shape = NystromShape.within(len(rows), spare / 2)
+    shape = NystromShape.suited_to(rows, spare / 2)
     storage = spare - shape.size(len(rows))
     penalty = lam / systems.full_weights
     precondition = NystromPreconditioner(kernel, rows, penalty, shape, machine)

@@ -7,28 +7,73 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from contnet._distances import squared_distances
+from contnet._distances import Points, squared_distances
 from contnet._kernels import Kernel
 from contnet._machine import Machine, blocks
 from contnet._solvers._clusters import compact_groups, leading_coordinates
 from contnet._types import Floats, Indices
 
 _JITTER = 1e-9
+_MOST_COLUMNS = 3250
+_HIGH_DIMENSIONAL = 0.3
 
 
 @dataclass(frozen=True)
 class NystromShape:
+    """With `whole_blocks` false, the remainder is kept only within each landmark's own group."""
+
     landmarks: int
     block_rows: int
+    whole_blocks: bool
 
     @classmethod
-    def within(cls, rows: int, memory: float) -> "NystromShape":
-        """The usual 2,000 landmarks and blocks of 1,000, or what fits in `memory` bytes."""
-        columns = int(min(3000, rows // 3, memory / (8 * rows)))
-        return cls(max(1, 2 * columns // 3), max(8, columns // 3))
+    def suited_to(cls, rows: Floats, memory: float) -> "NystromShape":
+        """The shape that converges fastest on such rows, within `memory` bytes.
+
+        In few dimensions the remainder is local, and large blocks catch it. In many, the nearest
+        row is hardly nearer than any other: large blocks then slow convergence, and landmarks help.
+        """
+        columns = int(min(_MOST_COLUMNS, len(rows) // 3, memory / (8 * len(rows))))
+        columns = int(min(columns, math.sqrt(memory / 32)))
+        some = rows[:: 1 + len(rows) // 1000]
+        distances = np.sqrt(np.sort(squared_distances(some, some), axis=1))
+        if len(some) > 1 and np.median(distances[:, 1]) > _HIGH_DIMENSIONAL * distances.mean():
+            return cls(max(1, 12 * columns // 13), max(8, columns // 13), whole_blocks=False)
+        return cls(max(1, 2 * columns // 3), max(8, columns // 3), whole_blocks=True)
 
     def size(self, rows: int) -> float:
-        return 8.0 * (rows * (self.landmarks + self.block_rows) + 3 * self.landmarks**2)
+        return 8.0 * (rows * (self.landmarks + self.block_rows) + self.landmarks**2)
+
+
+class _Features:
+    """The anchored kernel, and its Nyström features U on the given landmarks."""
+
+    def __init__(self, kernel: Kernel, rows: Floats, landmarks: Floats) -> None:
+        self._kernel, self._anchor = kernel, rows.mean(axis=0)
+        self._landmarks = self._placed(landmarks)
+        to_anchor = self._placed(rows[:: 1 + len(rows) // 500])[1]
+        self.scale = kernel.at_zero - 2 * float(to_anchor.mean())
+        among_landmarks = self._anchored(self._landmarks, self._landmarks)
+        self._inverse = _inverse_factor(among_landmarks, self.scale)
+
+    def with_remainder(self, rows: Floats) -> tuple[Floats, Floats]:
+        """U (n, landmarks) for these rows, and K − UUᵀ among them."""
+        placed = self._placed(rows)
+        to_landmarks = self._anchored(placed, self._landmarks)
+        features = np.empty_like(to_landmarks)
+        for part in blocks(len(self._inverse), 512):  # Skips the triangular factor's zeros.
+            features[:, part] = to_landmarks[:, : part.stop] @ self._inverse[part, : part.stop].T
+        return features, self._anchored(placed, placed) - features @ features.T
+
+    def _placed(self, rows: Floats) -> tuple[Points, Floats]:
+        """The points, and each one's share of the anchoring: k(x, x₀) − k(x₀, x₀)/2."""
+        to_anchor = self._kernel(rows, self._anchor[None])[:, 0]
+        return Points(rows, self._anchor), to_anchor - self._kernel.at_zero / 2
+
+    def _anchored(self, x: tuple[Points, Floats], y: tuple[Points, Floats]) -> Floats:
+        values = self._kernel.transform(x[0].probe().squared_distances(y[0]))
+        values -= x[1][:, None] + y[1]
+        return values
 
 
 class NystromPreconditioner:
@@ -44,30 +89,28 @@ class NystromPreconditioner:
         self, kernel: Kernel, rows: Floats, penalty: Floats, shape: NystromShape, machine: Machine
     ) -> None:
         self._machine = machine
-        self._members, landmarks = _blocks_and_landmarks(rows, shape)
-        anchor = rows.mean(axis=0, keepdims=True)
+        grouped = _grouped_blocks(rows, shape)
+        self._members = [np.concatenate(groups) for groups in grouped]
+        every_group = [group for groups in grouped for group in groups]
+        chosen = every_group[:: math.ceil(len(every_group) / shape.landmarks)]
+        landmarks = np.array([rows[group].mean(axis=0) for group in chosen])
+        nystrom = _Features(kernel, rows, landmarks)
 
-        def anchored(x: Floats, y: Floats) -> Floats:
-            values = kernel.transform(squared_distances(x, y))
-            values -= kernel(x, anchor) + (kernel(y, anchor).T - kernel.at_zero)
-            return values
-
-        among_landmarks = anchored(landmarks, landmarks)
-        scale = 2 * (kernel.at_zero - float(kernel(rows[:: 1 + len(rows) // 500], anchor).mean()))
-        to_features = _inverse_factor(among_landmarks, scale).T
-
-        def factorise(members: Indices) -> tuple[Floats, Floats]:
-            features = anchored(rows[members], landmarks) @ to_features
-            remainder = anchored(rows[members], rows[members]) - features @ features.T
+        def factorise(groups: list[Indices]) -> tuple[Floats, Floats]:
+            members = np.concatenate(groups)
+            features, remainder = nystrom.with_remainder(rows[members])
+            if not shape.whole_blocks:
+                labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+                remainder *= labels[:, None] == labels
             remainder[np.diag_indices_from(remainder)] += penalty[members]
-            inverse = _inverse_factor(remainder, scale)
+            inverse = _inverse_factor(remainder, nystrom.scale)
             return inverse, inverse @ features
 
         self._inverses: list[Floats] = []
         self._features = np.empty((len(rows), len(landmarks)))
         ends = np.cumsum([len(members) for members in self._members])
         self._spans = [slice(end - len(m), end) for end, m in zip(ends, self._members, strict=True)]
-        for index, (inverse, features) in enumerate(machine.map(factorise, self._members)):
+        for index, (inverse, features) in enumerate(machine.map(factorise, grouped)):
             self._inverses.append(inverse)
             self._features[self._spans[index]] = features
             machine.progress("Preconditioning", index + 1, len(self._members))
@@ -90,7 +133,8 @@ class NystromPreconditioner:
 
         every_block = range(len(self._members))
         whites, loads = zip(*self._machine.map(forward, every_block), strict=True)
-        load = self._capacitance.T @ (self._capacitance @ np.sum(loads, axis=0))
+        with self._machine.serial_blas():  # Woken BLAS threads would spin beside the next map.
+            load = self._capacitance.T @ (self._capacitance @ np.sum(loads, axis=0))
 
         def backward(block: int) -> Floats:
             remainder = whites[block] - self._features[self._spans[block]] @ load
@@ -102,14 +146,14 @@ class NystromPreconditioner:
         return solution
 
 
-def _blocks_and_landmarks(rows: Floats, shape: NystromShape) -> tuple[list[Indices], Floats]:
+def _grouped_blocks(rows: Floats, shape: NystromShape) -> list[list[Indices]]:
+    """Compact blocks of rows, each cut into compact groups: about one group for each landmark."""
     coordinates = leading_coordinates(rows)
     count = math.ceil(len(rows) / shape.block_rows)
-    members = compact_groups(coordinates, np.arange(len(rows)), count)
-    per_block = max(1, shape.landmarks // count)
-    groups = [group for block in members for group in compact_groups(coordinates, block, per_block)]
-    groups = groups[:: math.ceil(len(groups) / shape.landmarks)]
-    return members, np.array([rows[group].mean(axis=0) for group in groups])
+    return [
+        compact_groups(coordinates, block, max(1, shape.landmarks // count))
+        for block in compact_groups(coordinates, np.arange(len(rows)), count)
+    ]
 
 
 def _inverse_factor(matrix: Floats, scale: float) -> Floats:
