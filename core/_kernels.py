@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ ThetaRule: TypeAlias = Literal["exact", "paper"]
 
 class Kernel(ABC):
     """A kernel only evaluates."""
+
+    name: ClassVar[KernelName]
 
     @abstractmethod
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
@@ -41,6 +44,7 @@ class Kernel(ABC):
 class SignKernel(Kernel):
     """1 − θ‖x − y‖ (eq. 17): the covariance of infinitely many sign units."""
 
+    name = "sign"
     theta: float
     constant: float = 1.0
 
@@ -57,10 +61,14 @@ class SignKernel(Kernel):
 
 
 @dataclass(frozen=True)
-class GaussianKernel(Kernel):
+class KernelWithWidth(Kernel):
+    sigma: float
+
+
+class GaussianKernel(KernelWithWidth):
     """exp(−‖x − y‖² / (2σ²))."""
 
-    sigma: float
+    name = "gaussian"
 
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
         limits = np.finfo(squared.dtype)
@@ -72,6 +80,11 @@ class GaussianKernel(Kernel):
             np.maximum(squared, floor, out=squared)
         np.exp(squared, out=squared)
         return squared
+
+
+KERNELS_WITH_WIDTH: dict[str, Callable[[float], Kernel]] = {
+    kernel.name: kernel for kernel in KernelWithWidth.__subclasses__()
+}
 
 
 def sign_theta(dimension: int, delta: float, rule: ThetaRule = "exact") -> float:
@@ -106,4 +119,4 @@ def make_kernel(
         return SignKernel(sign_theta(rows.shape[1], largest_norm(rows), theta))
     if sigma is None:
         raise InputError(f"The {name} kernel needs a width σ.")
-    return GaussianKernel(sigma)
+    return KERNELS_WITH_WIDTH[name](sigma)

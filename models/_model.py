@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from contnet._errors import InputError
-from contnet._kernels import GaussianKernel
+from contnet._kernels import KernelWithWidth
 from contnet._types import Progress
 from contnet.data._readers._table import column_phrase, counted, quoted
 from contnet.models._dataset import Dataset
@@ -43,7 +43,9 @@ def describe_fit(model: Model, dataset: Dataset) -> list[str]:
     estimator, rows = model.estimator, len(dataset.targets)
     ridge = estimator._state.ridge
     kernel = ridge.model.kernel
-    name = f"Gaussian, σ = {kernel.sigma:.4g}" if isinstance(kernel, GaussianKernel) else "sign"
+    name: str = kernel.name
+    if isinstance(kernel, KernelWithWidth):
+        name = f"{name.capitalize()}, σ = {kernel.sigma:.4g}"
     lines = [f"Kernel: {name}, on {counted(len(model.preprocessing.sources), 'input')}"]
     if estimator.n_merged_:
         lines.append(f"Merged: {counted(estimator.n_merged_, 'row')} with another row's features")

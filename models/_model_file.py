@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from contnet import __version__
 from contnet._errors import InputError
-from contnet._kernels import GaussianKernel, Kernel, SignKernel
+from contnet._kernels import KERNELS_WITH_WIDTH, Kernel, KernelWithWidth, SignKernel
 from contnet._scaling import Scaling
 from contnet._solvers._expansion import Expansion
 from contnet._solvers._fit import RidgeFit
@@ -123,8 +123,8 @@ def _document(model: Model) -> stored.Document:
 def _kernel_record(kernel: Kernel) -> stored.KernelRecord:
     if isinstance(kernel, SignKernel):
         return stored.KernelRecord(name="sign", parameter=kernel.theta, constant=kernel.constant)
-    assert isinstance(kernel, GaussianKernel)
-    return stored.KernelRecord(name="gaussian", parameter=kernel.sigma)
+    assert isinstance(kernel, KernelWithWidth)
+    return stored.KernelRecord(name=kernel.name, parameter=kernel.sigma)
 
 
 def _arrays(model: Model) -> _Arrays:
@@ -181,8 +181,12 @@ def _estimator(
     document: stored.Document, arrays: _Arrays
 ) -> SignKernelClassifier | SignKernelRegressor:
     fit, record = document.fit, document.kernel
-    sigma = record.parameter if record.name == "gaussian" else None
-    kernel = GaussianKernel(sigma) if sigma else SignKernel(record.parameter, record.constant)
+    sigma = None if record.name == "sign" else record.parameter
+    kernel = (
+        KERNELS_WITH_WIDTH[record.name](sigma)
+        if sigma
+        else SignKernel(record.parameter, record.constant)
+    )
     ridge = RidgeFit(
         model=Expansion(kernel, arrays["rows"], arrays["coefficients"], arrays["bias"]),
         lam=fit.lam,

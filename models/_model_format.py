@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from contnet._kernels import KernelName
 from contnet._tolerances import LARGEST_VALUE
 from contnet.data._readers._limits import MAX_CATEGORIES, MAX_COLUMNS
 from contnet.models._preprocessing import NUMERIC
@@ -38,7 +39,7 @@ class ColumnRecord(_Record):
 
 
 class KernelRecord(_Record):
-    name: Literal["sign", "gaussian"]
+    name: KernelName
     parameter: Annotated[float, Field(gt=0)]
     """θ or σ."""
     constant: float = 0.0

@@ -4,7 +4,7 @@ import math
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -13,11 +13,6 @@ from contnet.cli import _data_options as data_options
 from contnet.cli._console import OWN_DATA, progress_display, show, show_warning
 
 PANEL = OWN_DATA
-
-
-class KernelName(StrEnum):
-    SIGN = "sign"
-    GAUSSIAN = "gaussian"
 
 
 class SolverName(StrEnum):
@@ -46,7 +41,7 @@ def command(
         float | None, _option("--lambda", "λ", "The weight decay. Default: by leave-one-out.")
     ] = None,
     kernel: Annotated[
-        KernelName | None, _option("--kernel", "NAME", "sign (the default) or gaussian.")
+        str | None, _option("--kernel", "NAME", "sign (the default) or gaussian.")
     ] = None,
     sigma: Annotated[
         float | None,
@@ -75,7 +70,7 @@ def command(
         raise InputError(f"--lambda must be a number from 0 up, not {lam:g}.")
     if sigma is not None and not 0 < sigma < math.inf:
         raise InputError(f"--sigma must be a number above 0, not {sigma:g}.")
-    if sigma and kernel == KernelName.SIGN:
+    if sigma and kernel == "sign":
         raise InputError("The sign kernel has no width. Leave out --sigma, or --kernel sign.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
@@ -83,10 +78,14 @@ def command(
 
     from sklearn.exceptions import ConvergenceWarning
 
+    from contnet._kernels import KernelName
+    from contnet.models._kernel_base import check_choice
     from contnet.models._model import describe_fit, fit_model
     from contnet.models._model_file import save_model
     from contnet.models._resources import parse_size
 
+    kernel = kernel or ("gaussian" if sigma else "sign")
+    check_choice("--kernel", kernel, get_args(KernelName))
     budget = None if memory is None else parse_size(memory)
     dataset = data_options.load_dataset(
         train,
@@ -103,7 +102,7 @@ def command(
             dataset,
             progress,
             lam="auto" if lam is None else lam,
-            kernel=(kernel or (KernelName.GAUSSIAN if sigma else KernelName.SIGN)).value,
+            kernel=kernel,
             sigma=sigma,
             solver=solver.value,
             memory=budget,
