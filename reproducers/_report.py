@@ -89,7 +89,7 @@ def _load(experiment: Experiment[Any], results: Path) -> _Stored | None:
 def _ledger(claims: list[tuple[Claim, str]]) -> str:
     rows = [
         [
-            escape_markdown(f"§{claim.section}, {claim.place}"),
+            escape_markdown(_place(claim)),
             escape_markdown(claim.statement),
             escape_markdown(claim.evidence),
             f"`contnet {name}`",
@@ -98,6 +98,10 @@ def _ledger(claims: list[tuple[Claim, str]]) -> str:
         for claim, name in sorted(claims, key=lambda pair: pair[0].section.split("."))
     ]
     return markdown_table(["Where", "Claim", "Evidence", "Command", "Verdict"], rows, align="---")
+
+
+def _place(claim: Claim) -> str:
+    return claim.place if claim.place.startswith("§") else f"§{claim.section}, {claim.place}"
 
 
 def _anchor(title: str) -> str:

@@ -23,6 +23,9 @@ def command(
     out: option.Out = None,
     print_config: option.PrintConfig = False,
     as_json: option.Json = False,
+    no_cache: option.NoCache = False,
+    jobs: option.Jobs = None,
+    cluster: option.Cluster = None,
 ) -> None:
     """Check the paper's lemma, corollary, theorems and bounds numerically.
 
@@ -34,4 +37,5 @@ def command(
     from contnet.reproducers._bound_check import EXPERIMENT
 
     settings = EXPERIMENT.config(config, {"cases": cases, "dimensions": dimensions, "seed": seed})
-    run_command(EXPERIMENT, settings, RunOptions(), out, print_config=print_config, as_json=as_json)
+    options = RunOptions(cache=not no_cache, jobs=jobs, cluster=cluster)
+    run_command(EXPERIMENT, settings, options, out, print_config=print_config, as_json=as_json)

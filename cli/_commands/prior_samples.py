@@ -27,6 +27,9 @@ def command(
     out: option.Out = None,
     print_config: option.PrintConfig = False,
     as_json: option.Json = False,
+    no_cache: option.NoCache = False,
+    jobs: option.Jobs = None,
+    cluster: option.Cluster = None,
 ) -> None:
     """Figures 1 and 3: functions drawn from the priors, and Neal's limit.
 
@@ -39,4 +42,5 @@ def command(
 
     flags = {"sigma_u": sigma_u, "widths": widths, "samples": samples, "seed": seed}
     settings = EXPERIMENT.config(config, flags)
-    run_command(EXPERIMENT, settings, RunOptions(), out, print_config=print_config, as_json=as_json)
+    options = RunOptions(cache=not no_cache, jobs=jobs, cluster=cluster)
+    run_command(EXPERIMENT, settings, options, out, print_config=print_config, as_json=as_json)

@@ -3,18 +3,28 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
+from contnet._machine import Machine
 from contnet.reproducers._bound_check._config import BoundCheckConfig
 from contnet.reproducers._bound_check._ledger import ledger
 from contnet.reproducers._bound_check._statements import shown
 from contnet.reproducers._bound_check._theorem2 import RULES, TARGETS
 from contnet.reproducers._engine._context import Context
 from contnet.reproducers._engine._experiment import Claim, Experiment, TextTable
-from contnet.reproducers._engine._frames import Frames, Layout, Tolerance
+from contnet.reproducers._engine._frames import Frames, Layout, Tolerance, as_cell, from_cell
+from contnet.reproducers._engine._tasks import Data, Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_FAILED = "required and not holds"
 _SOLVER_NOISE = Tolerance(absolute=1e-5, relative=1e-3)
+
+
+def _measure_cell(config: BoundCheckConfig, data: Data, machine: Machine) -> Rows:
+    from contnet.reproducers._bound_check._measure import measure
+
+    frames = measure(config, machine.progress)
+    return as_cell(frames, trusted=frames["statements"].query(_FAILED).empty)
 
 
 class BoundCheck(Experiment[BoundCheckConfig]):
@@ -38,15 +48,13 @@ class BoundCheck(Experiment[BoundCheckConfig]):
     }
 
     def compute(self, config: BoundCheckConfig, context: Context) -> Frames:
-        from contnet.reproducers._bound_check._measure import measure
-
-        return measure(config, context.options.progress)
+        return from_cell(context.run_cells("Checking", _measure_cell, [config]))
 
     def failures(self, config: BoundCheckConfig, frames: Frames) -> list[str]:
         return [
             f"A true statement failed ({row['statement']}). {row['measure']} is "
             f"{row['measured']:.6g}, above the limit of {row['limit']:.6g}."
-            for row in frames["statements"].query("required and not holds").to_dict("records")
+            for row in frames["statements"].query(_FAILED).to_dict("records")
         ]
 
     def summary(self, config: BoundCheckConfig, frames: Frames) -> list[TextTable]:

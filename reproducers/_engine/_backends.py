@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 from functools import partial
 
 from contnet._errors import RunError
+from contnet._types import Progress
 from contnet.models._resources import available_memory, cpu_count, this_machine
 from contnet.reproducers._engine._tasks import Data, Rows, Task
 
@@ -23,6 +24,7 @@ def run_tasks(
     jobs: int | None,
     cluster: str | None,
     memory: float,
+    progress: Progress,
     warn: Callable[[str], None],
 ) -> Generator[tuple[int, list[Rows]], None, None]:
     """Each task's position and results, as it ends. One task takes `memory` bytes at most."""
@@ -36,7 +38,7 @@ def run_tasks(
     if jobs and allowed < jobs:
         warn(f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more.")
     if min(allowed, len(tasks)) == 1:
-        yield from enumerate(task(data) for task in tasks)
+        yield from enumerate(task(data, progress) for task in tasks)
     else:
         yield from _run_in_processes(tasks, data, min(allowed, len(tasks)))
 

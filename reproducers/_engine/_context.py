@@ -125,6 +125,7 @@ class Context:
                 jobs=options.jobs,
                 cluster=options.cluster,
                 memory=memory,
+                progress=options.progress,
                 warn=options.warn,
             )
             with closing(finished):

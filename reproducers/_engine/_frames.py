@@ -8,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from contnet.reproducers._engine._tasks import Rows
+
 Frames: TypeAlias = Mapping[str, pd.DataFrame]
 
 
@@ -49,6 +51,18 @@ def from_csv(content: bytes) -> pd.DataFrame:
 
 def stored_form(frame: pd.DataFrame) -> pd.DataFrame:
     return from_csv(to_csv(frame))
+
+
+def as_cell(frames: Frames, *, trusted: bool = True) -> Rows:
+    """Whole frames as the result of one cell, for work that is not worth dividing."""
+    return [
+        {"name": name, "csv": to_csv(frame).decode(), "trusted": trusted}
+        for name, frame in frames.items()
+    ]
+
+
+def from_cell(rows: Rows) -> Frames:
+    return {row["name"]: from_csv(row["csv"].encode()) for row in rows}
 
 
 def _rounded(value: object) -> str:

@@ -5,14 +5,41 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from contnet._machine import Machine
 from contnet.reproducers._engine._context import Context
 from contnet.reproducers._engine._experiment import Claim, Experiment, TextTable
-from contnet.reproducers._engine._frames import Frames, Layout
+from contnet.reproducers._engine._frames import Frames, Layout, as_cell, from_cell
+from contnet.reproducers._engine._tasks import Data, Rows
 from contnet.reproducers._prior_samples import _brownian, _findings, _neal, _networks
 from contnet.reproducers._prior_samples._config import PriorSamplesConfig
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def _draw_cell(config: PriorSamplesConfig, data: Data, machine: Machine) -> Rows:
+    def stream(number: int) -> np.random.Generator:
+        """Each part has its own, so that a setting of one changes no other."""
+        return np.random.default_rng([number, config.seed])
+
+    progress = machine.progress
+    progress("Drawing functions", 0, 3)
+    frames = {
+        "figure1": _networks.draw_table(config, stream(0)),
+        "saturation": _networks.saturation_table(config, stream(1)),
+        "variance_scaling": _networks.scaling_table(config, stream(2)),
+    }
+    progress("Drawing functions", 1, 3)
+    for number, domain in enumerate(_brownian.DOMAINS):
+        frames[f"figure3_{domain}"] = _brownian.process_table(domain, stream(3 + number))
+        networks = _brownian.network_table(domain, config, stream(5 + number))
+        frames[f"sign_networks_{domain}"] = networks
+    progress("Drawing functions", 2, 3)
+    frames["figure3_increments"] = _brownian.increment_table(config, stream(7))
+    frames["sign_networks_convergence"] = _brownian.convergence_table(config, stream(8))
+    frames["neal_limit_kernels"] = _neal.kernel_table(config)
+    covariance, kurtosis = _neal.limit_tables(config, stream(9), progress)
+    return as_cell(frames | {"neal_limit_covariance": covariance, "neal_limit_kurtosis": kurtosis})
 
 
 class PriorSamples(Experiment[PriorSamplesConfig]):
@@ -37,28 +64,7 @@ class PriorSamples(Experiment[PriorSamplesConfig]):
     }
 
     def compute(self, config: PriorSamplesConfig, context: Context) -> Frames:
-        def stream(number: int) -> np.random.Generator:
-            """Each part has its own, so that a setting of one changes no other."""
-            return np.random.default_rng([number, config.seed])
-
-        progress = context.options.progress
-        progress("Drawing functions", 0, 3)
-        frames = {
-            "figure1": _networks.draw_table(config, stream(0)),
-            "saturation": _networks.saturation_table(config, stream(1)),
-            "variance_scaling": _networks.scaling_table(config, stream(2)),
-        }
-        progress("Drawing functions", 1, 3)
-        for number, domain in enumerate(_brownian.DOMAINS):
-            frames[f"figure3_{domain}"] = _brownian.process_table(domain, stream(3 + number))
-            networks = _brownian.network_table(domain, config, stream(5 + number))
-            frames[f"sign_networks_{domain}"] = networks
-        progress("Drawing functions", 2, 3)
-        frames["figure3_increments"] = _brownian.increment_table(config, stream(7))
-        frames["sign_networks_convergence"] = _brownian.convergence_table(config, stream(8))
-        frames["neal_limit_kernels"] = _neal.kernel_table(config)
-        covariance, kurtosis = _neal.limit_tables(config, stream(9), progress)
-        return frames | {"neal_limit_covariance": covariance, "neal_limit_kurtosis": kurtosis}
+        return from_cell(context.run_cells("Drawing functions", _draw_cell, [config]))
 
     def summary(self, config: PriorSamplesConfig, frames: Frames) -> list[TextTable]:
         return _findings.summary(config, frames)
