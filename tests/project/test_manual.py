@@ -1,0 +1,93 @@
+"""The manual's examples run, its links lead somewhere, and its headline is the committed one."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from contnet.reproducers._compare import CompareConfig
+from contnet.reproducers._letters import LettersConfig
+from contnet.reproducers._usps import UspsConfig
+
+from support import ROOT
+from support.manual import PAGES, blocks
+from support.tables import read_table, small_letters
+
+CONTRIBUTING = ROOT / "docs/contributing.md"
+
+
+def lines(text):
+    steady = re.sub(r"residual \S+", "residual", text)  # Rounding differs between machines.
+    return {" ".join(line.split()) for line in steady.splitlines()}
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p != CONTRIBUTING], ids=lambda p: p.name)
+def test_examples_run_and_links_resolve(page, contnet):
+    """`console` blocks run and print what they show. The others are full-size, and only parsed."""
+    names = {}
+    for language, text, file in blocks(page):
+        if file:
+            Path(file).write_text(text)
+        elif language == "python":
+            exec(text, names)
+        elif language == "console":
+            for command, shown in re.findall(r"^\$ contnet (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+                outcome = contnet(*shlex.split(command))
+                assert outcome.status == 0, outcome.err
+                assert lines(shown) <= lines(outcome.err + outcome.out)
+        else:
+            for command in re.findall(r"^contnet (.*)", text, re.M):
+                assert contnet(*shlex.split(command, comments=True), "--help").status == 0, command
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_readme_lists_every_page_and_shows_the_committed_numbers():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert all(f"(docs/{page.name})" in readme for page in PAGES[1:])
+    for name in ("usps", "letters"):
+        chosen = read_table(ROOT / "results" / name).query("selected")
+        for cell in chosen.sort_values("test_error").drop_duplicates("kernel").itertuples():
+            assert f"| {cell.paper_test_error:.2f} | {cell.test_error:.2f} |" in readme
+
+
+@pytest.mark.parametrize("config", [UspsConfig, LettersConfig, CompareConfig])
+def test_every_key_of_the_tables_is_documented(config):
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert [key for key in config.model_fields if f"`{key}`" not in page] == []
+
+
+@pytest.mark.slow
+def test_the_contributors_page_adds_a_kernel_and_an_experiment(tmp_path):
+    package = tmp_path / "contnet"
+    shutil.copytree(ROOT / "core", package)
+    for layer in ("cli", "data", "models", "reproducers"):
+        shutil.copytree(ROOT / layer, package / layer)
+    kernels = package / "_kernels.py"
+    for language, text, file in blocks(CONTRIBUTING):
+        if file:
+            (package / file).write_text(text)
+        elif language == "python":
+            source = kernels.read_text().replace(
+                '"sign", "gaussian"', '"sign", "gaussian", "laplace"'
+            )
+            kernels.write_text(source.replace("KERNELS_WITH_WIDTH:", text + "KERNELS_WITH_WIDTH:"))
+
+    def run(*words):
+        program = [sys.executable, "-c", "from contnet.cli._main import main; main()"]
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.check_output([*program, *words], text=True, env=environment)
+
+    assert "Laplace σ=4" in run(*small_letters(), "--kernel", "laplace")
+    Path("line.csv").write_text("x,y\n" + "".join(f"{x % 7},{x % 7 / 2}\n" for x in range(30)))
+    assert "Laplace, σ" in run("fit", "line.csv", "--kernel", "laplace", "-o", "model.npz")
+    assert len(run("predict", "model.npz", "line.csv").splitlines()) == 31
+    assert "Wrote results/learning-curve" in run("learning-curve")
+    assert "learning-curve: ok" in run("check", "learning-curve")
+    run("reproduce", "learning-curve")
+    assert "![curve](learning-curve/curve.png)" in Path("results/README.md").read_text()
