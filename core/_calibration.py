@@ -37,7 +37,7 @@ def conformal_radius(residuals: Floats, weights: Floats, level: float) -> Floats
     """For each output, the ⌈level·(n + 1)⌉-th smallest size among residuals (n, k)."""
     if not 0 < level < 1:
         raise InputError(f"An interval's level must lie between 0 and 1, such as 0.9, not {level}.")
-    counts = weights if np.all(weights == np.round(weights)) else weights / weights.mean()
+    counts = weights / weights.mean()
     rank = level * (counts.sum() + 1) - 1e-9
     if rank > counts.sum() or np.isnan(residuals).any():
         needed = max(2, math.ceil(level / (1 - level) - 1e-9))

@@ -109,6 +109,12 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit_ridge(self, kernel: Kernel, problem: Problem, progress: Progress | None) -> RidgeFit:
         lam = None if self.lam == "auto" else float(self.lam)
         machine = self._machine(progress)
+        if problem.is_mostly_copies and problem.size > 1:
+            warnings.warn(
+                "Most rows have an exact copy, so leave-one-out leaves a row's copies out with "
+                "it. Its error is that on rows unlike any training row.",
+                stacklevel=3,
+            )
         ridge = fit_kernel_ridge(kernel, problem, lam, self.solver, machine, self._seed())
         if ridge.solver == "iterative" and ridge.report.residual > ITERATIVE_RESIDUAL:
             warnings.warn(

@@ -89,7 +89,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
     ) -> Self:
         """Fit to X (n, d) and y, (n,) or (n, outputs). `progress` gets (stage, done, total).
 
-        Weights that are all whole numbers act exactly as repeated rows. Raises `RunError` rather
+        Leave-one-out removes a row with all its weight. Raises `RunError` rather
         than keep a solution that cannot be trusted.
         """
         self._check_parameters()
@@ -126,7 +126,10 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
                 "return_std needs a dense factorisation, and this model was fitted iteratively. "
                 'Use predict_interval, or fit with solver="direct".'
             )
-        deviation = predictive_deviation(ridge.model, weights, ridge.lam, queries, this_machine())
+        noise = ridge.lam * self._state.training_rows / float(weights.sum())  # At the mean weight.
+        deviation = predictive_deviation(
+            ridge.model, weights, ridge.lam, noise, queries, this_machine()
+        )
         return self._shaped(self._scores(queries)), self._shaped(deviation)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:

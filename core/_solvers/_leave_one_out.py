@@ -22,11 +22,11 @@ def leave_one_out_residuals(
 
     A row of weight w in a group of weight W has the leverage h = (w/W)(1 − λGᵢᵢ/W), and the
     residual (y − f)/(1 − h). For a row on its own that is 0/0 at λ = 0, and equals αᵢ/Gᵢᵢ.
-    Weights that are all whole numbers count repeats, of which one is left out.
+    In a table that is mostly copies, a row is left out together with its copies.
     """
     group, weights = problem.merged.group, problem.weights
     totals, diagonal = problem.systems.full_weights[group], inverse_diagonal[group]
-    share = (1.0 if np.all(weights == np.round(weights)) else weights) / totals
+    share = np.ones(len(group)) if problem.is_mostly_copies else weights / totals
     alone = share == 1
     numerator = np.where(
         alone[:, None],

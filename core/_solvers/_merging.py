@@ -34,11 +34,6 @@ class MergedRows:
             group[position] = found
         return cls(given[first], group)
 
-    @property
-    def repeats(self) -> int:
-        """How many given rows repeat an earlier one."""
-        return len(self.group) - len(self.rows)
-
     def pool(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Each group's mean target (m, k), 0 if it has no weight, and total weight (m,)."""
         totals = np.bincount(self.group, weights, len(self.rows)).astype(np.float64)

@@ -13,11 +13,12 @@ _QUERIES_AT_ONCE = 1024
 
 
 def predictive_deviation(
-    model: Expansion, weights: Floats, lam: float, queries: Floats, machine: Machine
+    model: Expansion, weights: Floats, lam: float, noise: float, queries: Floats, machine: Machine
 ) -> Floats:
     """The standard deviation (q, k) of a new observation at each query, in the targets' units.
 
-    The process has the covariance s²·k, noise of variance s²·λ and a flat prior on the bias.
+    The process has the covariance s²·k, noise of variance s²·λ/w on a row of weight w, and a flat
+    prior on the bias. A new observation has noise of variance s²·`noise`.
     s² is the value that gives the distinct rows' standardised leave-one-out residuals, αᵢ/√Gᵢᵢ,
     a mean square of 1. The factor is not kept with a model, so this costs as much as a fit.
     """
@@ -32,7 +33,7 @@ def predictive_deviation(
     # The weighted mean of the targets is one unbiased predictor; G gives what the best one gains.
     shares = weights / weights.sum()
     to_mean = gram @ shares
-    base = kernel.at_zero + shares @ to_mean + lam / weights.sum() + lam
+    base = kernel.at_zero + shares @ to_mean + lam / weights.sum() + noise
     variance = np.empty(len(queries))
     for part in blocks(len(queries), _QUERIES_AT_ONCE):
         covariances = kernel(queries[part], rows)

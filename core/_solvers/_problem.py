@@ -27,6 +27,17 @@ class Problem:
         """The number of distinct rows."""
         return len(self.merged.rows)
 
+    @cached_property
+    def is_mostly_copies(self) -> bool:
+        """Whether over 3/4 of the rows have a copy, and no equal rows differ in their targets.
+
+        Such a table was weighted or resampled by copying. A copy would give a left-out row away.
+        """
+        group = self.merged.group
+        first = np.unique(group, return_index=True)[1]
+        copied = np.mean(np.bincount(group)[group] > 1)
+        return bool(copied > 0.75 and np.array_equal(self.targets, self.targets[first[group]]))
+
     def subsample(self, size: int, seed: int) -> tuple["Problem", Indices]:
         """At most `size` distinct rows with all their repeats, and which given rows those are."""
         if self.size <= size:

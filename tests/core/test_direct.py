@@ -123,11 +123,11 @@ def test_an_indefinite_kernel_matrix(lam, expected):
     assert model.predict(column(1)) == pytest.approx(expected, abs=1e-8)
 
 
-def test_repeated_rows_are_merged_and_counted():
+def test_repeated_rows_are_merged():
     x = column(0, 1, 1, 2)
     assert_allclose(sign_machine(x, column(0, 1, 3, 0), column(1, 0.5)), column(2, 1))
-    assert MergedRows.of(x).repeats == 1
-    assert MergedRows.of(column(0.0, -0.0)).repeats == 1
+    assert list(MergedRows.of(x).group) == [0, 1, 1, 2]
+    assert len(MergedRows.of(column(0.0, -0.0)).rows) == 1
 
 
 @given(st.integers(0, 999), st.sampled_from([0, 1e-3, 10]), st.sampled_from([1e-140, 1, 1e140]))

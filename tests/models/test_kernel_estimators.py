@@ -19,6 +19,7 @@ from contnet._solvers import _fit, _iterative
 from support.ridge import plain_ridge, sample
 
 
+@pytest.mark.filterwarnings("ignore:Most rows have an exact copy")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     "estimator",
@@ -73,6 +74,22 @@ def test_predictions_intervals_and_deviations_follow_the_targets_units(seed, sca
     assert_allclose(deviations[1], scale * deviations[0], rtol=1e-7)
 
 
+def test_whole_number_weights_and_wholesale_copies_do_not_leak_into_the_error():
+    x, y = sample(80, outputs=1)
+    plain = SignKernelRegressor(0.1).fit(x, y)
+    weighted = SignKernelRegressor(0.2).fit(x, y, np.full(80, 2))
+    with pytest.warns(UserWarning, match="exact copy"):
+        copied = SignKernelRegressor(0.2).fit(np.tile(x, (2, 1)), np.tile(y, (2, 1)))
+    assert_allclose([weighted.loo_error_, copied.loo_error_], plain.loo_error_)
+    assert_allclose(weighted.predict_interval(x), plain.predict_interval(x))
+    assert_allclose(weighted.predict(x, return_std=True), plain.predict(x, return_std=True))
+
+
+def test_repeats_that_disagree_are_left_out_one_at_a_time():
+    x, y = np.repeat([[0.0], [1.0]], 10, axis=0), [0] * 9 + [1] * 10 + [0]
+    assert SignKernelClassifier(0).fit(x, y).loo_error_ == pytest.approx(0.1)
+
+
 def test_deviations_are_those_of_scikit_learns_gaussian_process():
     x, y = sample(40, outputs=1)
     queries, weights = sample(10, seed=3)[0], np.linspace(0.5, 2, 40)
@@ -86,7 +103,7 @@ def test_deviations_are_those_of_scikit_learns_gaussian_process():
     precision = np.linalg.inv(flat_bias(x) + np.diag(0.1 / weights))
     amplitude = np.sqrt(np.mean(oracle.alpha_**2 / precision.diagonal()))
     assert_allclose(mean, expected_mean, atol=1e-5)
-    assert_allclose(deviation, amplitude * np.sqrt(latent**2 + 0.1), rtol=1e-4)
+    assert_allclose(deviation, amplitude * np.sqrt(latent**2 + 0.1 / weights.mean()), rtol=1e-4)
 
 
 def test_intervals_and_deviations_cover_new_rows():

@@ -53,6 +53,7 @@ def test_letters_runs_equal_plain_refits(change):
         train, x = order[:200], ROWS
         if config.standardize:
             x = (ROWS - ROWS[train].mean(0)) / ROWS[train].std(0)
+        assert run["merged_rows"] == 200 - len(np.unique(ROWS[train], axis=0))
         expected = plain_errors(
             run,
             x,
