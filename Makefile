@@ -10,8 +10,9 @@ endif
 # again when the list of files changes or the tree is gone.
 SOURCES := $(shell find core cli data models reproducers -name '*.py' -o -name '*.yaml' | sort)
 LINKED := build/linked-$(firstword $(shell echo $(VENV) $(SOURCES) | cksum))
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt \
-	--config-settings editable_mode=strict
+INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=strict
+# The pinned NumPy and SciPy have no wheels for Python 3.15 and later, which get the newest.
+PINS = $(shell $(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 15)))')
 
 .PHONY: help install reproduce check test test-slow lint format benchmark clean
 
@@ -54,5 +55,5 @@ $(VENV)/pyvenv.cfg:
 
 $(LINKED): $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
 	@rm -f build/linked-*
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) $(PINS) --editable '.[dev]'
 	@touch $@
