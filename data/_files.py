@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -31,6 +32,8 @@ def require_writable_file(path: Path) -> None:
     """Refuse, before any long work, a file that could not be written."""
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
+    if path.is_file() and not os.access(path, os.W_OK):
+        raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
     if not _is_stream(path):
         require_writable_folder(path.parent)
 
@@ -39,7 +42,7 @@ def require_writable_file(path: Path) -> None:
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` only if the block ends without an error."""
     if _is_stream(path):
-        with path.open("wb") as stream:
+        with path.open("ab") as stream:
             yield stream
         return
     target = path.resolve()  # A link keeps pointing at the new content.
@@ -48,6 +51,8 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("xb") as stream:
+                if target.exists():
+                    shutil.copymode(target, partial)
                 yield stream
                 _flush_to_disk(stream)
             partial.replace(target)
@@ -75,4 +80,5 @@ def _flush_to_disk(stream: BinaryIO) -> None:
 
 def _is_stream(path: Path) -> bool:
     """Devices and pipes, such as /dev/stdout, must be written to and never replaced."""
-    return path.is_char_device() or path.is_fifo()
+    descriptor = str(path).startswith(("/dev/std", "/dev/fd/"))  # It may lead to a plain file.
+    return descriptor or path.is_char_device() or path.is_fifo()

@@ -25,13 +25,17 @@ class Model:
     estimator: SignKernelClassifier | SignKernelRegressor
 
 
-def fit_model(dataset: Dataset, progress: Progress, **parameters: Any) -> Model:
-    """Fit to every row. `parameters` are the estimator's."""
+def require_two_classes(dataset: Dataset) -> None:
     if len(dataset.classes) == 1:
         raise InputError(
             f"The target, {column_phrase(dataset.schema.target.name)}, is always "
             f"{quoted(dataset.classes[0])}. Add rows of another class, or name another --target."
         )
+
+
+def fit_model(dataset: Dataset, progress: Progress, **parameters: Any) -> Model:
+    """Fit to every row. `parameters` are the estimator's."""
+    require_two_classes(dataset)
     preprocessing = dataset.preprocessing()
     estimator = (SignKernelClassifier if dataset.classes else SignKernelRegressor)(**parameters)
     estimator.fit(preprocessing(dataset.values), dataset.targets, progress=progress)

@@ -18,6 +18,7 @@ from contnet._types import Progress, no_progress
 
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_THREAD_ADDRESS_SPACE = 200e6
 _CGROUP_FILES = (
     ("", "memory.max", "memory.current", "inactive_file"),
     ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
@@ -62,7 +63,8 @@ def _address_space_left() -> float:
         limit = process.rlimit(psutil.RLIMIT_AS)[0]
         if limit != psutil.RLIM_INFINITY:
             # Threads reserve address space for their stacks, heaps and BLAS buffers.
-            return float(limit - process.memory_info().vms - 200e6 * cpu_count())
+            room = float(limit - process.memory_info().vms)
+            return room - min(_THREAD_ADDRESS_SPACE * thread_count(), room / 2)
     return math.inf
 
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from contnet._errors import InputError
 from contnet._kernels import typical_distance
 from contnet.models._dataset import Dataset
+from contnet.models._model import require_two_classes
 from contnet.models._schema import Task
 from contnet.reproducers._engine._config import Axis, Count, Number, differences, trial_name
 from contnet.reproducers._engine._context import Context
@@ -49,6 +50,7 @@ class Compare(GridExperiment[CompareConfig]):
     config_type = CompareConfig
 
     def __init__(self, path: Path, dataset: Dataset, config: CompareConfig) -> None:
+        require_two_classes(dataset)
         self.title = f"{path.name}: {dataset.schema.target.name}"
         self.metric = PERCENT if dataset.task == "classification" else "RMSE"
         self._given_rows = len(dataset.targets)
@@ -72,7 +74,7 @@ class Compare(GridExperiment[CompareConfig]):
         grid = config.model_copy(update={"sigmas": sigmas, "standardize": False})
         splits = [Folds(self._train_size, config.runs)]
         rows = run_grid("Comparing", grid, splits, context.use("data", self._data), context)
-        return tabulate(grid, rows)
+        return tabulate(grid, rows, rmse=self.metric != PERCENT)
 
     def notes(self, config: CompareConfig, frames: Frames) -> list[str]:
         notes = [

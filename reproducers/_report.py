@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from contnet._errors import InputError
 from contnet.data._files import write_files
 from contnet.reproducers._engine._experiment import Claim, Experiment, Verdict
 from contnet.reproducers._engine._folder import ResultFolder, frames_in
@@ -12,10 +13,11 @@ from contnet.reproducers._engine._frames import Frames
 from contnet.reproducers._engine._markup import escape_markdown, markdown_table
 from contnet.reproducers._engine._registry import experiments
 
-_OPENING = """\
+_SIGNATURE = "`contnet reproduce` writes"
+_OPENING = f"""\
 # Results
 
-*Continuous Neural Networks* (Le Roux and Bengio, 2007), recomputed. `contnet reproduce` writes this
+*Continuous Neural Networks* (Le Roux and Bengio, 2007), recomputed. {_SIGNATURE} this
 page from the CSV files beside it, verdicts included, and `contnet check` recomputes them. The paper
 does not state the protocol of its two tables: the one used here is inferred.
 """
@@ -46,7 +48,12 @@ class _Stored:
 def write_report(results: Path) -> Path:
     """Bring the report up to date with what is stored, whichever run stored it."""
     path, content = results / "README.md", report_text(results).encode()
-    if not path.is_file() or path.read_bytes() != content:
+    old = path.read_bytes() if path.is_file() else b""
+    if old and _SIGNATURE.encode() not in old:
+        raise InputError(
+            f"{path} was not written by contnet. Move it, and run again for the report."
+        )
+    if old != content:
         write_files({path: content})
     return path
 

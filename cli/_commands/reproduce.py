@@ -39,7 +39,7 @@ def command(
     options = RunOptions(data_dir, offline, cache=not no_cache, jobs=jobs, cluster=cluster)
     chosen = experiments(only)
     for experiment in chosen:
-        require_own_folder(experiment.name, out / experiment.name)
+        require_own_folder(experiment, out / experiment.name)
     left_out: list[str] = []
     failures: list[str] = []
     for experiment in chosen:

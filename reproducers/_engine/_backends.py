@@ -5,7 +5,8 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from contnet._errors import RunError
@@ -74,13 +75,25 @@ def _run_in_processes(
     with parallel_config("loky", inner_max_num_threads=threads, initializer=start):
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         try:
-            yield from parallel(
-                delayed(_run)(index, task, data) for index, task in enumerate(tasks)
-            )
+            with _interrupts_ignored():
+                results = parallel(
+                    delayed(_run)(index, task, data) for index, task in enumerate(tasks)
+                )
+            yield from results
         except BrokenExecutor as error:
             raise RunError(
                 "A worker process died, most likely for lack of memory. Use fewer --jobs."
             ) from error
+
+
+@contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Workers started in here inherit it, and leave Ctrl-C to the parent, which stops them."""
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _run(index: int, task: Task, data: Data) -> tuple[int, list[Rows]]:
@@ -88,8 +101,7 @@ def _run(index: int, task: Task, data: Data) -> tuple[int, list[Rows]]:
 
 
 def _follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, which stops its workers quietly, and end if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """End this worker if its parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:

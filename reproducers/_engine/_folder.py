@@ -3,7 +3,7 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,19 @@ class ResultFolder:
             )
         return record
 
+    def require_own(self, names: Iterable[str]) -> None:
+        """Refuse to replace a file that the record does not list. Call it under the lock."""
+        if any(self.path.glob(f".{RECORD}.*{PARTIAL_SUFFIX}")):
+            return  # A run was killed between renaming its files and its record.
+        record = self.record()
+        own = {RECORD, *record.files} if record else set()
+        for name in (*names, RECORD):
+            if name not in own and (self.path / name).exists():
+                raise InputError(
+                    f"{self.path / name} was not written by contnet, or its {RECORD} is damaged. "
+                    "Move it, or choose another folder with --out."
+                )
+
     def intact_files(self, record: Record) -> dict[str, bytes]:
         """The content of each listed file that is still as it was written."""
         files = {}
@@ -73,6 +86,7 @@ class ResultFolder:
 
     def replace(self, files: Mapping[str, bytes], old: Mapping[str, bytes], **record: Any) -> None:
         """Write what differs from the `old` files, then the record; remove what is outdated."""
+        self.require_own(files)
         checksums = {name: _checksum(content) for name, content in sorted(files.items())}
         document = {"format_version": RESULTS_VERSION, **record, "files": checksums}
         changed = {name: content for name, content in files.items() if content != old.get(name)}

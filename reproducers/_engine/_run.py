@@ -37,10 +37,13 @@ def default_folder(experiment: Experiment[AnyConfig], config: AnyConfig) -> Path
     )
 
 
-def require_own_folder(experiment: str, out: Path) -> None:
+def require_own_folder(experiment: Experiment[AnyConfig], out: Path) -> None:
     """Refuse, before any work, a folder that cannot be written or holds other results."""
     require_writable_folder(out)
-    ResultFolder(out).record_of(experiment)
+    folder = ResultFolder(out)
+    with folder.locked():
+        folder.record_of(experiment.name)
+        folder.require_own(f"{name}.csv" for name in experiment.layouts)
 
 
 def compute_frames(
@@ -55,7 +58,7 @@ def run_experiment(
     """Compute the frames and bring `out` up to date. The same numbers again rewrite nothing."""
     started = time.perf_counter()
     folder, context = ResultFolder(out), Context(options)
-    require_own_folder(experiment.name, out)
+    require_own_folder(experiment, out)
     frames = compute_frames(experiment, config, context)
     settings, checksums = config.model_dump(mode="json"), context.checksums
     with folder.locked():

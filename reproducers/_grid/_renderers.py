@@ -1,5 +1,6 @@
 """The laid-out table for a terminal, Markdown and LaTeX."""
 
+import re
 from collections.abc import Callable
 
 from contnet.reproducers._engine._experiment import TextTable
@@ -39,17 +40,19 @@ def markdown(layout: PaperLayout) -> str:
 def latex(layout: PaperLayout) -> str:
     """A floating table for `\\input`. It needs no package."""
     header, *rows = _cells(layout, escape_latex, r"\textbf{{{}}}".format, r"\textit{{{}}}".format)
+    title = re.sub(r"^Table \d+: ", "", layout.title)  # LaTeX numbers the table itself.
     lines = [
         r"\begin{table}[htbp]",
-        r"\centering\small",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\makebox[\linewidth]{%",  # A wide table spills into both margins alike.
         rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
         r"\hline",
         " & ".join(header) + r" \\",
         r"\hline",
         *(" & ".join(row) + r" \\" for row in rows),
         r"\hline",
-        r"\end{tabular}",
-        rf"\caption{{{escape_latex(' '.join([layout.title + '.', *layout.notes, _BOLD_NOTE]))}}}",
+        r"\end{tabular}}",
+        rf"\caption{{{escape_latex(' '.join([title + '.', *layout.notes, _BOLD_NOTE]))}}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

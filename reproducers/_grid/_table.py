@@ -1,5 +1,7 @@
 """From the runs to the table."""
 
+import math
+
 import pandas as pd
 
 from contnet.reproducers._engine._frames import Frames, Layout, Tolerance, stored_form
@@ -20,14 +22,19 @@ LAYOUTS = {
 }
 
 
-def tabulate(config: GridConfig, rows: Rows, published: pd.DataFrame | None = None) -> Frames:
-    """The frames `table` and `runs`, in the config's order, beside any `published` cells."""
+def tabulate(
+    config: GridConfig, rows: Rows, published: pd.DataFrame | None = None, *, rmse: bool = False
+) -> Frames:
+    """The frames `table` and `runs`, in the config's order, beside any `published` cells.
+
+    A mean of small folds' RMSEs would be too low, so with `rmse` their squares are averaged.
+    """
     cells = [(*row, lam) for row in config.table_rows() for lam in config.lambdas]
     position = {cell: index for index, cell in enumerate(cells)}
     rows = sorted(rows, key=lambda row: (position[tuple(row[key] for key in CELL)], row["run"]))
     runs = pd.DataFrame(rows).astype({"sigma": float})
     table = runs.groupby(CELL, sort=False, dropna=False, as_index=False).agg(
-        val_error=("val_error", "mean"),
+        val_error=("val_error", _root_mean_square if rmse else "mean"),
         val_sd=("val_error", "std"),
         val_se=("val_error", "sem"),
         test_error=("test_error", "mean"),
@@ -42,6 +49,10 @@ def tabulate(config: GridConfig, rows: Rows, published: pd.DataFrame | None = No
         "table": table.reindex(columns=table.columns.union(PAPER_COLUMNS, sort=False)),
         "runs": runs,
     }
+
+
+def _root_mean_square(errors: pd.Series) -> float:
+    return math.hypot(*errors) / math.sqrt(len(errors))
 
 
 def ranked(table: pd.DataFrame) -> pd.DataFrame:

@@ -84,6 +84,13 @@ def test_reproduce_without_usps_does_the_rest_and_ends_by_saying_so(contnet):
     assert "## Table 2: LETTERS" in report
 
 
+@pytest.mark.usefixtures("small_paper")
+def test_reproduce_keeps_a_readme_that_is_not_its_own(contnet):
+    Path("README.md").write_text("Mine")
+    assert contnet("reproduce", "letters", "--out", ".").status == 2
+    assert Path("README.md").read_text() == "Mine"
+
+
 def test_the_committed_report_is_what_the_committed_results_give():
     report = report_text(ROOT / "results")
     assert report == (ROOT / "results/README.md").read_text()

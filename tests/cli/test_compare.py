@@ -31,6 +31,8 @@ def test_a_regression_cell_equals_plain_refits(contnet):
         for rows, found in ((held, run.val_error), (test, run.test_error)):
             gaps = plain_ridge(GaussianKernel(2), x[kept], y[kept], 0.1, x[rows]) - y[rows]
             assert found == pytest.approx(np.sqrt(np.mean(gaps**2)), rel=1e-5)
+    pooled = np.sqrt(np.mean(read_table("o", "runs")["val_error"] ** 2))
+    assert read_table("o")["val_error"][0] == pytest.approx(pooled, rel=1e-5)
     assert r"my\_data.csv: y\%" in Path("o/table.tex").read_text()
 
 
@@ -53,6 +55,20 @@ def test_a_large_table_is_subsampled_openly_and_a_tiny_one_refused(contnet):
     outcome = contnet("compare", "my_data.csv", "--max-rows", 6)
     assert outcome.status == 2
     assert "5 training rows, too few for 10 folds" in outcome.err
+
+
+def test_one_class_is_refused(contnet):
+    Path("one.csv").write_text("x,y\n" + "".join(f"{x / 2},same\n" for x in range(30)))
+    assert "is always 'same'" in contnet("compare", "one.csv").err
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.md", "run.json"])
+def test_a_users_own_file_in_the_output_folder_is_never_replaced(contnet, name):
+    write_table(name)
+    before, outcome = Path(name).read_bytes(), contnet("compare", name, "--out", ".")
+    assert outcome.status == 2
+    assert "was not written by contnet" in outcome.err
+    assert Path(name).read_bytes() == before
 
 
 def test_penguins(contnet, data_file):

@@ -1,16 +1,20 @@
 """Real processes: interrupted, killed, and racing for one folder."""
 
 import json
+import os
 import random
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from contnet.data._locations import cache_folder
+from contnet.models._resources import cpu_count
 from contnet.reproducers._engine._folder import ResultFolder
 
 from support.tables import read_table, small_letters
@@ -25,6 +29,7 @@ def start(*words):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=True,
         # A shell that runs the tests in the background hands down an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
@@ -48,6 +53,29 @@ def test_a_stopped_run_goes_on_to_the_right_result(stop, contnet):
     assert f"({kept} of 120 cells came from the cache)" in contnet(*words, "--out", "o").out
     contnet(*words, "--out", "plain", "--no-cache")
     assert read_table("o").equals(read_table("plain"))
+
+
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two CPUs")
+def test_ctrl_c_while_workers_start_is_quiet():
+    process = start("letters", "--jobs", 2)
+    parent = psutil.Process(process.pid)
+    while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
+        assert process.poll() is None
+        time.sleep(0.01)
+    time.sleep(0.2)
+    os.killpg(process.pid, signal.SIGINT)
+    assert (process.communicate()[1], process.returncode) == ("", 130)
+
+
+def test_a_table_too_large_for_a_memory_cap_is_refused_with_both_sizes():
+    Path("big.yaml").write_text("train_size: 19000\nvalidation_size: 500\ntest_size: 500")
+    program = Path(sys.executable).with_name("contnet")
+    line = f"ulimit -v 2000000; OPENBLAS_NUM_THREADS=1 '{program}' letters --config big.yaml"
+    outcome = subprocess.run(["bash", "-c", line], capture_output=True, text=True)
+    assert outcome.returncode == 2
+    assert re.fullmatch(
+        r"Error: One cell needs 4\.4 GB .* 1\.\d GB is available.*\n", outcome.stderr
+    )
 
 
 def test_runs_that_race_for_one_folder_leave_one_whole_result(contnet):
