@@ -1,7 +1,7 @@
 """A new file's rows as a fitted model's inputs, a batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,10 @@ def read_batches(
     with_targets: bool = False,
 ) -> Iterator[Batch]:
     """Every row in order. After the last, the table's notes count what had to be filled in."""
+    # Features that did not vary in training are neither required nor read.
+    used, sources = np.unique(preprocessing.sources, return_inverse=True)
+    schema = replace(schema, features=tuple(schema.features[index] for index in used))
+    preprocessing = replace(preprocessing, sources=sources)
     positions, target_at = schema.locate(table)
     if with_targets and target_at is None:
         raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from contnet.data._readers._table import (
 )
 from contnet.models._inference import infer_feature, infer_target, looks_like_identifier
 from contnet.models._preprocessing import Preprocessing
-from contnet.models._schema import Column, Schema, Task, read_values
+from contnet.models._schema import Column, DecimalMark, Schema, Task, read_values
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,9 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
     size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
     table.notes.facts.append(f"Read {path}: {size} ({table.format}{header})")
 
-    task = options.task or ("classification" if target_at in categorical else None)
-    target = infer_target(table, frame[target_at], target_at, task)
+    target = infer_target(
+        table, frame[target_at], target_at, options.task, categorical=target_at in categorical
+    )
     targets = target.read(table, frame[target_at])
     known = targets >= 0 if target.kind == "category" else ~np.isnan(targets)
     if not known.all():
@@ -96,8 +97,17 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
     _describe(features, values, options.standardize, table.notes)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
+    schema = Schema(
+        table.names,
+        table.has_header,
+        features,
+        target,
+        first_index,
+        cast("DecimalMark | None", table.known_decimal_mark),
+        target_in_features=table.holds_only_features and not table.has_labels,
+    )
     return Dataset(
-        Schema(table.names, table.has_header, features, target, first_index),
+        schema,
         values,
         targets.astype(np.intp) if target.kind == "category" else targets,
         options.standardize,

@@ -1,6 +1,7 @@
 """Inferring what each column of a training table is, and the task."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from contnet.models._schema import Column, Task
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
 _FEWEST_ROWS_TO_JUDGE = 10
+_NUMBER_IN_WORDS = re.compile(r"(\D+ )?[-+]?\d(?:[\d.,]*\d)?([^\d.,]\D*)?")
 
 
 def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
@@ -31,20 +33,39 @@ def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical:
         f"{table.path}, {column_phrase(name)}",
         f"If it identifies rows or is free text, pass --drop {quoted(name)}.",
     )
-    values = counts if categorical else _merged(table, name, counts)
-    return Column(name, position, kind, in_order(values, table.decimal_marks[0]))
+    if not categorical:
+        counts = _merged(table, name, counts)
+        _warn_of_quantities(table, name, counts)
+    return Column(name, position, kind, in_order(counts, table.decimal_marks[0]))
 
 
-def infer_target(table: Table, cells: pd.Series, position: int, task: Task | None) -> Column:
+def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
+    """Many values that differ only in a number are likely to have a unit, whichever it is."""
+    matches = list(filter(None, map(_NUMBER_IN_WORDS.fullmatch, counts)))
+    if not matches or len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
+        return
+    words, alike = Counter(found.groups() for found in matches).most_common(1)[0]
+    if alike > max(2, len(counts) / 2):
+        example = next(found[0] for found in matches if found.groups() == words)
+        table.notes.warnings.append(
+            f"Read {column_phrase(name)} as categories, though its cells look like quantities: "
+            f"{quoted(example)}. Leave only the numbers, or pass --categorical {quoted(name)}."
+        )
+
+
+def infer_target(
+    table: Table, cells: pd.Series, position: int, task: Task | None, *, categorical: bool
+) -> Column:
     """The target, with its classes if it has any. Says which task was chosen, and why."""
     name = table.names[position]
     reason = ""
     if task is None:
-        task, reason = _infer_task(table, cells, name)
+        task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
     if task == "regression":
         column, described = Column(name, position, "number"), "regression"
     else:
-        column = Column(name, position, "category", _classes(table, cells, name))
+        classes = _classes(table, cells, name, as_spelt=categorical)
+        column = Column(name, position, "category", classes)
         described = f"{task}, {counted(len(column.categories), 'class')}"
     table.notes.facts.append(f"Target: {name} ({described}{reason})")
     return column
@@ -69,7 +90,7 @@ def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
     return "regression", "; for classes, pass --task classification"
 
 
-def _classes(table: Table, cells: pd.Series, name: str) -> tuple[str, ...]:
+def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tuple[str, ...]:
     counts = _text_counts(cells)
     words = [text for text in counts if not _cells.is_number(text)]
     if len(words) < len(counts) and all(map(_cells.is_missing, words)):
@@ -86,7 +107,7 @@ def _classes(table: Table, cells: pd.Series, name: str) -> tuple[str, ...]:
         f"The target, {column_phrase(name)} of {table.path},",
         "Name another column with --target, or pass --task regression.",
     )
-    classes = _merged(table, name, counts)
+    classes = counts if as_spelt else _merged(table, name, counts)
     lone = [label for label, count in classes.items() if count == 1]
     if lone and len(cells) >= _FEWEST_ROWS_TO_JUDGE:
         table.notes.warnings.append(
@@ -108,7 +129,8 @@ def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
     if merges:
         table.notes.warnings.append(
             f"In {column_phrase(name)}, read {'; '.join(merges[:3])}"
-            f"{f', and {len(merges) - 3:,} more alike' if len(merges) > 3 else ''}."
+            f"{f', and {len(merges) - 3:,} more alike' if len(merges) > 3 else ''}. "
+            f"To keep them apart, pass --categorical {quoted(name)}."
         )
     return {first: sum(counts[text] for text in (first, *rest)) for first, rest in groups.items()}
 

@@ -103,6 +103,8 @@ def _document(model: Model) -> stored.Document:
         names=schema.names,
         has_header=schema.has_header,
         first_libsvm_index=schema.first_libsvm_index,
+        decimal_mark=schema.decimal_mark,
+        target_in_features=schema.target_in_features,
         features=tuple(map(record, schema.features)),
         target=record(schema.target),
         kernel=_kernel_record(ridge.model.kernel),
@@ -171,6 +173,8 @@ def _model(document: stored.Document, arrays: _Arrays) -> Model:
         tuple(map(column, document.features)),
         column(document.target),
         document.first_libsvm_index,
+        document.decimal_mark,
+        document.target_in_features,
     )
     scaling = Scaling(arrays["mean"], arrays["factor"])
     preprocessing = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)

@@ -10,6 +10,7 @@ from contnet._kernels import KernelName
 from contnet._tolerances import LARGEST_VALUE
 from contnet.data._readers._limits import MAX_CATEGORIES, MAX_COLUMNS
 from contnet.models._preprocessing import NUMERIC
+from contnet.models._schema import DecimalMark
 
 FORMAT, VERSION = "contnet-model", 1
 ARRAYS = (
@@ -64,6 +65,8 @@ class Document(_Record):
     names: Annotated[tuple[str, ...], Field(max_length=MAX_COLUMNS + 1)]
     has_header: bool
     first_libsvm_index: Annotated[int, Field(ge=0, le=1)] | None
+    decimal_mark: DecimalMark | None = None
+    target_in_features: bool = False
     features: Annotated[tuple[ColumnRecord, ...], Field(min_length=1)]
     target: ColumnRecord
     kernel: KernelRecord

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from contnet._errors import InputError
 from contnet._machine import blocks
 from contnet._scaling import Scaling
+from contnet._tolerances import LARGEST_VALUE
 from contnet._types import Floats, Indices
 from contnet.data._readers import _limits
 from contnet.models._schema import Column
 
 NUMERIC = -1
 _CELLS_AT_ONCE = 2**20
-_LARGEST_SQUARABLE = 1e150
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Preprocessing:
             np.copyto(part, self.fill, where=np.isnan(part))
             with np.errstate(over="ignore", invalid="ignore"):
                 part[:] = self.scaling(part)
-            if not -_LARGEST_SQUARABLE < part.min() <= part.max() < _LARGEST_SQUARABLE:
+            if not -LARGEST_VALUE < part.min() <= part.max() < LARGEST_VALUE:
                 raise InputError(
                     "A value is too far outside the training range of its column to compute "
                     "with. Check the units of the columns."

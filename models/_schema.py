@@ -17,6 +17,7 @@ from contnet.data._readers._table import Expected, Table, counted, listed, name_
 from contnet.models._categories import Codebook
 
 Task: TypeAlias = Literal["classification", "regression"]
+DecimalMark: TypeAlias = Literal[".", ","]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Schema:
     features: tuple[Column, ...]
     target: Column
     first_libsvm_index: int | None = None
+    decimal_mark: DecimalMark | None = None
+    target_in_features: bool = False
+    """Whether the target was a column of an array of features, such as the `X` of an .npz."""
 
     @property
     def task(self) -> Task:
@@ -57,16 +61,27 @@ class Schema:
     def expected(self) -> Expected:
         first = self.first_libsvm_index
         indices = None if first is None else range(first, first + len(self.names) - 1)
-        return Expected(self.names if self.has_header else (), indices)
+        columns = (*self.features, self.target)
+        return Expected(
+            names=self.names if self.has_header else (),
+            libsvm_indices=indices,
+            width=len(self.names),
+            decimal_mark=self.decimal_mark,
+            categories=frozenset(value for column in columns for value in column.categories),
+        )
 
     def locate(self, table: Table) -> tuple[list[int], int | None]:
         """Where the table has the features, and the target if it has one."""
         if self.has_header and table.has_header:
             return self._locate_by_name(table)
-        if self.has_header or table.has_header:
-            lacking = table.path if self.has_header else "The training file"
+        if self.has_header:
             table.notes.warnings.append(
-                f"{lacking} has no header, so columns were matched by position."
+                f"{table.path} has no header, so columns were matched by position."
+            )
+        elif table.has_header:
+            table.notes.warnings.append(
+                "The training file has no header, so columns were matched by position. "
+                f"Took {listed(table.names, 3)} for a header; if it is data, pass --no-header."
             )
         return self._locate_by_position(table)
 
@@ -99,12 +114,15 @@ class Schema:
     def _locate_by_position(self, table: Table) -> tuple[list[int], int | None]:
         inputs, target = len(self.names) - 1, self.target.position
         width = len(table.names) - table.has_labels
-        if width == inputs + 1 and not table.has_labels:
+        may_hold_target = not table.has_labels and (
+            self.target_in_features or not table.holds_only_features
+        )
+        if width == inputs + 1 and may_hold_target:
             return [column.position for column in self.features], target
         if width != inputs:
             raise InputError(
                 f"{table.path} has {counted(width, 'column')}, but the model needs "
-                f"{inputs:,}{'' if table.has_labels else f', or {inputs + 1:,} with the target'}. "
+                f"{inputs:,}{f', or {inputs + 1:,} with the target' if may_hold_target else ''}. "
                 "Give the columns of the training file, in its order."
             )
         if table.ends_in_empty_column and target < inputs:

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -56,7 +57,7 @@ def command(
     from contnet.models._predictions import prediction_csv
 
     model = load_model(model_file)
-    reading = data_options.read_options(None, header, decimal, sheet)
+    reading = replace(data_options.read_options(None, header, decimal, sheet), keep_empty_rows=True)
     total = 0
     with ExitStack() as stack:
         table = stack.enter_context(open_table(data, reading, model.schema.expected))

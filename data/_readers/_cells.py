@@ -21,8 +21,14 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_CURRENCY = (
+    r"[A-Z]{0,3}[$€£¥₹₩₽₺₪]|(?:Rs|Rp|kr|Fr)\.?"
+    r"|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SEK|SGD|USD|ZAR"
+)
 _QUANTITY = re.compile(
-    r"[-+(<>~≈≤≥]?\s?[$€£¥₹]?\s?[-+]?\d[\d.,' ]{0,30}(?!st|nd|rd|th)(?:[^\W\d]|[%°/$€£¥₹)]){0,8}"
+    rf"['’]?[-+(<>~≈≤≥]?\s?(?:{_CURRENCY})?\s?[-+]?\d[\d.,' ]{{0,30}}"
+    r"(?!st|nd|rd|th)(?:[^\W\d]|[%°/$€£¥₹)]){0,8}"
+    r"|\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?(?: ?[AaPp][Mm])?"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([ T]\d.*)?")
 _OTHER_DATE = re.compile(
@@ -69,7 +75,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_quantity(cell: str) -> bool:
-    """Whether the cell is a number, perhaps with a unit or a currency."""
+    """Whether the cell is a number, perhaps with a unit or a currency, or a time."""
     return is_number(cell) or bool(_QUANTITY.fullmatch(_plain(cell)))
 
 

@@ -3,12 +3,14 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from contnet._errors import InputError
-from contnet.data._readers._cells import evident_decimal_mark, is_number
+from contnet.data._readers._cells import is_number, parse_number
 from contnet.data._readers._header import usual
-from contnet.data._readers._records import Record, columns_of, filled_records, lay_out, take_head
+from contnet.data._readers._records import columns_of, lay_out, take_head, with_decimal_mark
+from contnet.data._readers._rows import FilledRecords, Record
 from contnet.data._readers._streams import TextFile
 from contnet.data._readers._table import Expected, Notes, ReadOptions, Table, name_key
 
@@ -39,16 +41,17 @@ def read_delimited(
         raise InputError(f"{text.path} looks like JSON, XML, HTML or ARFF. Save it as CSV.")
     separator = separator or _find_separator(sample, expected)
     table = Table(text.path, _FORMATS[separator], (), iter(()), notes, row_word="line")
-    records = filled_records(_records(text, separator), table)
+    last_comment = _last_comment(text)
+    records = FilledRecords(_records(text, separator), table, keep_empty=options.keep_empty_rows)
     head = take_head(records, table)
-    marks = options.decimal or evident_decimal_mark(columns_of(head))
-    if marks is None:
-        # Where nothing tells, 1.234 is a fraction, unless semicolons hint at decimal commas.
-        has_commas = any("," in cell and is_number(cell) for _, cells in head for cell in cells)
-        marks = ".," if has_commas or separator == ";" else "."
-    described = f"{table.format}, decimal commas" if marks == "," else table.format
-    table = Table(text.path, described, (), iter(()), notes, decimal_marks=marks, row_word="line")
-    return lay_out(table, head, records, header=options.header, expected=expected)
+    table = with_decimal_mark(
+        table, list(columns_of(head)), options.decimal, expected, commas_are_likely=separator == ";"
+    )
+    if table.decimal_marks == ",":
+        table = replace(table, format=f"{table.format}, decimal commas")
+    return lay_out(
+        table, head, records, header=options.header, expected=expected, last_comment=last_comment
+    )
 
 
 def sample_lines(text: TextFile) -> list[str]:
@@ -62,16 +65,33 @@ def sample_lines(text: TextFile) -> list[str]:
     return sample
 
 
+def _is_comment(line: str) -> bool:
+    return line.startswith("# ") and not line.startswith("# of ")
+
+
+def _last_comment(text: TextFile) -> int:
+    """The number of the last line of the comments at the top, or 0."""
+    last = 0
+    for number, line in enumerate(islice(text.lines(), _SAMPLE_LINES), 1):
+        if _is_comment(line):
+            last = number
+        elif line.strip():
+            break
+    return last
+
+
 def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
     """The lines. Code fences and Excel's `sep=` are blanked, so line numbers stay right."""
     at_top = True
     for line in lines:
         if line.startswith("```") or (at_top and _SEPARATOR_LINE.fullmatch(line)):
             line = ""
-        elif at_top and line.startswith("# ") and not line.startswith("# of "):
+        elif at_top and _is_comment(line):
             line = line[2:]  # NumPy writes a header as a comment.
         elif line.strip():
             at_top = False
+        elif separator not in line:
+            line = "\n"  # Spaces alone are a blank line, and not an empty cell.
         yield line.replace("\t", " ").strip() if separator == " " else line
 
 
@@ -103,6 +123,9 @@ def _find_separator(sample: list[str], expected: Expected | None) -> str:
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
         return declared[1]
     if sample and expected and name_key(sample[0]) in map(name_key, expected.names):
+        return ONE_COLUMN
+    has_one_feature = expected and expected.width == 2 and expected.decimal_mark == ","
+    if has_one_feature and all(parse_number(line, ",") is not None for line in sample):
         return ONE_COLUMN
     splits, scores = {}, {}
     for separator in "\t;|, ":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from contnet._errors import InputError
@@ -10,6 +11,7 @@ from contnet.data._readers._table import Expected, name_key, quoted
 
 _MOST_TITLE_ROWS = 50
 _ROWS_SAMPLED = 50
+_FEW_ROWS = 10
 
 Row = Sequence[str]
 
@@ -38,12 +40,15 @@ def find_start(
     tests = {column: _test_of_values(body, column) for column in range(max(map(len, body)))}
     numeric = {column: test for column, test in tests.items() if test}
 
+    # If the training file had no header, 1.5x is more likely a slip than a name.
+    expects_data = expected is not None and not expected.names
+
     def is_wide(row: Row) -> bool:
         return 2 * _filled(row) > width
 
     def is_wordy(row: Row) -> bool:
         values = [
-            test(row[column])
+            test(row[column]) or (expects_data and is_quantity(row[column]))
             for column, test in numeric.items()
             if column < len(row) and not is_missing(row[column])
         ]
@@ -114,12 +119,36 @@ def _is_header_without_words(
         return expected is None or bool(expected.names)
     if expected and not expected.names:
         return False
-    numbers = list(filter(is_number, first))
-    counts_up = len(numbers) > 2 and numbers == [str(count) for count in range(len(numbers))]
     stands_out = any(cells and min(cells.values()) >= 5 for cells in below.values())
-    if counts_up or stands_out:
+    if stands_out or _is_a_scale(first, rows[1:]):
         raise InputError(
             f"{path}: the first row, {quoted(', '.join(first))}, could be the columns' names "
             "or data. Pass --header or --no-header."
         )
     return False
+
+
+def _is_a_scale(first: Row, below: Sequence[Row]) -> bool:
+    """Whether the row's numbers run as years or wavelengths do, unlike those of the other rows."""
+    run = _even_run(first)
+    if not run or not below:
+        return False
+    if run == range(len(run)):  # As pandas names columns.
+        return True
+    if len(below) < _FEW_ROWS and run.start <= 10 * abs(run.step):  # As people type examples.
+        return False
+    sample = below[:_ROWS_SAMPLED]
+    return 10 * sum(bool(_even_run(row)) for row in sample) < len(sample)
+
+
+def _even_run(row: Row) -> range | None:
+    """The row's numbers, if they are whole and evenly spaced: three or more, or two years."""
+    cells = [cell.strip() for cell in row if is_number(cell)]
+    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return None
+    numbers = list(map(int, cells))
+    steps = {after - before for before, after in pairwise(numbers)}
+    if len(steps) != 1 or not (step := steps.pop()):
+        return None
+    are_years = all(1900 <= number <= 2100 for number in numbers)
+    return range(numbers[0], numbers[-1] + step, step) if len(numbers) > 2 or are_years else None

@@ -43,7 +43,7 @@ def open_table(
                 options.labels,
                 resources,
                 ReadOptions(decimal=options.decimal),
-                None if table.has_header else Expected(names=(), libsvm_indices=None),
+                None if table.has_header else Expected(names=()),
                 ONE_COLUMN,
             )
             table = _with_labels(table, labels)

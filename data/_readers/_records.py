@@ -1,40 +1,21 @@
 """From rows of text, out of a delimited file or a sheet, to a table."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from contnet._errors import InputError
 from contnet.data._readers import _limits
-from contnet.data._readers._cells import clean_text
+from contnet.data._readers._cells import clean_text, evident_decimal_mark, is_number, parse_number
 from contnet.data._readers._header import find_start, usual
+from contnet.data._readers._rows import FilledRecords, Record, without_summaries
 from contnet.data._readers._table import Expected, Table, counted, numbered_name, quoted
 
-Record: TypeAlias = tuple[int, list[str]]
-"""A line or row number, and the cells there."""
-
 _HEAD_ROWS, _FEWEST_HEAD_ROWS = 1_000, 10
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-
-
-def filled_records(records: Iterable[Record], table: Table) -> Iterator[Record]:
-    """The records that hold something."""
-    empty = 0
-    for record in records:
-        if any(map(str.strip, record[1])):
-            empty = 0
-            yield record
-        else:
-            empty += 1
-            _limits.require_at_most(
-                _limits.MAX_EMPTY_ROWS, empty, "empty rows in a run", table.path, "Delete them."
-            )
 
 
 def take_head(records: Iterator[Record], table: Table) -> list[Record]:
@@ -53,19 +34,55 @@ def columns_of(records: Iterable[Record]) -> Iterator[tuple[str, ...]]:
     return zip_longest(*(cells for _, cells in records), fillvalue="")
 
 
+def with_decimal_mark(
+    table: Table,
+    columns: Sequence[Sequence[str]],
+    given: str | None,
+    expected: Expected | None,
+    *,
+    commas_are_likely: bool = False,
+) -> Table:
+    """The table with the user's mark, or else the one its cells show, or else the model's."""
+    mark = given or evident_decimal_mark(columns)
+    if mark:
+        return replace(table, decimal_marks=mark, known_decimal_mark=mark)
+    doubtful = [
+        cell for cell in chain(*columns) if ("." in cell or "," in cell) and is_number(cell)
+    ]
+    # Where nothing tells, 1.234 is a fraction, unless something hints at decimal commas.
+    marks = ".," if commas_are_likely or any("," in cell for cell in doubtful) else "."
+    if not (expected and (mark := expected.decimal_mark)):
+        return replace(table, decimal_marks=marks)
+    if doubtful and mark != marks:
+        table.notes.warnings.append(
+            f"Read {quoted(doubtful[0])} as {parse_number(doubtful[0], mark):g}, with the decimal "
+            "mark of the training file. If that is wrong, pass --decimal."
+        )
+    return replace(table, decimal_marks=mark, known_decimal_mark=mark)
+
+
 def lay_out(
     table: Table,
     head: list[Record],
-    rest: Iterator[Record],
+    rest: FilledRecords,
     *,
     header: bool | None,
     expected: Expected | None,
     is_sheet: bool = False,
+    last_comment: int = 0,
 ) -> Table:
-    """Give `table` its names and blocks. A sheet's rows may stop at their last value."""
+    """Give `table` its names and blocks. A sheet's rows may stop at their last value.
+
+    Lines up to `last_comment` may name the columns, but are not data.
+    """
     if not head:
         raise InputError(f"{table.path} is empty. Check that it was saved or copied whole.")
-    start, has_header = find_start([cells for _, cells in head], header, expected, table.path)
+    rows = [cells for _, cells in head]
+    start, has_header = find_start(rows, header, expected, table.path)
+    comments = sum(number <= last_comment for number, _ in head)
+    if start < comments < len(head) and not has_header:
+        start, has_header = find_start(rows[comments:], header, expected, table.path)
+        start += comments
     if start:
         table.notes.warnings.append(
             f"Skipped {counted(start, table.row_word)} above the table in {table.path}, "
@@ -95,7 +112,10 @@ def lay_out(
     table = replace(
         table, names=tuple(names), has_header=has_header, ends_in_empty_column=stop < length
     )
-    return replace(table, blocks=_Body(table, span, is_sheet).blocks(chain(body, rest)))
+    data = without_summaries(chain(body, rest), table, expected.categories if expected else ())
+    above = top[0] if has_header or start or is_sheet else 0
+    data = rest.with_empty_rows(data, above, stop)
+    return replace(table, blocks=_Body(table, span, is_sheet).blocks(data))
 
 
 @dataclass(frozen=True)
@@ -106,27 +126,9 @@ class _Body:
 
     def blocks(self, records: Iterator[Record]) -> Iterator[pd.DataFrame]:
         size = _limits.rows_per_block(len(self.table.names))
-        block = list(islice(records, size))
-        while block:
-            following = list(islice(records, size))
-            if len(following) < size:  # The last row is judged beside the rows above it.
-                block, following = block + following, []
-            if not following and self._ends_in_totals(block):
-                self.table.notes.warnings.append(
-                    f"Skipped {self.table.row_word} {block.pop()[0]} of {self.table.path}, "
-                    "which is a row of totals."
-                )
+        while block := list(islice(records, size)):
             cells = np.array([self._cells(record) for record in block], dtype=object)
             yield pd.DataFrame(cells, [number for number, _ in block], dtype=object, copy=False)
-            block = following
-
-    def _ends_in_totals(self, block: list[Record]) -> bool:
-        column, word = next((i, cell) for i, cell in enumerate(block[-1][1]) if cell.strip())
-        return (
-            len(block) > 2
-            and bool(_TOTAL.fullmatch(word.strip()))
-            and not any(cells[column : column + 1] == [word] for _, cells in block[:-1])
-        )
 
     def _cells(self, record: Record) -> list[str]:
         number, cells = record

@@ -24,6 +24,8 @@ class ReadOptions:
     decimal: str | None = None
     """The decimal mark: "." or ","."""
     sheet: str | None = None
+    keep_empty_rows: bool = False
+    """Whether `,,` inside the table is a row, so that an output can line up with the file."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,12 @@ class Expected:
 
     names: tuple[str, ...]
     """The training file's header; empty if it had none."""
-    libsvm_indices: range | None
+    libsvm_indices: range | None = None
+    width: int = 0
+    """The number of its columns, with the target."""
+    decimal_mark: str | None = None
+    categories: frozenset[str] = frozenset()
+    """Those of every column, with the classes."""
 
 
 @dataclass
@@ -66,6 +73,8 @@ class Table:
     """Whether an empty last column was left out."""
     decimal_marks: str = "."
     """The file's decimal mark, or both marks if nothing in it tells."""
+    known_decimal_mark: str | None = None
+    """The mark, if it is more than a default: the user, the file or the model gave it."""
     row_word: str = "row"
     libsvm_indices: range | None = None
     share_read: Callable[[], float] = float

@@ -1,25 +1,29 @@
 """Excel workbooks (.xlsx)."""
 
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 
 from contnet._errors import InputError, did_you_mean
-from contnet.data._readers._cells import evident_decimal_mark, is_number
 from contnet.data._readers._columns import spell
 from contnet.data._readers._limits import MAX_EMPTY_ROWS, require_at_most
-from contnet.data._readers._records import Record, filled_records, lay_out, take_head
+from contnet.data._readers._records import lay_out, take_head, with_decimal_mark
+from contnet.data._readers._rows import FilledRecords, Record
 from contnet.data._readers._streams import reporting_damage
 from contnet.data._readers._table import Expected, Notes, ReadOptions, Table, name_key, quoted
 
 _SAMPLE_ROWS = 200
+_MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
+_CHUNK_BYTES, _OVERLAP_BYTES = 2**20, 100
 
 
 def read_workbook(
@@ -33,13 +37,14 @@ def read_workbook(
     title = _choose_sheet(book, options.sheet, notes)
     # Only numbers that are stored as text have a decimal mark; the rest are written to match.
     texts = [[cell] for row in book.sample(title) for cell in row if isinstance(cell, str)]
-    marks = options.decimal or evident_decimal_mark(texts)
-    if marks is None:
-        marks = ".," if any("," in cell and is_number(cell) for (cell,) in texts) else "."
     table = Table(path, f"sheet {quoted(title)}", (), iter(()), notes)
-    records = filled_records(_records(book.rows(title), marks[0]), table)
+    table = with_decimal_mark(table, texts, options.decimal, expected)
+    rows = _filled_down(book.rows(title), book.merges(title))
+    records = FilledRecords(
+        _records(rows, table.decimal_marks[0]), table, keep_empty=options.keep_empty_rows
+    )
     return lay_out(
-        replace(table, decimal_marks=marks),
+        table,
         take_head(records, table),
         records,
         header=options.header,
@@ -85,6 +90,18 @@ class _Workbook:
         rows = islice(self._cells(self._book, title), _SAMPLE_ROWS)
         return [[cell.value for cell in row if cell.value is not None] for row in rows]
 
+    def merges(self, title: str) -> dict[int, dict[int, int]]:
+        """The last row of each merged cell, by its first row and its column's index."""
+        merges: dict[int, dict[int, int]] = defaultdict(dict)
+        # openpyxl lists them only if it holds the whole sheet in memory.
+        with self._decoding(), self._book[title]._get_source() as source:
+            text = b""
+            while chunk := source.read(_CHUNK_BYTES):
+                text = text[-_OVERLAP_BYTES:] + chunk
+                for letters, first, last in _MERGE.findall(text):
+                    merges[int(first)][column_index_from_string(letters.decode()) - 1] = int(last)
+        return merges
+
     def rows(self, title: str) -> Iterator[list[Any]]:
         """Each row's values. The results of formulas need a second pass, begun at the first."""
         results = None
@@ -127,12 +144,33 @@ def _choose_sheet(book: _Workbook, wanted: str | None, notes: Notes) -> str:
     return str(largest)
 
 
+def _filled_down(
+    rows: Iterator[list[Any]], merges: dict[int, dict[int, int]]
+) -> Iterator[list[Any]]:
+    """The rows, with a merged cell's value in each of its rows that holds anything else."""
+    running: dict[int, tuple[int, Any]] = {}
+    for number, row in enumerate(rows, 1):
+        running = {column: merge for column, merge in running.items() if number <= merge[0]}
+        if running and any(value is not None for value in row):
+            row.extend([None] * (max(running) + 1 - len(row)))
+            for column, (_, value) in running.items():
+                row[column] = value if row[column] is None else row[column]
+        for column, last in merges.get(number, {}).items():
+            if column < len(row):
+                running[column] = last, row[column]
+        yield row
+
+
 def _records(rows: Iterator[list[Any]], decimal: str) -> Iterator[Record]:
     for number, row in enumerate(rows, 1):
-        yield number, [_text(value, decimal) for value in row]
+        yield number, [_text(value, decimal) for value in row or [None]]
 
 
 def _text(value: Any, decimal: str) -> str:
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value) - datetime.min
+    if isinstance(value, timedelta):
+        value /= timedelta(days=1)  # As the sheet itself stores times and durations.
     if isinstance(value, float):
         return spell(value).replace(".", decimal)
     if isinstance(value, date):

@@ -4,6 +4,7 @@ import io
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
@@ -168,3 +169,21 @@ def test_labels_in_a_text_file_may_hold_spaces():
 def test_bad_idx(content, labels, message):
     with pytest.raises(InputError, match=message):
         load(content, labels=labels)
+
+
+def test_times_and_durations_in_a_workbook_are_days():
+    rows = [
+        ["start", "length", "y"],
+        [datetime.time(6), datetime.timedelta(hours=36), 0.5],
+        [datetime.time(18), datetime.timedelta(hours=3), 1.5],
+    ]
+    assert cells_of(load(as_workbook(data=rows))) == [[0.25, 1.5, 0.5], [0.75, 0.125, 1.5]]
+
+
+def test_a_cell_merged_down_gives_its_value_to_each_row():
+    rows = sorted(ROWS)
+    book = openpyxl.load_workbook(io.BytesIO(as_workbook(data=[HEADER, [], *rows])))
+    for cells in ("A1:A2", "B1:B2", "A3:A12", "A13:A22", "A23:A32"):
+        book["data"].merge_cells(cells)
+    book.save(content := io.BytesIO())
+    assert cells_of(load(content.getvalue())) == rows

@@ -155,3 +155,26 @@ def test_too_many_categories_or_classes():
         with_feature(words)
     with pytest.raises(InputError, match="more classes than the limit of 1,000"):
         with_targets(words)
+
+
+def test_categorical_keeps_every_spelling_of_a_label():
+    labels = ["1.1", "1.10", "1.2"] * 3
+    assert "pass --categorical 'y'" in said(with_targets(labels, task="classification"))
+    dataset = with_targets(labels, categorical=["y"])
+    assert [row[-1] for row in cells_of(dataset)] == labels
+
+
+@pytest.mark.parametrize("form", ["EUR {}.50", "R$ {}", "'{}", "1:{}:00"])
+def test_currencies_and_times_are_not_taken_for_categories(form):
+    with pytest.raises(InputError, match=r"line 2.*is not a number.*--categorical"):
+        with_feature(map(form.format, range(10, 40)))
+
+
+@pytest.mark.parametrize(
+    ("form", "warned"), [("{} mm Hg", True), ("about {}.5", True), ("P-{}", False)]
+)
+def test_numbers_among_other_words_are_warned_about(form, warned):
+    cells = list(map(form.format, range(30))) * 2
+    assert ("look like quantities" in said(with_feature(cells))) == warned
+    assert "quantities" not in said(with_feature(cells, categorical=["x"]))
+    assert "quantities" not in said(with_feature(cells[:3] * 9))
