@@ -56,7 +56,7 @@ class PaperTable(GridExperiment[AnyGridConfig]):
             _no_weight_decay(sign, frames["runs"]),
         ]
         return [
-            Claim(self.section, self.place, statement, evidence, _verdict(holds))
+            Claim(self.section, self.place, statement, evidence, Verdict.holds_if(holds))
             for statement, evidence, holds in findings
         ]
 
@@ -79,10 +79,6 @@ def paper_gaps(table: pd.DataFrame) -> pd.DataFrame:
         columns=["cell", "ours", "paper"],
     ).dropna(subset="paper")
     return gaps.assign(size=(gaps["ours"] - gaps["paper"]).abs())
-
-
-def _verdict(holds: bool) -> Verdict:
-    return Verdict.HOLDS if holds else Verdict.NOT_SUPPORTED
 
 
 def _agreement(table: pd.DataFrame) -> tuple[str, str, bool]:

@@ -93,7 +93,8 @@ class BoundCheck(Experiment[BoundCheckConfig]):
     def captions(self, config: BoundCheckConfig, frames: Frames) -> Mapping[str, str]:
         rows = (
             "The numbers in each panel are the fitted slopes. The targets of the top row meet the "
-            "proof's assumptions, and those of the bottom row do not."
+            "proof's assumptions, and those of the bottom row do not. For the last, a lacunary "
+            "series, M¹ is an upper bound and M² does not exist."
         )
         return {
             "theorem1": f"Theorem 1 on {config.cases:,} random cases: the error |ψ − ψ*| as a "

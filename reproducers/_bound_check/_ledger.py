@@ -33,7 +33,7 @@ def ledger(config: BoundCheckConfig, frames: Frames) -> list[Claim]:
     results = _Results(frames["statements"])
     return [
         *_identities(results, config, frames["corollary1"]),
-        *_bounds(results, config, frames["theorem2_slopes"]),
+        *_bounds(results, config),
         _faster_convergence(frames["theorem2_slopes"]),
         *_kernel(results, config, frames["theorem3_theta"]),
         *_invariance(results, frames["theorem3_invariance"]),
@@ -77,8 +77,7 @@ def _identities(results: _Results, config: BoundCheckConfig, errors: pd.DataFram
     ]
 
 
-def _bounds(results: _Results, config: BoundCheckConfig, slopes: pd.DataFrame) -> list[Claim]:
-    rough = slopes.query("target == 'c1_only' and rule == 'affine'")["f_slope"].item()
+def _bounds(results: _Results, config: BoundCheckConfig) -> list[Claim]:
     return [
         Claim(
             "2.5",
@@ -94,7 +93,7 @@ def _bounds(results: _Results, config: BoundCheckConfig, slopes: pd.DataFrame) -
             "Eq. 10",
             "A constant piece of length w is within w·M¹/2 of V*.",
             f"The error reaches {results.percent('eq10')} of the bound.",
-            results.verdict("eq10"),
+            results.verdict("eq10", "order_v"),
         ),
         Claim(
             "2.5",
@@ -102,23 +101,24 @@ def _bounds(results: _Results, config: BoundCheckConfig, slopes: pd.DataFrame) -
             "An affine piece of length w is within w²·M²/8 of a C¹ V*.",
             f"V* must be C². The error then reaches {results.percent('eq11')} of the bound. For a "
             f"V* that is only C¹, its slope against h is {results['eq11_c1_only']}.",
-            results.verdict("eq11", "eq11_c1_only"),
+            results.verdict("eq11", "order_v", "eq11_c1_only"),
         ),
         Claim(
             "2.5",
             "Eq. 13",
             "An ordinary network of h units is within C₁/h of f*.",
             f"The error reaches {results.percent('eq13')} of the bound.",
-            results.verdict("eq13"),
+            results.verdict("eq13", "order_f", "theorem2_networks"),
         ),
         Claim(
             "2.5",
             "Theorem 2, eq. 14",
-            "For a piecewise C¹ V*, an affine network of h units is within C₂/h² of f*.",
+            "For a piecewise C¹ V*, some affine network of h units is within C₂/h² of f*.",
             "The proof rests on eq. 11, so it needs a piecewise C² V*. The error then reaches "
-            f"{results.percent('eq14')} of the bound. For the C¹ V* tried, the proof gives no "
-            f"C₂, and the slope in f is {rough:.2f}.",
-            results.verdict("eq14", "eq11_c1_only"),
+            f"{results.percent('eq14')} of the bound. For a V* that is only C¹, the proof's "
+            f"interpolation on equal pieces has a slope in f of {results['eq14_c1_only']}, where "
+            "−2 is claimed. That tests the construction, not whether another V reaches the rate.",
+            results.verdict("eq14", "order_f", "theorem2_networks", "eq14_c1_only"),
         ),
     ]
 
@@ -141,7 +141,7 @@ def _faster_convergence(slopes: pd.DataFrame) -> Claim:
         f"In f, the slopes are {span(affine['f_slope'])} for affine pieces and "
         f"{span(constant['f_slope'])} for the paper's constant ones. In V they are "
         f"{span(affine['v_slope'])} and {span(constant['v_slope'])}.",
-        Verdict.HOLDS if faster else Verdict.NOT_SUPPORTED,
+        Verdict.holds_if(bool(faster)),
     )
 
 

@@ -35,7 +35,7 @@ def measure(config: BoundCheckConfig, progress: Progress) -> Frames:
     statements += [
         *_identities.approximation_statements(approximations),
         *_theorem1.theorem1_statements(cases),
-        *_theorem2.theorem2_statements(rates, slopes),
+        *_theorem2.theorem2_statements(rates),
         *_theorem3.theorem3_statements(kernels, thetas),
         *_invariance.invariance_statements(invariance),
     ]

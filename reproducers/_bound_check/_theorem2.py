@@ -1,18 +1,25 @@
 """Theorem 2: how fast h equal pieces approach V* and f*, beside the bounds of eq. 10 to 14."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from contnet._networks._continuous import ContinuousNetwork, WeightFunction
-from contnet._networks._finite import AffineNetwork, OrdinaryNetwork
+from contnet._networks._finite import AffineNetwork, OrdinaryNetwork, with_ones
 from contnet._types import Floats
 from contnet.reproducers._bound_check._statements import EXACT, Statement
 
 RULES = {"left": "left end", "average": "mean of ends", "midpoint": "midpoint", "affine": "affine"}
 SLOPE_SLACK = 0.1
+ORDER_PIECES = (16, 32, 64, 128, 256, 512)
+"""The h at which orders are judged. `pieces` may be too coarse or too narrow to show them, and
+the lacunary V* is slow only where h is a power of 2."""
+_ORDERS = {
+    "v": {"left": 1, "average": 1, "midpoint": 1, "affine": 2},
+    "f": {"left": 1, "average": 2, "midpoint": 2, "affine": 2},
+}
 _INPUTS = np.linspace(-1, 1, 41)[:, None]
 _SUM_OF_INPUT_SIZES = 2.0  # The largest Σ|x̃_i|, for x̃ = (x, 1).
 _ALONG_A_PIECE = np.linspace(0, 1, 49)
@@ -30,6 +37,13 @@ class Target:
     closed: bool = False
     covered: bool = True
     """Whether the proof applies: V* is C² on each piece, and no knot is forced."""
+    integral: Callable[[Floats], Floats] | None = None
+    """f*, for a V* that is too rough for adaptive quadrature."""
+
+    def outputs(self, inputs: Floats) -> Floats:
+        """f* (n,) at `inputs` (n, 1)."""
+        network = self.integral or ContinuousNetwork(self.function, breakpoints=self.breakpoints)
+        return network(inputs)
 
 
 def _waves(
@@ -49,9 +63,23 @@ def _waves(
     return Target(title, function, 2 * frequency, 2 * frequency**2, (jump_at,), closed, covered)
 
 
-def _once_differentiable(z: Floats) -> Floats:
-    return np.asarray(np.outer(np.abs(z - 0.5) ** 1.5, [4.0, -2.0]) + z[:, None])
+def _lacunary(z: Floats, terms: int = 30) -> Floats:
+    """From Σₖ 2^(−1.5k)·cos(2π·2ᵏz), which is C¹ and nowhere C². The tail is below 1e-13."""
+    series = sum(2 ** (-1.5 * k) * np.cos(2 * np.pi * 2**k * z) for k in range(terms))
+    return np.asarray(np.outer(series, [1.0, 0.5]) + np.array([0.4, 0.3]))
 
+
+def _lacunary_integral(inputs: Floats) -> Floats:
+    """f* to about 1e-12, by the periodic trapezoid rule.
+
+    Terms too fast for the grid are left out: they average to 0, so they move f* only by their
+    square, whereas the grid would see each at its peak.
+    """
+    weights = _lacunary(np.arange(2**15) / 2**15, terms=14)
+    return np.asarray(np.tanh(with_ones(inputs, 1) @ weights.T).mean(axis=1))
+
+
+_LACUNARY_M1 = 2 * np.pi / (1 - 2**-0.5)  # An upper bound: the sum of the terms' own M¹.
 
 TARGETS = {
     "smooth": _waves("Smooth", 4.0),
@@ -60,7 +88,7 @@ TARGETS = {
     "jump_between_knots": _waves("A jump between knots", 4.0, 1 / 3, covered=False),
     "forced_loop": _waves("Smooth, loop forced shut", 4.0, closed=True, covered=False),
     "c1_only": Target(
-        "C¹ but not C²", _once_differentiable, 18**0.5 + 1, np.nan, (0.5,), covered=False
+        "C¹ but not C²", _lacunary, _LACUNARY_M1, np.nan, covered=False, integral=_lacunary_integral
     ),
 }
 
@@ -69,36 +97,52 @@ def rate_table(pieces: Sequence[int]) -> pd.DataFrame:
     """The largest errors in V and in f, with the paper's bounds, for each target, rule and h."""
     rows = []
     for name, target in TARGETS.items():
-        truth = ContinuousNetwork(target.function, breakpoints=target.breakpoints)(_INPUTS)
+        truth = target.outputs(_INPUTS)
         for rule in RULES:
             for h in pieces:
-                v_error, outputs = _approximate(target, rule, h)
+                starts, ends, v_error = _approximate(target, rule, h)
                 v_bound = target.m2 / (8 * h**2) if rule == "affine" else target.m1 / (2 * h)
-                f_error = np.maximum(np.abs(outputs - truth).max(), EXACT)
+                f_error = np.maximum(np.abs(_outputs(rule, starts, ends) - truth).max(), EXACT)
                 f_bound = 2 * _SUM_OF_INPUT_SIZES * v_bound  # Eq. 12.
                 rows.append((name, rule, h, v_error, v_bound, f_error, f_bound))
     columns = ["target", "rule", "pieces", "v_error", "v_bound", "f_error", "f_bound"]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _approximate(target: Target, rule: str, h: int) -> tuple[float, Floats]:
-    """The largest error in V, and the network's outputs."""
+def _approximate(target: Target, rule: str, h: int) -> tuple[Floats, Floats, float]:
+    """V at the start (h, 2) and at the end (h, 2) of each piece, and its largest error."""
     z = (np.arange(h)[:, None] + _ALONG_A_PIECE) / h
     z[:, 0] = np.nextafter(z[:, 0], 1)  # A jump on a knot is seen from each piece's own side.
     truth = target.function(z.ravel()).reshape(*z.shape, 2)
     starts, ends = truth[:, 0], truth[:, -1].copy()
     if target.closed:
         ends[-1] = starts[0]
-    if rule == "affine":
-        # Pieces are joined by ones of length 0, which matter only at a jump (§2.5).
-        knots = np.stack([starts, ends], axis=1).reshape(-1, 2)
-        outputs = AffineNetwork(knots, np.tile([1 / h, 0.0], h))(_INPUTS)
-    else:
+    if rule != "affine":
         middles = truth[:, len(_ALONG_A_PIECE) // 2]
         starts = ends = {"left": starts, "average": (starts + ends) / 2, "midpoint": middles}[rule]
-        outputs = OrdinaryNetwork(starts, np.full(h, 1 / h))(_INPUTS)
     path = starts[:, None] + _ALONG_A_PIECE[:, None] * (ends - starts)[:, None]
-    return float(np.abs(path - truth).max()), outputs
+    return starts, ends, float(np.abs(path - truth).max())
+
+
+def _outputs(rule: str, starts: Floats, ends: Floats) -> Floats:
+    h = len(starts)
+    if rule != "affine":
+        return OrdinaryNetwork(starts, np.full(h, 1 / h))(_INPUTS)
+    # Pieces are joined by ones of length 0, which matter only at a jump (§2.5).
+    knots = np.stack([starts, ends], axis=1).reshape(-1, 2)
+    return AffineNetwork(knots, np.tile([1 / h, 0.0], h))(_INPUTS)
+
+
+def _gap_to_quadrature(target: Target, rule: str, h: int) -> float:
+    """Whether the network is that of its V. Constant and affine pieces share an order in f."""
+    starts, ends, _ = _approximate(target, rule, h)
+
+    def path(z: Floats) -> Floats:
+        piece = np.minimum(z * h, h - 1).astype(int)
+        return np.asarray(starts[piece] + (z * h - piece)[:, None] * (ends - starts)[piece])
+
+    expected = ContinuousNetwork(path, breakpoints=np.arange(h) / h)(_INPUTS)
+    return float(np.abs(_outputs(rule, starts, ends) - expected).max())
 
 
 def slope_table(rates: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +160,8 @@ def slope_table(rates: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["target", "rule", "v_slope", "f_slope"])
 
 
-def theorem2_statements(rates: pd.DataFrame, slopes: pd.DataFrame) -> list[Statement]:
+def theorem2_statements(rates: pd.DataFrame) -> list[Statement]:
+    slopes = slope_table(rate_table(ORDER_PIECES)).set_index(["target", "rule"]).to_dict()
     covered = rates[rates["target"].map(lambda name: TARGETS[name].covered)]
 
     def within(equation: int, rule: str, error: str) -> Statement:
@@ -125,12 +170,35 @@ def theorem2_statements(rates: pd.DataFrame, slopes: pd.DataFrame) -> list[State
         measure = f"Eq. {equation}: error in {error.replace('v', 'V')} / bound"
         return Statement(f"eq{equation}", measure, shares.max(), 1)
 
-    rough = slopes.query("target == 'c1_only' and rule == 'affine'")["v_slope"].item()
-    measure = "Eq. 11 for a V* that is only C¹: slope"
+    def orders(error: str) -> Statement:
+        gaps = [
+            slopes[f"{error}_slope"][name, rule] + order
+            for name, target in TARGETS.items()
+            for rule, order in _ORDERS[error].items()
+            # On a periodic V*, these two rules are faster in f than any power of h.
+            if target.covered
+            and not (target.closed and error == "f" and rule in ("left", "midpoint"))
+        ]
+        measure = f"Theorem 2: order in {error.replace('v', 'V')}, gap to theory"
+        return Statement(f"order_{error}", measure, np.abs(gaps).max(), SLOPE_SLACK)
+
+    def only_c1(equation: int, error: str) -> Statement:
+        measure = f"Eq. {equation} for a V* that is only C¹: slope in {error.replace('v', 'V')}"
+        slope = slopes[f"{error}_slope"]["c1_only", "affine"]
+        return Statement(f"eq{equation}_c1_only", measure, slope, SLOPE_SLACK - 2, False)
+
+    h = ORDER_PIECES[0]
+    gaps = [_gap_to_quadrature(target, rule, h) for target in TARGETS.values() for rule in RULES]
     return [
         within(10, "average", "v"),
         within(11, "affine", "v"),
-        Statement("eq11_c1_only", measure, rough, SLOPE_SLACK - 2, False),
+        only_c1(11, "v"),
         within(13, "average", "f"),
         within(14, "affine", "f"),
+        only_c1(14, "f"),
+        orders("v"),
+        orders("f"),
+        Statement(
+            "theorem2_networks", "Theorem 2: networks, gap to quadrature", np.max(gaps), EXACT
+        ),
     ]

@@ -11,8 +11,8 @@ from contnet._machine import blocks
 from contnet._priors import UniformWeights, hidden_units
 from contnet._types import Floats
 from contnet.reproducers._bound_check._statements import EXACT, Statement
+from contnet.reproducers._engine._experiment import STANDARD_ERRORS
 
-STANDARD_ERRORS = 5.0
 _DISTANCES = np.linspace(0.2, 1.8, 9)
 _THETA_DIMENSIONS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
 

@@ -178,7 +178,7 @@ def claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
         f"of optimality {'holds' if proven else 'fails'} on random units. The L² solution weights "
         f"{results['l2_active_percent'].min():.0f}% of the units that split the points."
     )
-    verdict = Verdict.HOLDS if proven and sparse else Verdict.NOT_SUPPORTED
+    verdict = Verdict.holds_if(bool(proven and sparse))
     if verdict == Verdict.HOLDS and not tied.empty:
         verdict = Verdict.CORRECTED
         evidence += (

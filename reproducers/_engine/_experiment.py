@@ -14,6 +14,9 @@ from contnet.reproducers._engine._frames import Frames, Layout
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+STANDARD_ERRORS = 5.0
+"""A Monte Carlo estimate agrees with theory if it is within this many standard errors."""
+
 
 @dataclass(frozen=True)
 class TextTable:
@@ -29,6 +32,10 @@ class Verdict(StrEnum):
     HOLDS = "holds"
     CORRECTED = "holds with a correction"
     NOT_SUPPORTED = "not supported"
+
+    @classmethod
+    def holds_if(cls, condition: bool) -> "Verdict":
+        return cls.HOLDS if condition else cls.NOT_SUPPORTED
 
 
 @dataclass(frozen=True)

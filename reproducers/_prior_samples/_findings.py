@@ -1,12 +1,10 @@
 """What the draws show: the summary, and the rows of the ledger."""
 
-from contnet.reproducers._engine._experiment import Claim, TextTable, Verdict
+from contnet.reproducers._engine._experiment import STANDARD_ERRORS, Claim, TextTable, Verdict
 from contnet.reproducers._engine._frames import Frames
 from contnet.reproducers._prior_samples._config import PriorSamplesConfig
 from contnet.reproducers._prior_samples._networks import SATURATED
 from contnet.reproducers._prior_samples._statistics import largest_score
-
-_STANDARD_ERRORS = 5.0
 
 
 def summary(config: PriorSamplesConfig, frames: Frames) -> list[TextTable]:
@@ -46,16 +44,12 @@ def claims(config: PriorSamplesConfig, frames: Frames) -> list[Claim]:
     return [_scaling(frames), _saturation(frames), _neal(frames), _brownian(frames)]
 
 
-def _holds_if(condition: bool) -> Verdict:
-    return Verdict.HOLDS if condition else Verdict.NOT_SUPPORTED
-
-
 def _scaling(frames: Frames) -> Claim:
     table, spans, constant = frames["variance_scaling"], {}, {}
     for reading, rows in table.groupby("reading"):
         spans[reading] = f"{rows['variance'].iloc[0]:.2f} to {rows['variance'].iloc[-1]:.2f}"
         level = rows.assign(theory=rows["theory"].iloc[0])
-        constant[reading] = largest_score(level, "variance") <= _STANDARD_ERRORS
+        constant[reading] = largest_score(level, "variance") <= STANDARD_ERRORS
     corrected = Verdict.CORRECTED if constant["standard_deviation"] else Verdict.NOT_SUPPORTED
     return Claim(
         "2.6",
@@ -77,7 +71,7 @@ def _saturation(frames: Frames) -> Claim:
         "As σ_u grows, ordinary units saturate, and affine units much less often.",
         f"At σ_u = {largest['sigma_u']:g}, {largest['ordinary']:.0%} of tanh units exceed "
         f"{SATURATED} in size, against {largest['affine']:.0%} of affine units.",
-        _holds_if(
+        Verdict.holds_if(
             shares["ordinary"].is_monotonic_increasing
             and all(shares["affine"] < 2 / 3 * shares["ordinary"])
         ),
@@ -97,7 +91,7 @@ def _neal(frames: Frames) -> Claim:
         f"{covariance:.1f} standard errors of σ_b² + ω²·C. The largest excess kurtosis goes from "
         f"{largest.iloc[0]:.2f} at h = {largest.index[0]} to {largest.iloc[-1]:.2f} at "
         f"h = {largest.index[-1]}, within {kurtosis:.1f} standard errors of the predicted 1/h law.",
-        _holds_if(covariance <= _STANDARD_ERRORS and kurtosis <= _STANDARD_ERRORS),
+        Verdict.holds_if(covariance <= STANDARD_ERRORS and kurtosis <= STANDARD_ERRORS),
     )
 
 
@@ -114,5 +108,5 @@ def _brownian(frames: Frames) -> Claim:
         "of 2θ‖x − y‖. The Kolmogorov–Smirnov distance of a sign network's increment from that law "
         f"goes from {distances.iloc[0]:.2f} at h = {distances.index[0]} to "
         f"{distances.iloc[-1]:.3f} at h = {distances.index[-1]} (sampling noise: {noise:.3f}).",
-        _holds_if(gap <= _STANDARD_ERRORS and distances.iloc[-1] < distances.iloc[0] / 5),
+        Verdict.holds_if(gap <= STANDARD_ERRORS and distances.iloc[-1] < distances.iloc[0] / 5),
     )

@@ -7,6 +7,7 @@ from scipy.integrate import quad
 
 from contnet import _priors
 from contnet._networks import _affine_unit
+from contnet._networks._finite import OrdinaryNetwork
 from contnet.reproducers._bound_check import (
     EXPERIMENT,
     _invariance,
@@ -68,6 +69,67 @@ def test_the_drawn_bounds_use_the_real_constants(frames, name):
 def test_the_closed_form_of_theorem_1s_bound(s, t):
     expected = quad(lambda z: np.tanh(abs(s + z * (t - s))), 0, 1, epsabs=1e-12)[0]
     assert _theorem1.mean_tanh_of_size(np.array([[s, t]])).item() == pytest.approx(expected)
+
+
+def test_the_lacunary_integral_agrees_with_extrapolation_of_the_whole_series():
+    target, x = _theorem2.TARGETS["c1_only"], np.linspace(-1, 1, 5)
+    coarse, fine = (
+        np.tanh(target.function(np.arange(n) / n) @ [x, np.ones(5)]).mean(axis=0)
+        for n in (2**15, 2**16)
+    )
+    expected = fine + (fine - coarse) / (2**1.5 - 1)
+    np.testing.assert_allclose(target.outputs(x[:, None]), expected, rtol=0, atol=1e-11)
+
+
+def test_theorem_2_is_judged_on_the_slope_in_f(frames):
+    statements = frames["statements"]
+    slope = statements.set_index("statement")["measured"]["eq14_c1_only"]
+    assert slope == pytest.approx(-1.5, abs=_theorem2.SLOPE_SLACK)
+    assert verdicts(frames)["Theorem 2, eq. 14"] == Verdict.CORRECTED
+    only_v_is_slow = statements.assign(holds=statements["statement"] != "eq11_c1_only")
+    assert verdicts({**frames, "statements": only_v_is_slow})["Theorem 2, eq. 14"] == Verdict.HOLDS
+
+
+def failed_in_theorem_2(pieces):
+    table = statement_table(_theorem2.theorem2_statements(_theorem2.rate_table(pieces)))
+    return set(table.query("holds != required")["statement"])
+
+
+@pytest.mark.parametrize("pieces", [[4, 6], [10, 14, 250]])
+def test_theorem_2s_statements_do_not_depend_on_the_range_of_h(pieces):
+    assert failed_in_theorem_2(pieces) == set()
+
+
+@pytest.mark.parametrize(
+    ("network", "faulty", "failed"),
+    [
+        (
+            "OrdinaryNetwork",
+            lambda v, a: OrdinaryNetwork(v, a * (1 + 1 / len(a))),
+            {"order_f", "theorem2_networks"},
+        ),
+        (
+            "AffineNetwork",
+            lambda v, a: OrdinaryNetwork((v[::2] + v[1::2]) / 2, a[::2]),
+            {"theorem2_networks"},
+        ),
+    ],
+    ids=["scaled weights", "constant pieces"],
+)
+def test_a_wrong_network_fails_though_it_is_within_the_bounds(monkeypatch, network, faulty, failed):
+    monkeypatch.setattr(_theorem2, network, faulty)
+    assert failed_in_theorem_2([16, 32]) == failed
+
+
+def test_a_wrong_order_in_v_fails_though_it_is_within_the_bounds(monkeypatch):
+    approximate = _theorem2._approximate
+
+    def understated(target, rule, h):
+        starts, ends, error = approximate(target, rule, h)
+        return starts, ends, error / h**0.2 if target.covered else error
+
+    monkeypatch.setattr(_theorem2, "_approximate", understated)
+    assert failed_in_theorem_2([16, 32]) == {"order_v"}
 
 
 def test_nan_never_holds():
