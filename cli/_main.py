@@ -4,9 +4,10 @@ import importlib
 import io
 import pkgutil
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
 from contnet._errors import InputError, RunError
@@ -14,6 +15,24 @@ from contnet.cli import _commands
 from contnet.cli._console import PANELS, show_error
 
 FAILED, BAD_INPUT = 1, 2
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """Typer's help puts `<bool>` beside a switch, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
 
 
 def _show_version(wanted: bool) -> None:
@@ -37,6 +56,7 @@ def _root(
 def build_app() -> typer.Typer:
     """The application, with one command for each module in `_commands`."""
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -49,7 +69,7 @@ def build_app() -> typer.Typer:
         for found in pkgutil.iter_modules(_commands.__path__)
     }
     for name, module in sorted(modules.items(), key=lambda item: PANELS.index(item[1].PANEL)):
-        app.command(name, rich_help_panel=module.PANEL)(module.command)
+        app.command(name, cls=_Command, rich_help_panel=module.PANEL)(module.command)
     return app
 
 

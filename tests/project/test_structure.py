@@ -69,3 +69,4 @@ def test_every_help_has_an_example(command, contnet, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     text = " ".join(contnet(command, "--help").out.split())
     assert f"contnet {command}" in text.partition("Example")[2]
+    assert "<bool>" not in text
