@@ -3,7 +3,7 @@
 TRUSTED_RESIDUAL = 1e-3
 """Above this, a solve is marked untrustworthy."""
 
-REFINED_RESIDUAL = 1e-6
+REFINED_RESIDUAL = 1e-5
 """What conjugate gradients must reach to stand in for a float64 factorisation."""
 
 ITERATIVE_RESIDUAL = 1e-4

@@ -7,7 +7,9 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import linalg
 from scipy.linalg import lapack
 
+from contnet._machine import blocks
 from contnet._solvers._gram import Gram
+from contnet._solvers._memory import PANEL
 from contnet._types import Floats, Indices
 
 _NEGLIGIBLE = 1e-25
@@ -50,10 +52,20 @@ class Cholesky:
 
     def invert(self) -> None:
         """Replace L by L⁻¹, in place."""
-        if not self._inverted:
-            trtri: Any = lapack.strtri if self.dtype == np.float32 else lapack.dtrtri
-            self._lower = trtri(self._lower.T, lower=0, overwrite_c=1)[0].T
-            self._inverted = True
+        if self._inverted:
+            return
+        upper = self._lower.T
+        trtri: Any = lapack.strtri if self.dtype == np.float32 else lapack.dtrtri
+        (trmm,) = linalg.get_blas_funcs(("trmm",), (upper,))
+        # Wide panels leave nearly all the work to `trmm`, which is faster than `trtri`.
+        for panel in blocks(len(upper), PANEL):
+            upper[panel, panel] = corner = trtri(upper[panel, panel])[0]
+            if done := panel.start:
+                # Whole columns are contiguous, so not copied; `trmm` reads their top square.
+                above = trmm(-1.0, upper[:, :done], upper[:done, panel])
+                upper[:done, panel] = trmm(1.0, corner, above, side=1, overwrite_b=1)
+                del above
+        self._inverted = True
 
     def whiten(self, values: NDArray[Any]) -> NDArray[Any]:
         """(I − qqᵀ)L⁻¹·values for values (m, c): G is this map's transpose times itself."""
@@ -61,7 +73,9 @@ class Cholesky:
 
     def unwhiten(self, values: NDArray[Any]) -> Floats:
         """The transpose of `whiten`."""
-        return self._triangular(self._constrain(values), transposed=True).astype(np.float64)
+        return self._triangular(self._constrain(values), transposed=True).astype(
+            np.float64, order="C"
+        )
 
     def inverse_diagonal(self) -> Floats:
         """The diagonal of G."""
@@ -82,13 +96,13 @@ class Cholesky:
     def _constrain(self, values: NDArray[Any]) -> NDArray[Any]:
         # einsum, since waking NumPy's BLAS threads between SciPy's calls makes the two compete.
         along = np.einsum("i,ij->j", self._constraint, values)
-        return np.asarray(values - np.outer(self._constraint, along))
+        return np.asarray(values - np.outer(along, self._constraint).T)
 
     def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
         """L⁻¹·values or L⁻ᵀ·values."""
         (routine,) = linalg.get_blas_funcs(("trmm" if self._inverted else "trsm",), (self._lower,))
-        right = np.array(values, self.dtype, order="C").T
+        right = np.array(values, self.dtype, order="F")
         product: NDArray[Any] = routine(
-            1.0, self._lower.T, right, side=1, lower=0, trans_a=transposed, overwrite_b=1
+            1.0, self._lower.T, right, lower=0, trans_a=not transposed, overwrite_b=1
         )
-        return product.T
+        return product

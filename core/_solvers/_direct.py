@@ -59,6 +59,7 @@ class DirectSolver:
         self.systems = systems
         self.gram = Gram(kernel.without_constant() if systems.bias else kernel, rows, machine)
         self._inverse: FoldInverse | None = None
+        self._last: tuple[Floats, Floats] | None = None
 
     @property
     def factor(self) -> Cholesky:
@@ -72,7 +73,7 @@ class DirectSolver:
         solution = None
         if len(self.gram) >= _SHORTCUTS_FROM_ROWS:
             if self._last_factor_is_near(lam):
-                solution = self._refine(lam, "reused cholesky + cg")
+                solution = self._refine(lam, "reused cholesky + cg", self._last)
             if not solution and self._float32_will_do(lam) and self._factorise(lam, np.float32):
                 solution = self._refine(lam, "float32 cholesky + cg")
         return solution or self.solve_plainly(lam)
@@ -119,12 +120,18 @@ class DirectSolver:
                 return False
         return True
 
-    def _refine(self, lam: float, method: str) -> Solution | None:
+    def _refine(
+        self, lam: float, method: str, start: tuple[Floats, Floats] | None = None
+    ) -> Solution | None:
+        """Conjugate gradients from `start`, which is α and Kα, or from 0."""
         assert self._inverse is not None
         systems = self.systems
-        for found in conjugate_gradients(self.gram, systems, lam, self._inverse, systems.targets):
+        alpha, kernel_alpha = start or (np.zeros_like(systems.targets),) * 2
+        remaining = systems.targets - systems.apply(lam, alpha, kernel_alpha)
+        for found in conjugate_gradients(self.gram, systems, lam, self._inverse, remaining):
             if found.residual <= REFINED_RESIDUAL:
-                return self._solution(lam, found.alpha, found.kernel_alpha, method, found.steps)
+                alpha, kernel_alpha = alpha + found.alpha, kernel_alpha + found.kernel_alpha
+                return self._solution(lam, alpha, kernel_alpha, method, found.steps)
             if found.steps == _MOST_REFINING_STEPS:
                 break
         return None
@@ -139,6 +146,7 @@ class DirectSolver:
         *,
         singular: bool = False,
     ) -> Solution:
+        self._last = alpha, kernel_alpha
         reports = [
             SolveReport(method, residual, steps, residual <= TRUSTED_RESIDUAL and not singular)
             for residual in self.systems.residuals(lam, alpha, kernel_alpha).tolist()

@@ -51,17 +51,15 @@ class FoldInverse:
 
     def __call__(self, values: Floats) -> Floats:
         """Each fold's inverse applied to its own columns of `values` (m, folds, k)."""
-        flat = (len(values), -1)
-        white = self.factor.whiten(values.reshape(flat)).reshape(values.shape)
+        white = self.factor.whiten(values.reshape(len(values), -1))
+        by_fold = np.hsplit(white, values.shape[1])
 
         def correct(downdate: _Downdate) -> None:
-            part = white[downdate.first_row :, downdate.fold]
+            part = by_fold[downdate.fold][downdate.first_row :]
             held = linalg.cho_solve(
-                downdate.block_factor, downdate.columns.T @ part, check_finite=False
+                downdate.block_factor, (part.T @ downdate.columns).T, check_finite=False
             )
-            part -= downdate.columns @ held
+            part -= (held.T @ downdate.columns.T).T
 
         self._machine.each(correct, self._downdates)
-        return self._systems.project(
-            self.factor.unwhiten(white.reshape(flat)).reshape(values.shape)
-        )
+        return self._systems.project(self.factor.unwhiten(white).reshape(values.shape))

@@ -1,6 +1,7 @@
 """The training kernel matrix, held as the tiles of its lower triangle."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -41,7 +42,7 @@ class Gram:
         space = np.split(np.empty(ends.max(initial=0), dtype), ends[:-1])
         self._stored: list[list[NDArray[Any]]] = []
         for index, tiles in enumerate(
-            machine.map(lambda index: self._store_band(index, space[index]), range(len(ends)))
+            machine.map(lambda index: list(self._tiles(index, space[index])), range(len(ends)))
         ):
             self._stored.append(tiles)
             if stage:
@@ -56,14 +57,15 @@ class Gram:
 
     def times(self, values: Floats, stage: str = "") -> Floats:
         """K·values, with progress under the name `stage` if there is one."""
-        flat = np.ascontiguousarray(values.reshape(len(self), -1), self.dtype)
+        # BLAS multiplies by few rows faster than by few columns, so the transpose is computed.
+        flat = np.ascontiguousarray(values.reshape(len(self), -1).T, self.dtype)
         total = np.zeros(flat.shape)
         # Summed in the bands' order, so the result does not depend on the number of threads.
         for part in self.machine.map(lambda i: self._band_product(i, flat), self._band_indices):
-            total[: len(part)] += part
+            total[:, : part.shape[1]] += part
             if stage:
-                self.machine.progress(stage, len(part) ** 2, len(self) ** 2)
-        return total.reshape(values.shape)
+                self.machine.progress(stage, part.shape[1] ** 2, len(self) ** 2)
+        return np.ascontiguousarray(total.T).reshape(values.shape)
 
     @cached_property
     def row_means(self) -> Floats:
@@ -92,28 +94,23 @@ class Gram:
     def _band_indices(self) -> range:
         return range(len(self._bands))
 
-    def _store_band(self, index: int, space: NDArray[Any]) -> list[NDArray[Any]]:
+    def _tiles(self, index: int, space: NDArray[Any] | None = None) -> Iterator[NDArray[Any]]:
+        """Computes a band's tiles, one after another in `space` if it is given."""
         band = self._bands[index]
         probe, height = self._points.probe(band), band.stop - band.start
-        tiles = []
         for columns in self._bands[: index + 1]:
-            tile = space[height * columns.start : height * columns.stop].reshape(height, -1)
-            tiles.append(
-                self.kernel.transform(probe.squared_distances(self._points, columns, tile))
-            )
-        return tiles
+            tile = None
+            if space is not None:
+                tile = space[height * columns.start : height * columns.stop].reshape(height, -1)
+            yield self.kernel.transform(probe.squared_distances(self._points, columns, tile))
 
     def _band_product(self, index: int, values: NDArray[Any]) -> Floats:
-        """What one band, and its mirror image above the diagonal, add to K·values."""
+        """What one band, and its mirror image above the diagonal, add to values·K."""
         band = self._bands[index]
-        if index < len(self._stored):
-            tiles = self._stored[index]
-        else:
-            space = np.empty((band.stop - band.start) * band.stop, self.dtype)
-            tiles = self._store_band(index, space)
-        part = np.zeros((band.stop, values.shape[1]))
+        tiles = self._stored[index] if index < len(self._stored) else self._tiles(index)
+        part = np.zeros((len(values), band.stop))
         for columns, tile in zip(self._bands, tiles, strict=False):
-            part[band] += tile @ values[columns]
+            part[:, band] += values[:, columns] @ tile.T
             if columns != band:
-                part[columns] = tile.T @ values[band]
+                part[:, columns] = values[:, band] @ tile
         return part

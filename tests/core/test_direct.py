@@ -9,7 +9,7 @@ from contnet import InputError
 from contnet._kernels import GaussianKernel, SignKernel, make_kernel
 from contnet._machine import Machine
 from contnet._scaling import Scaling
-from contnet._solvers import _direct, _gram
+from contnet._solvers import _cholesky, _direct, _gram
 from contnet._solvers._direct import DirectSolver, fit_ridge
 from contnet._solvers._merging import MergedRows
 from contnet._solvers._systems import RidgeSystems
@@ -32,6 +32,7 @@ def sign_machine(x, y, queries, lam=0.0):
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(_gram, "TILE", 16)
+    monkeypatch.setattr(_cholesky, "PANEL", 20)
 
 
 @pytest.mark.parametrize("lam", [0, 1e-6, 0.5])
@@ -70,6 +71,28 @@ def test_folds_from_one_factorisation_equal_plain_refits(
             assert_allclose(np.vstack(found)[:, fold], expected, atol=1e-4 if shortcuts else 1e-8)
     wanted = {"float32 cholesky + cg", "reused cholesky + cg"} if shortcuts else {"cholesky"}
     assert wanted <= methods
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("rows", [1, 19, 20, 21, 67])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
+def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
+    x = sample(rows)[0]
+    factor = _cholesky.Cholesky(
+        _gram.Gram(KERNELS[1], x, Machine()), np.full(rows, 0.5), bias=False, dtype=dtype
+    )
+    factor.invert()
+    plain = np.linalg.inv(kernel_matrix(KERNELS[1], x, x) + 0.5 * np.eye(rows))
+    assert_allclose(factor.inverse_columns(np.arange(rows))[1], plain, atol=tolerance)
+
+
+def test_a_reused_factor_starts_from_the_last_solution(monkeypatch):
+    monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
+    x, y = sample(40)
+    solver = DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y))
+    solver.solve(0.1)
+    again = solver.solve(0.1).reports[0]
+    assert (again.method, again.steps, again.trusted) == ("reused cholesky + cg", 0, True)
 
 
 def test_a_shortcut_that_does_not_converge_gives_way_to_the_plain_solve(monkeypatch):
@@ -169,5 +192,5 @@ def test_degenerate_shapes():
 
 def test_a_matrix_too_large_for_memory_is_refused_with_both_sizes():
     x, y = sample(1000)
-    with pytest.raises(InputError, match=r"needs 13\.7 MB .* 2\.0 MB is available"):
+    with pytest.raises(InputError, match=r"needs 19\.9 MB .* 2\.0 MB is available"):
         DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Machine(memory=2e6))
