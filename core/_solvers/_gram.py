@@ -13,7 +13,7 @@ from contnet._kernels import Kernel
 from contnet._machine import Machine, blocks
 from contnet._types import Floats
 
-TILE = 384
+TILE = 288
 """Rows in a tile: enough for fast products, and few enough to stay in cache between passes."""
 
 
@@ -57,15 +57,14 @@ class Gram:
 
     def times(self, values: Floats, stage: str = "") -> Floats:
         """K·values, with progress under the name `stage` if there is one."""
-        # BLAS multiplies by few rows faster than by few columns, so the transpose is computed.
-        flat = np.ascontiguousarray(values.reshape(len(self), -1).T, self.dtype)
+        flat = np.ascontiguousarray(values.reshape(len(self), -1), self.dtype)
         total = np.zeros(flat.shape)
         # Summed in the bands' order, so the result does not depend on the number of threads.
         for part in self.machine.map(lambda i: self._band_product(i, flat), self._band_indices):
-            total[:, : part.shape[1]] += part
+            total[: len(part)] += part
             if stage:
-                self.machine.progress(stage, part.shape[1] ** 2, len(self) ** 2)
-        return np.ascontiguousarray(total.T).reshape(values.shape)
+                self.machine.progress(stage, len(part) ** 2, len(self) ** 2)
+        return total.reshape(values.shape)
 
     @cached_property
     def row_means(self) -> Floats:
@@ -105,12 +104,14 @@ class Gram:
             yield self.kernel.transform(probe.squared_distances(self._points, columns, tile))
 
     def _band_product(self, index: int, values: NDArray[Any]) -> Floats:
-        """What one band, and its mirror image above the diagonal, add to values·K."""
+        """What one band, and its mirror image above the diagonal, add to K·values."""
         band = self._bands[index]
         tiles = self._stored[index] if index < len(self._stored) else self._tiles(index)
-        part = np.zeros((len(values), band.stop))
+        part = np.zeros((band.stop, values.shape[1]))
+        # BLAS is fastest on a tile that is not transposed. `@` would hold the GIL for one output.
+        transposed = np.ascontiguousarray(values[band].T)
         for columns, tile in zip(self._bands, tiles, strict=False):
-            part[:, band] += values[:, columns] @ tile.T
+            part[band] += np.dot(tile, values[columns])
             if columns != band:
-                part[:, columns] = values[:, band] @ tile
+                part[columns] = np.dot(transposed, tile).T
         return part

@@ -129,7 +129,7 @@ class NystromPreconditioner:
     def _solve(self, values: Floats) -> Floats:
         def forward(block: int) -> tuple[Floats, Floats]:
             white = self._inverses[block] @ values[self._members[block]]
-            return white, self._features[self._spans[block]].T @ white
+            return white, (white.T @ self._features[self._spans[block]]).T
 
         every_block = range(len(self._members))
         whites, loads = zip(*self._machine.map(forward, every_block), strict=True)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from contnet._machine import Machine
 from contnet._scaling import Scaling
 from contnet._solvers import _cholesky, _direct, _gram
 from contnet._solvers._direct import DirectSolver, fit_ridge
+from contnet._solvers._memory import direct_size
 from contnet._solvers._merging import MergedRows
 from contnet._solvers._systems import RidgeSystems
 
@@ -190,7 +193,21 @@ def test_degenerate_shapes():
     assert_allclose(sign_machine(x, y, x + 1), separate, atol=1e-12)
 
 
+@pytest.mark.parametrize("folds", [1, 10])
+def test_the_stated_size_is_what_a_solve_allocates(folds):
+    x, y = sample(2500)
+    held_out = np.array_split(np.arange(len(x)), folds) if folds > 1 else ()
+    systems = RidgeSystems(MergedRows.of(x), y, held_out=held_out)
+    tracemalloc.start()
+    solver = DirectSolver(KERNELS[0], x, systems)
+    solver.solve_plainly(0.1)
+    solver.factor.invert()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.7 < peak / direct_size(len(x), y.shape[1], folds) < 1.1
+
+
 def test_a_matrix_too_large_for_memory_is_refused_with_both_sizes():
     x, y = sample(1000)
-    with pytest.raises(InputError, match=r"needs 19\.9 MB .* 2\.0 MB is available"):
+    with pytest.raises(InputError, match=r"needs [\d.]+ MB .* 2\.0 MB is available"):
         DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Machine(memory=2e6))
