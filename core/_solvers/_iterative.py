@@ -19,6 +19,7 @@ from contnet._types import Floats
 
 MOST_STEPS = 500
 _STEPS_WITHOUT_GAIN = 60
+_INTERPRETER_BYTES = 250e6
 _WIDE = 64
 """From this many columns on, recomputing a tile costs far more than reading a stored one."""
 
@@ -45,7 +46,7 @@ def solve_iteratively(
     kernel = kernel.without_constant()
     spare = require_iterative_memory(rows, systems.targets.shape[2], machine)
     shape = NystromShape.suited_to(rows, spare / 2)
-    storage = spare - shape.size(len(rows))
+    storage = spare - shape.size(len(rows)) - min(_INTERPRETER_BYTES, spare / 10)
     penalty = lam / systems.full_weights
     precondition = NystromPreconditioner(kernel, rows, penalty, shape, machine)
     single = rows.shape[1] >= _WIDE and triangle_size(len(rows)) > storage
