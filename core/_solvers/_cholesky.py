@@ -12,8 +12,6 @@ from contnet._solvers._gram import Gram
 from contnet._solvers._memory import PANEL
 from contnet._types import Floats, Indices
 
-_NEGLIGIBLE = 1e-25
-
 
 class Cholesky:
     """LLᵀ = M, a positive definite matrix that acts as K + λW⁻¹ does on the admissible α.
@@ -30,13 +28,14 @@ class Cholesky:
         self, gram: Gram, penalty: Floats, *, bias: bool, dtype: DTypeLike = np.float64
     ) -> None:
         self.dtype = np.dtype(dtype)
-        shift = np.zeros(len(gram))
         if bias:
             shift = gram.row_means - (gram.row_means.mean() + gram.spread / len(gram)) / 2
+        else:
+            # Products of tiny entries are subnormal, and slow. Centring leaves none; nor does
+            # adding a constant far below the diagonal's rounding.
+            rounding = float(np.spacing(np.ones((), dtype)))
+            shift = np.full(len(gram), -(rounding**1.5) / 2)
         matrix = gram.lower_triangle(shift, dtype)
-        if not bias:  # Products of tiny entries are subnormal, and slow. Centring leaves none.
-            for row in matrix:
-                row[np.abs(row) < _NEGLIGIBLE] = 0
         matrix[np.diag_indices_from(matrix)] += penalty
         # LAPACK sees this C-ordered lower triangle as a Fortran-ordered upper one: no copies.
         potrf: Any = lapack.spotrf if self.dtype == np.float32 else lapack.dpotrf

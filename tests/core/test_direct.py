@@ -89,6 +89,16 @@ def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
     assert_allclose(factor.inverse_columns(np.arange(rows))[1], plain, atol=tolerance)
 
 
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_narrow_kernel_leaves_no_subnormal_numbers_in_a_float32_factor(bias):
+    x = np.random.default_rng(0).standard_normal((200, 8))
+    gram = _gram.Gram(GaussianKernel(0.3), x, Machine())
+    factor = _cholesky.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
+    factor.invert()
+    sizes = np.abs(factor.inverse_columns(np.arange(200))[0])
+    assert sizes[sizes > 0].min() ** 2 > np.finfo(np.float32).tiny
+
+
 def test_a_reused_factor_starts_from_the_last_solution(monkeypatch):
     monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
     x, y = sample(40)
