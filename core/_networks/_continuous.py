@@ -16,7 +16,7 @@ WeightFunction: TypeAlias = Callable[[Floats], Floats]
 # Lobatto nodes include a panel's ends, so a jump or a steep crossing cannot hide beside one.
 _ORDER = 12
 _LEGENDRE = np.polynomial.Legendre.basis(_ORDER - 1)
-_ROOTS = np.concatenate([[-1.0], _LEGENDRE.deriv().roots(), [1.0]])
+_ROOTS = np.concatenate([[-1.0], _LEGENDRE.deriv().roots().real, [1.0]])
 _NODES = (_ROOTS + 1) / 2
 _WEIGHTS = 1 / (_ORDER * (_ORDER - 1) * _LEGENDRE(_ROOTS) ** 2)
 
