@@ -15,6 +15,7 @@ from contnet.models._resources import available_memory, cpu_count, this_machine
 from contnet.reproducers._engine._tasks import Data, Rows, Task
 
 _BYTES_PER_PROCESS = 200e6
+_MANY_TASKS = 100
 _THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
 
 
@@ -51,9 +52,10 @@ def affordable_jobs(jobs: int, memory: float) -> int:
 def _automatic_jobs(tasks: int, memory: float) -> int:
     """Large cells run faster side by side than one after another on all the threads.
 
-    Small ones would not repay the start of a process. Half of the free memory is left alone.
+    Small ones repay the start of a process only if they are many. Half of the free memory is
+    left alone.
     """
-    if memory < _BYTES_PER_PROCESS:
+    if memory < _BYTES_PER_PROCESS and tasks < _MANY_TASKS:
         return 1
     most = min(tasks, cpu_count(), int(available_memory() / 2 // (memory + _BYTES_PER_PROCESS)))
 
