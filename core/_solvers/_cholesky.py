@@ -63,7 +63,7 @@ class Cholesky:
                 # Whole columns are contiguous, so not copied; `trmm` reads their top square.
                 above = trmm(-1.0, upper[:, :done], upper[:done, panel])
                 upper[:done, panel] = trmm(1.0, corner, above, side=1, overwrite_b=1)
-                del above
+                del above  # Or two panels would be held at once.
         self._inverted = True
 
     def whiten(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -72,9 +72,8 @@ class Cholesky:
 
     def unwhiten(self, values: NDArray[Any]) -> Floats:
         """The transpose of `whiten`."""
-        return self._triangular(self._constrain(values), transposed=True).astype(
-            np.float64, order="C"
-        )
+        product = self._triangular(self._constrain(values), transposed=True)
+        return product.astype(np.float64, order="C")
 
     def inverse_diagonal(self) -> Floats:
         """The diagonal of G."""
@@ -95,7 +94,7 @@ class Cholesky:
     def _constrain(self, values: NDArray[Any]) -> NDArray[Any]:
         # einsum, since waking NumPy's BLAS threads between SciPy's calls makes the two compete.
         along = np.einsum("i,ij->j", self._constraint, values)
-        return np.asarray(values - np.outer(along, self._constraint).T)
+        return np.asarray(values - np.outer(along, self._constraint).T)  # In Fortran order.
 
     def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
         """L⁻¹·values or L⁻ᵀ·values."""

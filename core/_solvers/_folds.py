@@ -56,6 +56,7 @@ class FoldInverse:
 
         def correct(downdate: _Downdate) -> None:
             part = by_fold[downdate.fold][downdate.first_row :]
+            # The products are transposed to keep the Fortran order of `white`.
             held = linalg.cho_solve(
                 downdate.block_factor, (part.T @ downdate.columns).T, check_finite=False
             )

@@ -129,6 +129,7 @@ class NystromPreconditioner:
     def _solve(self, values: Floats) -> Floats:
         def forward(block: int) -> tuple[Floats, Floats]:
             white = self._inverses[block] @ values[self._members[block]]
+            # BLAS is fastest when the large operand is not transposed.
             return white, (white.T @ self._features[self._spans[block]]).T
 
         every_block = range(len(self._members))
