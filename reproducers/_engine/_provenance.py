@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 
 import contnet
 
-_NUMERICAL_PACKAGES = ("contnet", "contnet.data", "contnet.models", "contnet.reproducers")
+_PACKAGES = ("contnet", "contnet.cli", "contnet.data", "contnet.models", "contnet.reproducers")
 _LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "scikit-learn")
 
 
@@ -30,13 +30,15 @@ def data_checksum(data: Mapping[str, NDArray[Any]]) -> str:
 
 @cache
 def code_checksum() -> str:
-    """Covers every source file below the command line, wherever the package is installed."""
-    digest = hashlib.sha256()
-    for package in _NUMERICAL_PACKAGES:
+    """Covers the name and text of every source file, wherever the package is installed."""
+    sources = {}
+    for package in _PACKAGES:
         folder = Path(import_module(package).__path__[0])
-        # The subpackages are all private, which leaves the sibling packages out of `contnet`.
-        for path in sorted([*folder.glob("*.py"), *folder.glob("_*/**/*.py")]):
-            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+        for path in folder.rglob("*.py"):
+            sources[".".join([package, *path.relative_to(folder).parts])] = path
+    digest = hashlib.sha256()
+    for name, path in sorted(sources.items()):
+        digest.update(name.encode() + path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 
 
