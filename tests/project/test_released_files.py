@@ -1,0 +1,69 @@
+"""What the release 6cff80c stored still opens. Never write these fixtures again."""
+
+import io
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from sklearn.base import clone
+
+from support import ROOT
+
+RELEASED = ROOT / "tests/fixtures/6cff80c"
+PICKLED = json.loads((RELEASED / "pickles.json").read_text())
+QUERIES = np.array(PICKLED.pop("queries"))
+
+
+@pytest.mark.parametrize("config", sorted(RELEASED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_configs_keep_every_setting(config, contnet):
+    def contains(new, old):
+        if isinstance(old, dict):
+            return all(contains(new[key], value) for key, value in old.items())
+        return new == old
+
+    data = [RELEASED / "new-rows.csv"] * (config.stem == "compare")
+    outcome = contnet(config.stem, *data, "--config", config, "--print-config")
+    assert contains(yaml.safe_load(outcome.out), yaml.safe_load(config.read_text())), outcome.err
+
+
+def test_a_result_folder_is_recognised_and_its_numbers_come_out_again(contnet, tmp_path):
+    shutil.copytree(RELEASED / "results", tmp_path / "out")
+    assert contnet("letters", "--config", RELEASED / "letters.yaml", "--out", "out").status == 0
+    old = pd.read_csv(RELEASED / "results/table.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("out/table.csv")[old.columns], old)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("classes", ["--proba"]),
+        ("gaussian", ["--proba"]),
+        ("numbers", ["--interval", 0.9]),
+        ("iterative", ["--interval", 0.8]),
+    ],
+)
+def test_model_files_predict_as_they_did(name, flags, contnet):
+    outcome = contnet("predict", RELEASED / f"{name}.npz", RELEASED / "new-rows.csv", *flags)
+    now, then = pd.read_csv(io.StringIO(outcome.out)), pd.read_csv(RELEASED / f"{name}.csv")
+    pd.testing.assert_frame_equal(now, then, rtol=1e-9, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+@pytest.mark.parametrize("name", PICKLED)
+def test_pickled_estimators_predict_as_they_did(name):
+    opened = pickle.loads((RELEASED / f"{name}.pickle").read_bytes())
+    expected = dict(PICKLED[name])
+    attributes = expected.pop("attributes")
+    for model in (opened, pickle.loads(pickle.dumps(opened))):
+        assert {key: getattr(model, key) for key in attributes} == pytest.approx(attributes)
+        for method, values in expected.items():
+            if method == "return_std":
+                found = model.predict(QUERIES, return_std=True)[1]
+            else:
+                found = getattr(model, method)(QUERIES)
+            assert np.ravel(found).tolist() == pytest.approx(np.ravel(values).tolist(), rel=1e-7)
+        assert clone(model).get_params() == model.get_params()
