@@ -18,12 +18,10 @@ from sklearn.svm import SVC, SVR
 
 from benchmarks.measuring import contnet, data_file, measure, seconds, show
 from contnet import SignKernelClassifier, SignKernelRegressor
-from contnet._scaling import Scaling
-from contnet._targets import one_against_all
-from contnet._types import Floats
-from contnet.data._letters import load_letters
-from contnet.models._dataset import DataOptions, read_dataset
-from contnet.models._schema import Task
+from contnet.arrays import Floats, Scaling, one_against_all
+from contnet.data.letters import load_letters
+from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.schema import Task
 
 _TUNING_ROWS = 3000
 _FIRST_ROWS = 10_000

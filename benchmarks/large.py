@@ -12,11 +12,11 @@ from matplotlib.ticker import LogLocator
 from benchmarks.accuracy import every_fifth
 from benchmarks.measuring import Measured, cholesky_seconds, contnet, data_file, measure, show
 from contnet import SignKernelRegressor
-from contnet.data._files import write_files
-from contnet.data._readers._table import ReadOptions
-from contnet.models._dataset import DataOptions, read_dataset
-from contnet.models._model_file import load_model
-from contnet.reproducers._engine._style import figure_style, new_figure, render
+from contnet.data.files import write_files
+from contnet.data.table import ReadOptions
+from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.model_file import load_model
+from contnet.reproducers.style import figure_style, new_figure, render
 
 _HEADER = [
     "Fit",

@@ -17,9 +17,9 @@ import psutil
 from scipy.linalg import lapack
 
 from contnet import RunError
-from contnet.models._resources import cpu_count
-from contnet.reproducers._engine._markup import markdown_table
-from contnet.reproducers._engine._provenance import environment
+from contnet.models.computer import cpu_count
+from contnet.reproducers.experiment import markdown_table
+from contnet.reproducers.provenance import environment
 
 
 @dataclass(frozen=True)

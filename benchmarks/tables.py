@@ -10,14 +10,13 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import euclidean_distances
 
 from benchmarks.measuring import cholesky_seconds, contnet, seconds, show
-from contnet._kernels import largest_norm, sign_theta
-from contnet._targets import one_against_all
-from contnet._types import Floats
-from contnet.reproducers._engine._context import Context
-from contnet.reproducers._engine._tasks import Data
-from contnet.reproducers._grid._cells import Setup, prepared_rows
-from contnet.reproducers._letters import EXPERIMENT as LETTERS
-from contnet.reproducers._usps import EXPERIMENT as USPS
+from contnet.arrays import Floats, one_against_all
+from contnet.kernels import largest_norm, sign_theta
+from contnet.reproducers.cells import Context
+from contnet.reproducers.tables.grid import Setup, prepared_rows
+from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
+from contnet.reproducers.tables.usps import EXPERIMENT as USPS
+from contnet.reproducers.workers import Data
 
 
 def run() -> None:

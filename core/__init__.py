@@ -7,11 +7,12 @@ importing the package, or asking the command line for help, loads no numerical l
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from contnet._errors import InputError, RunError
+from contnet import old_pickles  # noqa: F401 - it registers the old module paths
+from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from contnet.models._affine_estimators import AffineNetClassifier, AffineNetRegressor
-    from contnet.models._kernel_estimators import SignKernelClassifier, SignKernelRegressor
+    from contnet.models.kernel_estimators import SignKernelClassifier, SignKernelRegressor
+    from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,8 +29,8 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    family = "affine" if name.startswith("Affine") else "kernel"
-    return getattr(import_module(f"contnet.models._{family}_estimators"), name)
+    family = "network" if name.startswith("Affine") else "kernel"
+    return getattr(import_module(f"contnet.models.{family}_estimators"), name)
 
 
 def __dir__() -> list[str]:

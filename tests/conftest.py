@@ -52,7 +52,7 @@ class Outcome:
 @pytest.fixture
 def contnet(capsys):
     """Runs the command line in this process: `contnet("letters", "--runs", 1)`."""
-    from contnet.cli._main import main
+    from contnet.cli.main import main
 
     def run(*arguments):
         capsys.readouterr()
@@ -66,7 +66,7 @@ def contnet(capsys):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes most of a small table's time, so tests of other things leave it out."""
-    from contnet.reproducers._grid._experiment import GridExperiment
+    from contnet.reproducers.tables.experiment import GridExperiment
 
     monkeypatch.setattr(GridExperiment, "captions", lambda *_: {})
 

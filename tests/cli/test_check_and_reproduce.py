@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from contnet.data._locations import cache_folder
-from contnet.reproducers import _paper_table
-from contnet.reproducers._engine._registry import experiments
-from contnet.reproducers._letters import Letters
-from contnet.reproducers._report import report_text
+from contnet.data.files import cache_folder
+from contnet.reproducers.report import report_text
+from contnet.reproducers.runner import experiments
+from contnet.reproducers.tables import published as _paper_table
+from contnet.reproducers.tables.letters import Letters
 
 from support import ROOT
 from support.tables import read_table, snapshot

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from contnet.data._usps import DataUnavailableError
-from contnet.reproducers._engine import _context
-from contnet.reproducers._grid._splits import Folds, RandomSplit
-from contnet.reproducers._letters import LettersConfig
-from contnet.reproducers._usps import UspsConfig
+from contnet.data.usps import DataUnavailableError
+from contnet.reproducers import cells as _context
+from contnet.reproducers.tables.grid import Folds, RandomSplit
+from contnet.reproducers.tables.letters import LettersConfig
+from contnet.reproducers.tables.usps import UspsConfig
 
 SMALL = """
 training: {runs: 2, steps: 4, tasks: [bump, letters], letters_train_size: 100, test_size: 50}

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from contnet._kernels import GaussianKernel
+from contnet.kernels import GaussianKernel
 
 from support.ridge import plain_ridge, sample
 from support.tables import read_table

@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from contnet.data._locations import cache_folder
-from contnet.models._resources import cpu_count
-from contnet.reproducers._engine._folder import ResultFolder
+from contnet.data.files import cache_folder
+from contnet.models.computer import cpu_count
+from contnet.reproducers.store import ResultFolder
 
 from support.tables import read_table, small_letters
 

@@ -11,8 +11,8 @@ import pytest
 from matplotlib.image import imread
 from scipy.interpolate import RBFInterpolator
 
-from contnet.data._readers import _limits
-from contnet.models import _batches
+from contnet.data import table as _limits
+from contnet.models import preprocessing as _batches
 
 from support.user_files import HEADER, as_idx, as_npz, as_text, as_workbook, sample_rows, save
 
@@ -78,8 +78,8 @@ def test_fit_says_what_it_inferred(fit):
 
 
 def test_an_iterative_fit_says_what_came_from_a_subsample(fit, predict, monkeypatch):
-    monkeypatch.setattr("contnet._solvers._fit.SEARCH_ROWS", (20, 20))
-    monkeypatch.setattr("contnet._solvers._fit.ESTIMATE_ROWS", 30)
+    monkeypatch.setattr("contnet.solvers.selection.SEARCH_ROWS", (20, 20))
+    monkeypatch.setattr("contnet.solvers.selection.ESTIMATE_ROWS", 30)
     options = ("--target", "depth", "--memory", "1GB", "--seed", 3, "--solver")
     out = fit([HEADER, *TRAIN], *options, "iterative").out
     for expected in ("on a subsample of 20 rows", "Solve: iterative", "a subsample of 30 rows"):

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from contnet.data._readers import _limits
-from contnet.models import _batches
+from contnet.data import table as _limits
+from contnet.models import preprocessing as _batches
 
 from support.user_files import HEADER, sample_rows, save
 

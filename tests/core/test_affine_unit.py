@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contnet._networks._affine_unit import affine_unit, affine_unit_with_derivatives
+from contnet.affine_unit import affine_unit, affine_unit_with_derivatives
 
 REFERENCE = Path(__file__).parents[1] / "reference" / "affine_unit.csv"
 finite = st.floats(allow_nan=False, allow_infinity=False)

@@ -8,14 +8,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import RBFInterpolator
 
 from contnet import InputError
-from contnet._kernels import GaussianKernel, SignKernel, make_kernel
-from contnet._machine import Machine
-from contnet._scaling import Scaling
-from contnet._solvers import _cholesky, _direct, _gram
-from contnet._solvers._direct import DirectSolver, fit_ridge
-from contnet._solvers._memory import direct_size
-from contnet._solvers._merging import MergedRows
-from contnet._solvers._systems import RidgeSystems
+from contnet.arrays import Scaling
+from contnet.kernels import GaussianKernel, SignKernel, make_kernel
+from contnet.resources import Resources
+from contnet.solvers import cholesky as _cholesky
+from contnet.solvers import direct as _direct
+from contnet.solvers import operator as _gram
+from contnet.solvers.direct import DirectSolver, fit_ridge
+from contnet.solvers.operator import direct_size
+from contnet.solvers.problem import MergedRows, RidgeSystems
 
 from support.ridge import kernel_matrix, plain_ridge, sample
 
@@ -82,7 +83,10 @@ def test_folds_from_one_factorisation_equal_plain_refits(
 def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
     x = sample(rows)[0]
     factor = _cholesky.Cholesky(
-        _gram.Gram(KERNELS[1], x, Machine()), np.full(rows, 0.5), bias=False, dtype=dtype
+        _gram.KernelOperator(KERNELS[1], x, Resources()),
+        np.full(rows, 0.5),
+        bias=False,
+        dtype=dtype,
     )
     factor.invert()
     plain = np.linalg.inv(kernel_matrix(KERNELS[1], x, x) + 0.5 * np.eye(rows))
@@ -92,7 +96,7 @@ def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_narrow_kernel_leaves_no_subnormal_numbers_in_a_float32_factor(bias):
     x = np.random.default_rng(0).standard_normal((200, 8))
-    gram = _gram.Gram(GaussianKernel(0.3), x, Machine())
+    gram = _gram.KernelOperator(GaussianKernel(0.3), x, Resources())
     factor = _cholesky.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
     factor.invert()
     sizes = np.abs(factor.inverse_columns(np.arange(200))[0])
@@ -121,7 +125,8 @@ def test_a_shortcut_that_does_not_converge_gives_way_to_the_plain_solve(monkeypa
 def test_tile_products_match_the_matrix_whatever_is_stored_and_on_any_threads(storage):
     x, y = sample(70)
     one, three = (
-        _gram.Gram(KERNELS[0], x, Machine(threads), storage=storage) @ y for threads in (1, 3)
+        _gram.KernelOperator(KERNELS[0], x, Resources(threads), storage=storage) @ y
+        for threads in (1, 3)
     )
     assert_allclose(one, kernel_matrix(KERNELS[0], x, x) @ y, atol=1e-12)
     assert_array_equal(one, three)
@@ -220,4 +225,4 @@ def test_the_stated_size_is_what_a_solve_allocates(folds):
 def test_a_matrix_too_large_for_memory_is_refused_with_both_sizes():
     x, y = sample(1000)
     with pytest.raises(InputError, match=r"needs 19\.5 MB .* 2\.0 MB is available"):
-        DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Machine(memory=2e6))
+        DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Resources(memory=2e6))

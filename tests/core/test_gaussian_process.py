@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet._gaussian_process import draw_gaussian_process
-from contnet._kernels import SignKernel
+from contnet.kernels import SignKernel
+from contnet.priors import draw_gaussian_process
 
 # A square grid has repeated eigenvalues, and the other two matrices are singular.
 DRAW = """
 import sys, numpy as np
-from contnet._gaussian_process import draw_gaussian_process
-from contnet._kernels import GaussianKernel, SignKernel
+from contnet.priors import draw_gaussian_process
+from contnet.kernels import GaussianKernel, SignKernel
 line, square = np.linspace(-1, 1, 225)[:, None], np.indices((15, 15)).reshape(2, -1).T / 14 - 0.5
 cases = [(SignKernel(0.6), square), (SignKernel(1.0), line), (GaussianKernel(0.5), line)]
 np.save(sys.argv[1], [draw_gaussian_process(*case, 2, np.random.default_rng(0)) for case in cases])

@@ -7,9 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from contnet import InputError
-from contnet._distances import squared_distances
-from contnet._kernels import GaussianKernel, SignKernel, make_kernel, sign_theta, typical_distance
-from contnet._scaling import Scaling
+from contnet.arrays import Scaling, squared_distances
+from contnet.kernels import GaussianKernel, SignKernel, make_kernel, sign_theta, typical_distance
 
 from support import REFERENCE
 from support.ridge import kernel_matrix, sample

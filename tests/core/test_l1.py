@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from contnet import InputError
-from contnet._solvers import _l1
-from contnet._solvers._l1 import distinct_sign_units, least_l1_network, sign_units
+from contnet.solvers import l1 as _l1
+from contnet.solvers.l1 import distinct_sign_units, least_l1_network, sign_units
 
 cases = given(st.integers(0, 10**6), st.integers(2, 14))
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from contnet import InputError
-from contnet._solvers._logistic import fit_logistic
+from contnet.solvers.logistic import fit_logistic
 
 
 def problem(rows=60, classes=3, seed=0):

@@ -5,15 +5,17 @@ import pytest
 from scipy.special import log_softmax
 
 from contnet import InputError, RunError
-from contnet._networks._finite import AffineNetwork, OrdinaryNetwork
-from contnet._networks._objective import (
+from contnet.networks import AffineNetwork, OrdinaryNetwork
+from contnet.training import (
     Objective,
     cross_entropy_loss,
     parameters_of,
+    random_weights,
     squared_loss,
+    train_adam,
+    train_lbfgs,
     with_parameters,
 )
-from contnet._networks._training import random_weights, train_adam, train_lbfgs
 
 KINDS = {
     "ordinary": OrdinaryNetwork,

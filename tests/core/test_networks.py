@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 from contnet import InputError, RunError
-from contnet._networks._continuous import ContinuousNetwork
-from contnet._networks._conversions import (
+from contnet.networks import (
+    AffineNetwork,
+    ContinuousNetwork,
+    OrdinaryNetwork,
     affine_as_continuous,
     ordinary_as_affine,
     ordinary_as_continuous,
 )
-from contnet._networks._finite import AffineNetwork, OrdinaryNetwork
 
 cases = given(st.integers(0, 10**6), st.integers(1, 9), st.sampled_from([0.01, 1.0, 30.0, 2000.0]))
 POINTS = np.random.default_rng(0).normal(size=(7, 2))

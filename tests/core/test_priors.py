@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet._networks._affine_unit import affine_unit
-from contnet._networks._finite import AffineNetwork
-from contnet._priors import GaussianWeights, NetworkPrior, UniformWeights, hidden_units
+from contnet.affine_unit import affine_unit
+from contnet.networks import AffineNetwork
+from contnet.priors import GaussianWeights, NetworkPrior, UniformWeights, hidden_units
 
 GAUSSIAN, UNIFORM = GaussianWeights(2.0, 0.7), UniformWeights(1.5)
 PRIORS = [(unit, GAUSSIAN) for unit in ("tanh", "erf", "sign", "relu", "affine")]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from contnet.data._files import atomic_writer, write_files
+from contnet.data.files import atomic_writer, write_files
 
 
 def test_a_rewritten_file_stays_private():

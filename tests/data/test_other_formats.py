@@ -9,7 +9,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from contnet import InputError
-from contnet.data._readers import _limits
+from contnet.data import table as _limits
 
 from support.user_files import (
     HEADER,

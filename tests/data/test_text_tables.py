@@ -13,9 +13,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data._readers import _columns, _limits, _streams
-from contnet.data._readers._cells import parse_number
-from contnet.models._dataset import DataOptions, read_dataset
+from contnet.data import records
+from contnet.data import streams as _streams
+from contnet.data import table as _limits
+from contnet.data import values as _columns
+from contnet.data.values import parse_number
+from contnet.models.dataset import DataOptions, read_dataset
 
 from support.user_files import HEADER, as_text, cells_of, load, said, sample_rows
 
@@ -188,7 +191,7 @@ def test_a_pipe():
         (_limits, "MAX_COLUMNS", "more columns"),
         (_limits, "MAX_ROWS_HELD", "more rows"),
         (_limits, "MAX_CELLS_HELD", "more cells"),
-        (_limits, "MAX_EMPTY_ROWS", "more empty rows"),
+        (records, "MAX_EMPTY_ROWS", "more empty rows"),
         (_streams, "MAX_UNPACKED_BYTES", "more unpacked bytes"),
         (_streams, "MAX_LINE_CHARACTERS", "more characters"),
     ],

@@ -10,10 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from contnet import InputError
-from contnet.data import _download, _usps
-from contnet.data._letters import load_letters
-from contnet.data._locations import cache_folder
-from contnet.data._usps import DataUnavailableError, blur, load_usps
+from contnet.data import usps as _download
+from contnet.data import usps as _usps
+from contnet.data.files import cache_folder
+from contnet.data.letters import load_letters
+from contnet.data.usps import DataUnavailableError, blur, load_usps
 
 TEXT = b"3 0.5 -1 \n7 0.25 1 \n"
 PACKED = gzip.compress(TEXT)

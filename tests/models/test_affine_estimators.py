@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from contnet import InputError
-from contnet.models import _affine_estimators
-from contnet.models._affine_estimators import AffineNetClassifier, AffineNetRegressor
+from contnet.models import network_estimators as _affine_estimators
+from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
 
 ESTIMATORS = [AffineNetClassifier, AffineNetRegressor]
 LINE = np.linspace(-2, 2, 80)[:, None]

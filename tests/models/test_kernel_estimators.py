@@ -13,8 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from contnet import InputError, RunError, SignKernelClassifier, SignKernelRegressor
-from contnet._kernels import make_kernel
-from contnet._solvers import _fit, _iterative
+from contnet.kernels import make_kernel
+from contnet.solvers import iterative as _iterative
+from contnet.solvers import selection as _fit
 
 from support.ridge import plain_ridge, sample
 

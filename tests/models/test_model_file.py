@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from contnet import InputError
-from contnet._types import no_progress
-from contnet.models._model import fit_model
-from contnet.models._model_file import load_model, save_model
+from contnet.arrays import no_progress
+from contnet.models.model_file import load_model, save_model
+from contnet.models.table_model import fit_model
 
 from support import ROOT
 from support.fuzzing import damaged, damaged_inside

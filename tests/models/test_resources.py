@@ -2,11 +2,11 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from contnet import InputError
-from contnet.models._resources import (
+from contnet.models.computer import (
     available_memory,
     cpu_count,
+    local_resources,
     parse_size,
-    this_machine,
     thread_count,
 )
 
@@ -43,6 +43,6 @@ def test_sizes():
 
 def test_blas_is_serial_inside_a_parallel_map_and_restored_after_it():
     with threadpool_limits(cpu_count()):
-        machine = this_machine()
-        assert set(machine.map(lambda _: thread_count(), range(9))) == {1}
-        assert thread_count() == machine.threads == cpu_count()
+        resources = local_resources()
+        assert set(resources.map(lambda _: thread_count(), range(9))) == {1}
+        assert thread_count() == resources.threads == cpu_count()

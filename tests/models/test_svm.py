@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from contnet import InputError
-from contnet.models._svm import fit_svm
+from contnet.models.margin_losses import fit_svm
 
 POINTS = np.random.default_rng(0).normal(size=(60, 2))
 GRAM = 1 - 3 * cdist(POINTS, POINTS)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from contnet.reproducers._compare import CompareConfig
-from contnet.reproducers._letters import LettersConfig
-from contnet.reproducers._usps import UspsConfig
+from contnet.reproducers.tables.compare import CompareConfig
+from contnet.reproducers.tables.letters import LettersConfig
+from contnet.reproducers.tables.usps import UspsConfig
 
 from support import ROOT
 from support.manual import PAGES, blocks
@@ -79,7 +79,7 @@ def test_the_contributors_page_adds_a_kernel_and_an_experiment(tmp_path):
             kernels.write_text(source.replace("KERNELS_WITH_WIDTH:", text + "KERNELS_WITH_WIDTH:"))
 
     def run(*words):
-        program = [sys.executable, "-c", "from contnet.cli._main import main; main()"]
+        program = [sys.executable, "-c", "from contnet.cli.main import main; main()"]
         environment = os.environ | {"PYTHONPATH": str(tmp_path)}
         return subprocess.check_output([*program, *words], text=True, env=environment)
 

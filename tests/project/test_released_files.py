@@ -65,5 +65,8 @@ def test_pickled_estimators_predict_as_they_did(name):
                 found = model.predict(QUERIES, return_std=True)[1]
             else:
                 found = getattr(model, method)(QUERIES)
-            assert np.ravel(found).tolist() == pytest.approx(np.ravel(values).tolist(), rel=1e-7)
+            if np.asarray(found).dtype.kind == "f":
+                np.testing.assert_allclose(found, values, rtol=1e-7)
+            else:
+                assert found.tolist() == values
         assert clone(model).get_params() == model.get_params()

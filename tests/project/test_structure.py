@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 import contnet
-from contnet.cli._main import build_app
+from contnet.cli.main import build_app
 
 from support import ROOT
 
@@ -53,7 +53,7 @@ def test_every_public_name_loads_and_is_documented():
 
 def test_help_loads_no_numerical_library():
     script = (
-        "import sys\nfrom contnet.cli._main import main\n"
+        "import sys\nfrom contnet.cli.main import main\n"
         f"for words in [[], *([name] for name in {COMMANDS})]:\n"
         "    try: main([*words, '--help'])\n"
         "    except SystemExit as stop: assert stop.code == 0\n"

@@ -5,20 +5,18 @@ import pandas as pd
 import pytest
 from scipy.integrate import quad
 
-from contnet import _priors
-from contnet._networks import _affine_unit
-from contnet._networks._finite import OrdinaryNetwork
-from contnet.reproducers._bound_check import (
-    EXPERIMENT,
-    _invariance,
-    _theorem1,
-    _theorem2,
-    _theorem3,
-)
-from contnet.reproducers._bound_check._statements import Statement, statement_table
-from contnet.reproducers._engine._context import Context
-from contnet.reproducers._engine._experiment import Verdict
-from contnet.reproducers._engine._run import compute_frames
+from contnet import affine_unit as _affine_unit
+from contnet import priors as _priors
+from contnet.networks import OrdinaryNetwork
+from contnet.reproducers.bounds import EXPERIMENT
+from contnet.reproducers.bounds import theorem1 as _theorem1
+from contnet.reproducers.bounds import theorem2 as _theorem2
+from contnet.reproducers.bounds import theorem3 as _invariance
+from contnet.reproducers.bounds import theorem3 as _theorem3
+from contnet.reproducers.bounds.statements import Statement, statement_table
+from contnet.reproducers.cells import Context
+from contnet.reproducers.experiment import Verdict
+from contnet.reproducers.runner import compute_frames
 
 SMALL = {"networks": 3, "cases": 300, "pieces": [16, 32], "dimensions": [1, 3], "units": 20_000}
 CONFIG = EXPERIMENT.config(flags=SMALL | {"train_size": 24})

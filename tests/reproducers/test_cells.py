@@ -7,16 +7,17 @@ import numpy as np
 import pytest
 
 from contnet import InputError
-from contnet.data._locations import cache_folder
-from contnet.models._resources import cpu_count
-from contnet.reproducers._engine import _backends, _cache
-from contnet.reproducers._engine._context import Context, RunOptions
-from contnet.reproducers._letters import EXPERIMENT as LETTERS
+from contnet.data.files import cache_folder
+from contnet.models.computer import cpu_count
+from contnet.reproducers import cells as _cache
+from contnet.reproducers import workers as _backends
+from contnet.reproducers.cells import Context, RunOptions
+from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
 
 SMALL = {"train_size": 100, "validation_size": 50, "test_size": 50, "runs": 2, "sigmas": [2]}
 
 
-def square(cell, data, machine):
+def square(cell, data, resources):
     if cell == 3 and Path("stop").exists():
         raise KeyboardInterrupt
     return [{"square": np.int64(cell) ** 2, "trusted": cell >= 0}]
@@ -102,8 +103,8 @@ def test_a_cell_larger_than_memory_is_refused_before_it_starts():
 @pytest.mark.slow
 @pytest.mark.skipif(cpu_count() < 2, reason="needs two CPUs")
 def test_jobs_share_the_cpus_and_give_the_same_numbers():
-    def threads(cell, data, machine):
-        return [{"threads": machine.threads, "process": os.getpid()}]
+    def threads(cell, data, resources):
+        return [{"threads": resources.threads, "process": os.getpid()}]
 
     one, two = (Context(RunOptions(cache=False, jobs=jobs)) for jobs in (1, 2))
     for row in two.run_cells("", threads, [1, 2, 3]):

@@ -7,18 +7,14 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
 from contnet import RunError
-from contnet._kernels import GaussianKernel, SignKernel, largest_norm, sign_theta
-from contnet._solvers._direct import fit_ridge
-from contnet.reproducers._claims import EXPERIMENT
-from contnet.reproducers._claims._influence import influence
-from contnet.reproducers._claims._intervals import (
-    geometric_interval,
-    mean_interval,
-    percent_interval,
-)
-from contnet.reproducers._claims._l1 import spread_of_l2_weights
-from contnet.reproducers._claims._training_runs import Trial, train_pairs
-from contnet.reproducers._engine._context import Context, RunOptions
+from contnet.kernels import GaussianKernel, SignKernel, largest_norm, sign_theta
+from contnet.reproducers.cells import Context, RunOptions
+from contnet.reproducers.claims import EXPERIMENT
+from contnet.reproducers.claims.influence import influence
+from contnet.reproducers.claims.intervals import geometric_interval, mean_interval, percent_interval
+from contnet.reproducers.claims.l1 import spread_of_l2_weights
+from contnet.reproducers.claims.training_runs import Trial, train_pairs
+from contnet.solvers.direct import fit_ridge
 
 
 def test_intervals_are_students_and_wilsons():

@@ -4,11 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from contnet.reproducers._claims import EXPERIMENT, _influence, _l1, _protocol, _stuck, _units
-from contnet.reproducers._engine._check import check_experiment
-from contnet.reproducers._engine._context import RunOptions
-from contnet.reproducers._engine._experiment import Verdict
-from contnet.reproducers._engine._frames import disagreements, from_csv, stored_form
+from contnet.reproducers.cells import RunOptions
+from contnet.reproducers.claims import EXPERIMENT
+from contnet.reproducers.claims import influence as _influence
+from contnet.reproducers.claims import l1 as _l1
+from contnet.reproducers.claims import protocol as _protocol
+from contnet.reproducers.claims import stuck as _stuck
+from contnet.reproducers.claims import units as _units
+from contnet.reproducers.experiment import Verdict
+from contnet.reproducers.runner import check_experiment
+from contnet.reproducers.store import disagreements, from_csv, stored_form
 
 RESULTS = Path(__file__).parents[2] / "results"
 CONFIG = EXPERIMENT.config()
@@ -19,7 +24,7 @@ HOLDS, CORRECTED, NOT_SUPPORTED = Verdict
 def frames():
     return {
         name: from_csv((RESULTS / "claims" / f"{name}.csv").read_bytes())
-        for name in EXPERIMENT.layouts
+        for name in EXPERIMENT.frame_rules
     }
 
 
@@ -30,7 +35,7 @@ def verdicts(part, frames):
 def with_affine(part, column, frames, change):
     """Summaries of runs in which the affine network's `column` is `change` of the other's."""
     for optimizer in ("lbfgs", "adam"):
-        runs = frames[f"{part.__name__.rpartition('_')[2]}_runs_{optimizer}"]
+        runs = frames[f"{part.__name__.rpartition('.')[2]}_runs_{optimizer}"]
         ordinary = runs[runs["network"] == "ordinary"].assign(optimizer=optimizer)
         runs.loc[runs["network"] == "affine", column] = change(ordinary).to_numpy()
     return part.summarise(CONFIG, frames)
@@ -41,7 +46,7 @@ def test_the_committed_summaries_follow_from_the_committed_runs(part, frames):
     summaries = part.summarise(CONFIG, frames)
     assert len(summaries) == 2
     for name, frame in summaries.items():
-        assert disagreements(stored_form(frame), frames[name], EXPERIMENT.layouts[name]) == []
+        assert disagreements(stored_form(frame), frames[name], EXPERIMENT.frame_rules[name]) == []
 
 
 @pytest.mark.parametrize(

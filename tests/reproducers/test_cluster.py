@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from contnet import RunError
-from contnet.reproducers._engine import _cluster
-from contnet.reproducers._engine._context import Context, RunOptions
+from contnet.reproducers import cluster as _cluster
+from contnet.reproducers.cells import Context, RunOptions
 
 from support.tables import read_table, small_letters
 
@@ -57,7 +57,7 @@ def cluster(tmp_path):
 
 
 def run_slow_cells(cluster, progress):
-    def cell(number, data, machine):
+    def cell(number, data, resources):
         time.sleep(0.3)
         return [{"value": number * data["x"].sum(), "process": os.getpid()}]
 

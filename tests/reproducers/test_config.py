@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 
 from contnet import InputError
-from contnet.reproducers._engine._config import config_text, trial_name
-from contnet.reproducers._engine._registry import experiments
-from contnet.reproducers._engine._run import default_folder
-from contnet.reproducers._letters import EXPERIMENT as LETTERS
+from contnet.reproducers.config import config_text, trial_name
+from contnet.reproducers.runner import default_folder, experiments
+from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
 
 
 def load(content, experiment=LETTERS, **flags):

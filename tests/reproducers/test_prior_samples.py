@@ -6,8 +6,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from contnet.reproducers._engine._experiment import Verdict
-from contnet.reproducers._prior_samples import EXPERIMENT, _brownian, _neal, _networks, _statistics
+from contnet.reproducers.experiment import Verdict
+from contnet.reproducers.priors import EXPERIMENT
+from contnet.reproducers.priors import compute as _brownian
+from contnet.reproducers.priors import compute as _neal
+from contnet.reproducers.priors import compute as _networks
+from contnet.reproducers.priors import compute as _statistics
 
 STORED = Path(__file__).parents[2] / "results" / "prior-samples"
 
@@ -78,7 +82,7 @@ def test_the_distance_from_the_normal_law_is_scipys(shift):
     ],
 )
 def test_verdicts_follow_the_results(row, frame, column, spoil):
-    frames = {name: pd.read_csv(STORED / f"{name}.csv") for name in EXPERIMENT.layouts}
+    frames = {name: pd.read_csv(STORED / f"{name}.csv") for name in EXPERIMENT.frame_rules}
     expected = [Verdict.CORRECTED, Verdict.HOLDS, Verdict.HOLDS, Verdict.HOLDS]
     assert [claim.verdict for claim in EXPERIMENT.claims(config(), frames)] == expected
     frames[frame][column] = spoil(frames[frame][column])

@@ -5,16 +5,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from contnet._kernels import GaussianKernel, SignKernel, sign_theta
-from contnet.data._letters import load_letters
-from contnet.reproducers._engine._context import Context
-from contnet.reproducers._engine._markup import escape_latex, escape_markdown
-from contnet.reproducers._grid._cells import run_grid
-from contnet.reproducers._grid._splits import Folds
-from contnet.reproducers._grid._table import CELL, tabulate
-from contnet.reproducers._letters import EXPERIMENT as LETTERS
-from contnet.reproducers._paper_table import paper_gaps
-from contnet.reproducers._usps import EXPERIMENT as USPS
+from contnet.data.letters import load_letters
+from contnet.kernels import GaussianKernel, SignKernel, sign_theta
+from contnet.reproducers.cells import Context
+from contnet.reproducers.experiment import escape_latex, escape_markdown
+from contnet.reproducers.tables.grid import CELL, Folds, run_grid, tabulate
+from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
+from contnet.reproducers.tables.published import paper_gaps
+from contnet.reproducers.tables.usps import EXPERIMENT as USPS
 
 from support import REFERENCE, ROOT
 from support.ridge import plain_ridge

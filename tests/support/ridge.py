@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from contnet._kernels import SignKernel
+from contnet.kernels import SignKernel
 
 
 def kernel_matrix(kernel, x, y):

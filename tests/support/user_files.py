@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 
-from contnet.data._readers._table import ReadOptions
-from contnet.models._dataset import DataOptions, read_dataset
+from contnet.data.table import ReadOptions
+from contnet.models.dataset import DataOptions, read_dataset
 
 HEADER = ["site", "body mass", "depth", "kind"]
 

@@ -1,0 +1,83 @@
+"""`contnet evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from contnet.cli import data_options
+from contnet.cli.console import OWN_DATA, progress_display, show, show_json, show_note, show_table
+from contnet.errors import InputError
+
+PANEL = OWN_DATA
+_WIDEST_MATRIX, _CONFUSIONS_LISTED = 80, 10
+
+
+def command(
+    model_file: data_options.ModelArgument,
+    data: data_options.DataArgument,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Draw the confusion matrix, or predicted against actual: .png, .pdf or .svg.",
+        ),
+    ] = None,
+    labels: data_options.LabelsOption = None,
+    header: data_options.HeaderOption = None,
+    decimal: data_options.DecimalOption = None,
+    sheet: data_options.SheetOption = None,
+) -> None:
+    """Score a model on a file whose targets are known.
+
+    Example: contnet evaluate model.npz test.csv --plot errors.png
+    """
+    from contnet.data.files import write_files
+    from contnet.data.reading import open_table
+    from contnet.models.metrics import evaluate
+    from contnet.models.model_file import load_model
+
+    if plot:
+        from contnet.reproducers.style import FORMATS
+
+        if plot.suffix.lower()[1:] not in FORMATS:
+            raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
+        data_options.require_output(plot, model_file, data, labels)
+    model = load_model(model_file)
+    reading = data_options.read_options(labels, header, decimal, sheet)
+    with open_table(data, reading, model.schema.expected) as table, progress_display() as progress:
+        scores = evaluate(model, table, progress)
+    data_options.show_notes(table.notes)
+    (show_json if as_json else _show_summary)(scores.summary())
+    if plot:
+        from contnet.reproducers.evaluation_figure import evaluation_figure
+
+        write_files({plot: evaluation_figure(scores, plot.suffix.lower()[1:])})
+        show_note(f"Wrote {plot}")
+
+
+def _show_summary(summary: dict[str, Any]) -> None:
+    show(f"rows: {summary['rows']}")
+    if summary["task"] == "regression":
+        for name in ("rmse", "mae", "r2"):
+            if summary[name] is not None:
+                show(f"{name}: {summary[name]:.4g}")
+        return
+    show(f"errors: {summary['errors']}\nerror_percent: {summary['error_percent']:.2f}")
+    classes = [label if label.isprintable() else repr(label) for label in summary["classes"]]
+    counts = summary["confusion"]
+    rows = [[label, *map(str, row)] for label, row in zip(classes, counts, strict=True)]
+    header = ["", *classes]
+    if sum(max(map(len, cells)) + 2 for cells in zip(header, *rows, strict=True)) <= _WIDEST_MATRIX:
+        show_table(header, rows, "\nActual class (rows) by predicted class (columns)")
+    elif summary["errors"]:
+        mistakes = [
+            (actual, guess, count)
+            for actual, row in zip(classes, counts, strict=True)
+            for guess, count in zip(classes, row, strict=True)
+            if count and actual != guess
+        ]
+        worst = sorted(mistakes, key=lambda mistake: -mistake[2])[:_CONFUSIONS_LISTED]
+        title = "\nThe most common errors (--json and --plot give the whole matrix)"
+        show_table(["actual", "predicted", "rows"], [list(map(str, row)) for row in worst], title)

@@ -1,0 +1,93 @@
+"""The entry point: finds the commands, and turns errors into one message and an exit status."""
+
+import importlib
+import io
+import pkgutil
+import sys
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from contnet import __version__
+from contnet.cli import commands as _commands
+from contnet.cli.console import PANELS, show_error
+from contnet.errors import InputError, RunError
+
+FAILED, BAD_INPUT = 1, 2
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """Typer's help puts `<bool>` beside a switch, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"contnet {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Reproduce Continuous Neural Networks (Le Roux and Bengio, 2007), or use it on your data.
+
+    Example: contnet usps --lambda 1e-12
+    """
+
+
+def build_app() -> typer.Typer:
+    """The application, with one command for each module in `_commands`."""
+    app = typer.Typer(
+        cls=_Group,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    modules = {
+        found.name.replace("_", "-"): importlib.import_module(f"{_commands.__name__}.{found.name}")
+        for found in pkgutil.iter_modules(_commands.__path__)
+    }
+    for name, module in sorted(modules.items(), key=lambda item: PANELS.index(item[1].PANEL)):
+        app.command(name, cls=_Command, rich_help_panel=module.PANEL)(module.command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Always ends by raising `SystemExit`."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # λ and σ must not crash an ASCII pipe.
+    try:
+        build_app()(arguments, prog_name="contnet")
+    except InputError as error:
+        _stop(str(error), BAD_INPUT)
+    except (RunError, OSError) as error:
+        _stop(str(error), FAILED)
+    except MemoryError as error:
+        _stop(f"Out of memory. Use fewer rows or jobs, or free some memory. {error}", FAILED)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    show_error(message)
+    raise SystemExit(status)

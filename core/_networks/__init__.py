@@ -1,1 +1,0 @@
-"""Ordinary, continuous and affine networks (§2 of the paper)."""

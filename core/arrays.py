@@ -1,0 +1,126 @@
+"""Type names that the whole package shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+Progress: TypeAlias = Callable[[str, float, float], None]
+"""Receives a stage's name, the work done in it and its total work."""
+
+
+def no_progress(stage: str, done: float, total: float) -> None:
+    """The `Progress` that shows nothing."""
+
+
+TRUSTED_RESIDUAL = 1e-3
+"""Above this, a solve is marked untrustworthy."""
+
+REFINED_RESIDUAL = 1e-5
+"""What conjugate gradients must reach to stand in for a float64 factorisation."""
+
+ITERATIVE_RESIDUAL = 1e-4
+"""Where the solver for large tables stops."""
+
+CLOSE_PAIR = {"float64": 1e-5, "float32": 1e-3}
+"""Squared distances below this share of a squared norm are recomputed from differences."""
+
+LARGEST_VALUE = 1e150
+"""Beyond this, squares overflow."""
+
+
+def one_against_all(labels: Indices, classes: int) -> Floats:
+    """Targets (n, classes): +1 for a row's class and −1 for the others."""
+    return np.where(labels[:, None] == np.arange(classes), 1.0, -1.0)
+
+
+_ROUNDING_NOISE = 4 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """x ↦ (x − mean)·factor, each of shape (d,). A constant column has the factor 0."""
+
+    mean: Floats
+    factor: Floats
+
+    @classmethod
+    def standardizing(cls, rows: Floats) -> "Scaling":
+        """Mean 0 and population standard deviation 1 on `rows` (n, d)."""
+        rows = np.asarray(rows, np.float64)
+        low, high = rows.min(axis=0), rows.max(axis=0)
+        # Judged against the column's own size: (1e-12, 2e-12) varies, a run of 0.1s does not.
+        varies = high - low > _ROUNDING_NOISE * np.maximum(np.abs(low), np.abs(high))
+        span = np.where(varies, high - low, 1.0)
+        unit = (rows - low) / span
+        deviation = np.where(varies, unit.std(axis=0) * span, np.inf)
+        return cls(low + unit.mean(axis=0) * span, 1 / deviation)
+
+    def __call__(self, rows: Floats) -> Floats:
+        return (rows - self.mean) * self.factor
+
+
+_DIFFERENCES_AT_ONCE = 2**20
+
+
+class Points:
+    """Rows (n, d) set up so that one product gives ‖x‖² + ‖y‖² − 2x·y.
+
+    Two sets can be compared when they share `centre`, which keeps the norms small.
+    """
+
+    def __init__(self, rows: Floats, centre: Floats, dtype: DTypeLike = np.float64) -> None:
+        self.rows = rows
+        self.centre = centre
+        self._extended = np.ones((len(rows), rows.shape[1] + 2), dtype)
+        centred = self._extended[:, :-2]
+        np.subtract(rows, centre, out=centred, casting="same_kind")
+        self._extended[:, -2] = np.einsum("ij,ij->i", centred, centred)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def probe(self, part: slice = slice(None)) -> "Probe":
+        """Some of the rows, as the left side of many products."""
+        return Probe(self.rows[part], self._extended[part])
+
+    def extended(self, part: slice) -> NDArray[Any]:
+        """The rows as (x − centre, ‖x − centre‖², 1)."""
+        return self._extended[part]
+
+
+class Probe:
+    """A block of rows whose distances to other rows are wanted."""
+
+    def __init__(self, rows: Floats, extended: NDArray[Any]) -> None:
+        self._rows = rows
+        self._left = np.hstack([-2 * extended[:, :-2], extended[:, -1:], extended[:, -2:-1]])
+        self._close = CLOSE_PAIR[extended.dtype.name] * extended[:, -2]
+
+    def squared_distances(
+        self, others: Points, part: slice = slice(None), out: NDArray[Any] | None = None
+    ) -> NDArray[Any]:
+        """The matrix (rows here, rows in `part`). Equal rows are at distance exactly 0."""
+        squared: NDArray[Any] = np.matmul(self._left, others.extended(part).T, out=out)
+        suspects = np.flatnonzero(squared.min(axis=1) <= self._close)
+        if len(suspects):
+            found, columns = np.nonzero(squared[suspects] <= self._close[suspects, None])
+            rows, other_rows = suspects[found], others.rows[part]
+            step = max(1, _DIFFERENCES_AT_ONCE // self._rows.shape[1])
+            for start in range(0, len(rows), step):
+                i, j = rows[start : start + step], columns[start : start + step]
+                gaps = self._rows[i] - other_rows[j]
+                squared[i, j] = np.einsum("ij,ij->i", gaps, gaps)
+        return squared
+
+
+def squared_distances(x: Floats, y: Floats) -> Floats:
+    """‖xᵢ − yⱼ‖² as an (n, m) matrix, for x (n, d) and y (m, d) of any numeric type."""
+    x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
+    centre = y.mean(axis=0)
+    return Points(x, centre).probe().squared_distances(Points(y, centre))

@@ -1,0 +1,245 @@
+"""What the logistic and hinge machines share: their problem, and the form of their answer.
+
+Both minimise Σ wᵢ·loss(yᵢ, (Kα + b)ᵢ) + (λ/2)·αᵀKα with b unpenalised. That makes 1ᵀα = 0, so
+K need only be positive semidefinite on such α, as 1 − θ‖x − y‖ is for every θ > 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
+from scipy.special import softmax
+
+from contnet.arrays import Floats, Indices
+from contnet.errors import InputError
+
+
+@dataclass(frozen=True)
+class DualSolution:
+    """Scores are K·coefficients + bias, with coefficients (n, classes) and bias (classes,)."""
+
+    coefficients: Floats
+    bias: Floats
+    converged: bool
+    steps: int
+
+
+def checked_weights(gram: Floats, labels: Indices, lam: float, weights: Floats | None) -> Floats:
+    """The weight of each row, (n,), once the problem is known to have a finite solution."""
+    rows = len(labels)
+    weights = np.ones(rows) if weights is None else np.asarray(weights, dtype=np.float64)
+    if gram.shape != (rows, rows) or labels.shape != (rows,) or weights.shape != (rows,):
+        raise InputError(
+            f"Expected a kernel matrix ({rows}, {rows}), labels ({rows},) and weights ({rows},), "
+            f"but got {gram.shape}, {labels.shape} and {weights.shape}."
+        )
+    if not 0 < lam < np.inf:
+        raise InputError(f"The logistic and hinge losses need a finite λ > 0, not {lam}. Try 1e-3.")
+    if not np.isfinite(gram).all():
+        raise InputError("The kernel matrix holds NaN or infinity. Rescale the features.")
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise InputError("Sample weights must be finite and not negative.")
+    if labels.dtype.kind not in "iu" or (labels < 0).any():
+        raise InputError("Labels must be the integers 0, 1, 2, …: encode them first.")
+    totals = np.bincount(labels, weights, minlength=2)
+    if not totals.all():
+        raise InputError(
+            f"Class {totals.argmin()} has no row of positive weight. Give at least two classes, "
+            "numbered from 0 without gaps."
+        )
+    return weights
+
+
+def centred(gram: Floats) -> tuple[Floats, Floats]:
+    """A copy of K without its row and column means, and those means, (n,).
+
+    For 1ᵀα = 0, K·α = centred·α + means·α: the two differ by a bias alone.
+    """
+    means = gram.mean(axis=0, dtype=np.float64)
+    matrix = np.subtract(gram, means, order="C")
+    matrix -= (means - means.mean())[:, None]
+    return matrix, means
+
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_LEADING_FEATURES = 400  # The preconditioner is dense on these, and diagonal on the rest.
+_MAX_INNER_STEPS = 200
+
+
+def fit_logistic(
+    gram: Floats,
+    labels: Indices,
+    lam: float,
+    weights: Floats | None = None,
+    *,
+    tolerance: float = 1e-10,
+    max_steps: int = 100,
+) -> DualSolution:
+    """Minimise Σ wᵢ·(−ln softmax(Kα + b)[i, yᵢ]) + (λ/2)·tr αᵀKα over b, and α with 1ᵀα = 0.
+
+    `gram` is (n, n) and is left unchanged; `labels` (n,) run from 0 to classes − 1. The result has
+    converged if Newton's estimate of the cost still to gain fell below `tolerance` times the cost.
+    Takes one n × n copy and its factorisation, then O(n²·classes) for each inner step.
+    """
+    weights = checked_weights(gram, labels, lam, weights)
+    matrix, means = centred(gram)
+    features, order = _features(matrix, noise=_EPSILON * max(gram.max(), -gram.min()))
+    cost = _Cost(features, labels[order], weights[order], lam)
+    parameters, converged, steps = _minimise(cost, tolerance, max_steps)
+
+    rank = features.shape[1] - 1
+    coefficients = np.zeros((len(labels), parameters.shape[1]))
+    if rank:
+        coefficients[order[:rank]] = solve_triangular(
+            features[:rank, 1:], parameters[1:], lower=True, trans="T", check_finite=False
+        )
+    coefficients -= coefficients.mean(axis=0)
+    return DualSolution(coefficients, parameters[0] - means @ coefficients, converged, steps)
+
+
+def _features(matrix: Floats, noise: float) -> tuple[Floats, Indices]:
+    """Columns (1, L) with L·Lᵀ = matrix[order][:, order], and that order. Overwrites `matrix`.
+
+    Pivoting lets equal rows through, and puts first the features that matter most.
+    """
+    rows, diagonal = len(matrix), matrix.diagonal().copy()
+    negligible = 4 * rows * noise
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=negligible, lower=1, overwrite_a=1)
+    rank = min(rank, rows - 1) if diagonal.max() > negligible else 0
+    order = pivots.astype(np.intp) - 1
+    for column in range(rank, 0, -1):
+        factor[:, column] = factor[:, column - 1]
+        factor[: column - 1, column] = 0
+    factor[:, 0] = 1
+    lower = factor[:, 1 : rank + 1]
+    if (diagonal[order] - np.einsum("ij,ij->i", lower, lower)).min() < -1e4 * negligible:
+        raise InputError(
+            "The kernel matrix is indefinite even without its mean, so the cost has no minimum. "
+            "Use a conditionally positive definite kernel, computed in float64."
+        )
+    return factor[:, : rank + 1], order
+
+
+class _Cost:
+    """The cost as a function of parameters (features, classes), whose first row is the bias."""
+
+    def __init__(self, features: Floats, labels: Indices, weights: Floats, lam: float) -> None:
+        self.features, self.labels, self.weights = features, labels, weights[:, None]
+        self.penalty = np.full((features.shape[1], 1), float(lam))
+        self.penalty[0] = 0
+        self._rows = np.arange(len(labels))
+
+    def value(self, parameters: Floats, scores: Floats) -> float:
+        top = scores.argmax(axis=1)
+        shifted = scores - scores[self._rows, top][:, None]
+        others = np.exp(shifted)
+        others[self._rows, top] = 0  # With log1p, losses as small as a tiny λ keep their digits.
+        losses = np.log1p(others.sum(axis=1)) - shifted[self._rows, self.labels]
+        return float(losses @ self.weights[:, 0] + (self.penalty * parameters**2).sum() / 2)
+
+    def gradient(self, parameters: Floats, probabilities: Floats) -> Floats:
+        residuals = probabilities.copy()
+        residuals[self._rows, self.labels] = 0
+        residuals[self._rows, self.labels] = -residuals.sum(axis=1)
+        return self._pulled_back(residuals, parameters)
+
+    def hessian(self, probabilities: Floats) -> Callable[[Floats], Floats]:
+        top = probabilities.argmax(axis=1)
+
+        def times(direction: Floats) -> Floats:
+            change = self.scores(direction)
+            change -= change[self._rows, top][:, None]  # No effect, but to avoid cancellation.
+            change -= (probabilities * change).sum(axis=1, keepdims=True)
+            return self._pulled_back(probabilities * change, direction)
+
+        return times
+
+    def preconditioner(self, probabilities: Floats) -> Callable[[Floats], Floats]:
+        """Roughly the inverse Hessian, with the classes taken one at a time."""
+        curvature = self.weights * np.maximum(probabilities * (1 - probabilities), _EPSILON)
+        leading, rest = np.hsplit(self.features, [_LEADING_FEATURES])
+        size = leading.shape[1]
+        factors = []
+        for column in curvature.T:
+            active = column > 1e-4 * column.mean()
+            scaled = leading[active] * np.sqrt(column[active])[:, None]
+            block = scaled.T @ scaled
+            block += np.diag(self.penalty[:size, 0] + 1e-10 * block.diagonal())
+            factors.append(cho_factor(block, check_finite=False))
+        diagonal = (
+            self.penalty[size:]
+            + np.einsum("ij,ij,i->j", rest, rest, curvature.mean(axis=1))[:, None]
+        )
+
+        def solve(residual: Floats) -> Floats:
+            residual = residual - residual.mean(axis=1, keepdims=True)
+            head = [
+                cho_solve(factor, column, check_finite=False)
+                for factor, column in zip(factors, residual[:size].T, strict=True)
+            ]
+            result = np.vstack([np.column_stack(head), residual[size:] / diagonal])
+            # A shift common to all classes changes no probability, so it is held at zero.
+            return np.asarray(result - result.mean(axis=1, keepdims=True))
+
+        return solve
+
+    def scores(self, parameters: Floats) -> Floats:
+        return self.features @ parameters
+
+    def _pulled_back(self, per_row: Floats, parameters: Floats) -> Floats:
+        return np.asarray(self.features.T @ (self.weights * per_row) + self.penalty * parameters)
+
+
+def _minimise(cost: _Cost, tolerance: float, max_steps: int) -> tuple[Floats, bool, int]:
+    log_totals = np.log(np.bincount(cost.labels, cost.weights[:, 0]))
+    parameters = np.zeros((cost.features.shape[1], len(log_totals)))
+    parameters[0] = log_totals - log_totals.mean()
+    scores = cost.scores(parameters)
+    for step in range(1, max_steps + 1):
+        probabilities = softmax(scores, axis=1)
+        gradient = cost.gradient(parameters, probabilities)
+        direction, solved = _newton_direction(cost, probabilities, gradient)
+        gain = -np.vdot(gradient, direction) / 2
+        if solved and gain <= tolerance * cost.value(parameters, scores):
+            return parameters + direction, True, step
+        change = cost.scores(direction)
+        length = _step_length(cost, parameters, scores, direction, change)
+        if not length:
+            return parameters, False, step
+        parameters += length * direction
+        scores += length * change
+    return parameters, False, max_steps
+
+
+def _newton_direction(cost: _Cost, probabilities: Floats, gradient: Floats) -> tuple[Floats, bool]:
+    """−H⁻¹·gradient, roughly, and whether conjugate gradients got there.
+
+    SciPy's `cg` stops on the plain norm of the residual, which the first features swamp.
+    """
+    hessian, precondition = cost.hessian(probabilities), cost.preconditioner(probabilities)
+    solution, residual = np.zeros_like(gradient), -gradient
+    search = precondition(residual)
+    size = initial = np.vdot(residual, search)
+    for _ in range(_MAX_INNER_STEPS):
+        if size <= 1e-2 * initial:
+            return solution, True
+        curved = hessian(search)
+        curvature = np.vdot(search, curved)
+        if curvature <= 0:
+            break
+        solution += size / curvature * search
+        residual -= size / curvature * curved
+        preconditioned = precondition(residual)
+        size, previous = np.vdot(residual, preconditioned), size
+        search = preconditioned + size / previous * search
+    return solution, False
+
+
+def _step_length(
+    cost: _Cost, parameters: Floats, scores: Floats, direction: Floats, change: Floats
+) -> float:
+    """The best of a ladder of lengths. Long ones matter: a Newton step adds about 1 to a margin."""
+    lengths = [0.0, *0.5 ** np.arange(1, 21), 1.0, 1.5, 2.0, 3.0]
+    values = [cost.value(parameters + t * direction, scores + t * change) for t in lengths]
+    return float(lengths[np.argmin(values)])

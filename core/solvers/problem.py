@@ -1,0 +1,158 @@
+"""Merging repeated rows, which would make the kernel matrix singular."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from contnet.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class MergedRows:
+    """The distinct `rows` (m, d) in order of appearance, and the `group` (n,) of each given row.
+
+    Least squares on the distinct rows, with their total weights and mean targets, has the same
+    solution as on the given rows, for every λ > 0 and in the limit λ → 0.
+    """
+
+    rows: Floats
+    group: Indices
+
+    @classmethod
+    def of(cls, given: Floats) -> "MergedRows":
+        given = np.asarray(given, np.float64)
+        # Keyed by hash, so that a wide table is not held twice; equality is still checked.
+        candidates: dict[int, list[int]] = {}
+        first: list[int] = []
+        group = np.empty(len(given), np.intp)
+        for position, row in enumerate(given):
+            alike = candidates.setdefault(hash((row + 0.0).tobytes()), [])  # −0.0 + 0.0 is 0.0
+            found = next((g for g in alike if np.array_equal(given[first[g]], row)), len(first))
+            if found == len(first):
+                alike.append(found)
+                first.append(position)
+            group[position] = found
+        return cls(given[first], group)
+
+    def pool(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Each group's mean target (m, k), 0 if it has no weight, and total weight (m,)."""
+        totals = np.bincount(self.group, weights, len(self.rows)).astype(np.float64)
+        shares = weights / np.where(totals > 0, totals, 1.0)[self.group]
+        means = np.zeros((len(self.rows), targets.shape[1]))
+        np.add.at(means, self.group, shares[:, None] * targets)
+        return means, totals
+
+
+class RidgeSystems:
+    """(K + λW⁻¹)α + b·1 = Y with 1ᵀα = 0, once for each fold's weights W and mean targets Y.
+
+    A row that a fold leaves out has weight 0 and α = 0 there. Arrays over all the systems have
+    the shape (m rows, folds, k outputs). Each column of `targets` is centred and of norm 1 (or
+    0), so that a residual's norm is already relative; `in_target_units` undoes that.
+    """
+
+    def __init__(
+        self,
+        merged: MergedRows,
+        targets: Floats,
+        weights: Floats | None = None,
+        *,
+        held_out: Sequence[Indices] = (),
+        bias: bool = True,
+    ) -> None:
+        weights = np.ones(len(targets)) if weights is None else weights
+        self.bias = bias
+        # Taking one target off first makes a constant column exactly 0.
+        self._origin = targets[0] if bias else np.zeros(targets.shape[1])
+        shifted = targets - self._origin
+        means, self.full_weights = merged.pool(shifted, weights)
+        pooled = [merged.pool(shifted, _without(weights, rows)) for rows in held_out]
+        pooled = pooled or [(means, self.full_weights)]
+        self._means = np.stack([means for means, _ in pooled], axis=1)
+        self.weights = np.stack([totals for _, totals in pooled], axis=1)
+        self._kept = (self.weights > 0).astype(np.float64)[:, :, None]
+        self._inverse_weights = self._kept / np.where(self.weights > 0, self.weights, 1)[:, :, None]
+        centred = self.project(self._means.copy())
+        largest = np.abs(centred).max(axis=0)
+        largest[largest == 0] = 1.0
+        self._scale = largest * np.maximum(np.linalg.norm(centred / largest, axis=0), 1.0)
+        self.targets: Floats = centred / self._scale
+
+    def project(self, values: Floats) -> Floats:
+        """In place: 0 on the rows left out and, with a bias, a sum of 0 on the others."""
+        if self.bias:
+            values -= self._mean_of_kept(values)
+        values *= self._kept
+        return values
+
+    def apply(self, lam: float, alpha: Floats, kernel_alpha: Floats) -> Floats:
+        """(K + λW⁻¹)α, given Kα, less what the bias can absorb."""
+        return self.project(kernel_alpha + lam * self._inverse_weights * alpha)
+
+    def residuals(self, lam: float, alpha: Floats, kernel_alpha: Floats) -> Floats:
+        """The relative residual of each fold's worst output, shape (folds,)."""
+        gaps = self.targets - self.apply(lam, alpha, kernel_alpha)
+        worst: Floats = np.linalg.norm(gaps, axis=0).max(axis=1)
+        return worst
+
+    def in_target_units(
+        self, lam: float, alpha: Floats, kernel_alpha: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, the biases (folds, k) and the fitted values, left-out rows included."""
+        alpha, kernel_alpha = alpha * self._scale, kernel_alpha * self._scale
+        bias = np.zeros(alpha.shape[1:])
+        if self.bias:
+            gaps = self._means - kernel_alpha - lam * self._inverse_weights * alpha
+            bias = self._origin + self._mean_of_kept(gaps)
+        return alpha, bias, kernel_alpha + bias
+
+    def _mean_of_kept(self, values: Floats) -> Floats:
+        totals = np.einsum("mfk,mf->fk", values, self._kept[:, :, 0])
+        return np.asarray(totals / self._kept.sum(axis=0))
+
+
+def _without(weights: Floats, rows: Indices) -> Floats:
+    remaining = weights.copy()
+    remaining[rows] = 0.0
+    return remaining
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The given rows' groups, `targets` (n, k) and positive `weights` (n,)."""
+
+    merged: MergedRows
+    targets: Floats
+    weights: Floats
+
+    @cached_property
+    def systems(self) -> RidgeSystems:
+        return RidgeSystems(self.merged, self.targets, self.weights)
+
+    @property
+    def size(self) -> int:
+        """The number of distinct rows."""
+        return len(self.merged.rows)
+
+    @cached_property
+    def is_mostly_copies(self) -> bool:
+        """Whether over 3/4 of the rows have a copy, and no equal rows differ in their targets.
+
+        Such a table was weighted or resampled by copying. A copy would give a left-out row away.
+        """
+        group = self.merged.group
+        first = np.unique(group, return_index=True)[1]
+        copied = np.mean(np.bincount(group)[group] > 1)
+        return bool(copied > 0.75 and np.array_equal(self.targets, self.targets[first[group]]))
+
+    def subsample(self, size: int, seed: int) -> tuple["Problem", Indices]:
+        """At most `size` distinct rows with all their repeats, and which given rows those are."""
+        if self.size <= size:
+            return self, np.arange(len(self.targets))
+        groups = np.sort(np.random.default_rng(seed).choice(self.size, size, replace=False))
+        given = np.flatnonzero(np.isin(self.merged.group, groups))
+        group = np.searchsorted(groups, self.merged.group[given])
+        merged = MergedRows(self.merged.rows[groups], group)
+        return Problem(merged, self.targets[given], self.weights[given]), given

@@ -1,0 +1,135 @@
+"""Opening a user's file: its content, not its name, chooses the reader."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+
+from contnet.data.binary import NPY_MAGIC, array_table, is_idx, open_npy, read_idx, read_npz
+from contnet.data.delimited import ONE_COLUMN, read_delimited, sample_lines
+from contnet.data.libsvm import is_libsvm, read_libsvm
+from contnet.data.streams import TextFile, open_archive, open_file, peek, share_read, unpack
+from contnet.data.table import LABEL, Expected, Notes, ReadOptions, Table, counted
+from contnet.errors import InputError
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
+    b"PAR1": "a Parquet file",
+    b"\x89HDF": "an HDF5 file",
+    b"%PDF": "a PDF document",
+    b"\x80\x04": "a pickle, which is never loaded",
+    b"\x80\x05": "a pickle, which is never loaded",
+}
+
+
+@contextmanager
+def open_table(
+    path: Path, options: ReadOptions, expected: Expected | None = None
+) -> Iterator[Table]:
+    """The table in a file, with the labels of `options.labels` as its last column.
+
+    Every fault of the file is an `InputError`, raised here or while its blocks are read.
+    """
+    with ExitStack() as stack:
+        file = open_file(path, stack)
+        table = _read(file, path, stack, options, expected)
+        if options.labels:
+            if table.has_labels:
+                raise InputError(f"{path} holds its own labels. Leave out --labels.")
+            labels = _read(
+                open_file(options.labels, stack),
+                options.labels,
+                stack,
+                ReadOptions(decimal=options.decimal),
+                None if table.has_header else Expected(names=()),
+                ONE_COLUMN,
+            )
+            table = _with_labels(table, labels)
+        yield replace(table, share_read=lambda: share_read(file))
+
+
+def _read(
+    file: IO[bytes],
+    path: Path,
+    stack: ExitStack,
+    options: ReadOptions,
+    expected: Expected | None,
+    separator: str | None = None,
+) -> Table:
+    stream = unpack(file, path, stack)
+    start = peek(stream, 8)
+    if start.startswith((b"PK\3\4", b"PK\5\6")):
+        archive = open_archive(stream, path, "an .xlsx or .npz file")
+        members = archive.namelist()
+        if "[Content_Types].xml" in members:
+            from contnet.data.workbook import read_workbook  # openpyxl is slow to load.
+
+            return read_workbook(stream, path, stack, options, expected)
+        if not members or not all(member.endswith(".npy") for member in members):
+            raise InputError(
+                f"{path} is a ZIP archive, but not .xlsx or .npz. Unpack it, or save it as CSV."
+            )
+        features, *targets = read_npz(archive, path, stack)
+        return _with_labels(features, targets[0]) if targets else features
+    if start.startswith(NPY_MAGIC):
+        return array_table(open_npy(stream, path), ".npy", stack)
+    if is_idx(start):
+        return read_idx(stream, path, stack)
+    for magic, described in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
+    notes = Notes()
+    text = TextFile(stream, path, notes)
+    if separator is None and is_libsvm(sample_lines(text)):
+        return read_libsvm(text, notes, expected)
+    return read_delimited(text, notes, options, expected, separator)
+
+
+def _with_labels(table: Table, labels: Table) -> Table:
+    if len(labels.names) != 1:
+        raise InputError(
+            f"The labels in {labels.path} have {len(labels.names):,} columns. "
+            "Give one label or number for each row."
+        )
+    if labels.decimal_marks == "," != table.decimal_marks:
+        raise InputError(
+            f"The labels in {labels.path} have decimal commas, unlike {table.path}. "
+            "Use one decimal mark, or pass --decimal comma."
+        )
+    table.notes.warnings += labels.notes.warnings
+    name = labels.names[0] if labels.has_header else LABEL
+    while name in table.names:
+        name += "'"
+    return replace(
+        table,
+        names=(*table.names, name),
+        blocks=_joined(table, labels),
+        has_labels=True,
+        labels_are_classes=labels.format == "IDX",
+    )
+
+
+def _joined(table: Table, labels: Table) -> Iterator[pd.DataFrame]:
+    waiting = next(labels.blocks)[0]
+    rows = 0
+    for block in table.blocks:
+        while len(waiting) < len(block) and (more := next(labels.blocks, None)) is not None:
+            waiting = pd.concat([waiting, more[0]])
+        if len(waiting) < len(block):
+            total = rows + len(block) + sum(map(len, table.blocks))
+            raise _mismatch(table, total, labels, rows + len(waiting))
+        block[len(table.names)] = waiting.iloc[: len(block)].set_axis(block.index)
+        waiting, rows = waiting.iloc[len(block) :], rows + len(block)
+        yield block
+    if spare := len(waiting) + sum(map(len, labels.blocks)):
+        raise _mismatch(table, rows, labels, rows + spare)
+
+
+def _mismatch(table: Table, rows: int, labels: Table, count: int) -> InputError:
+    return InputError(
+        f"{table.path} has {counted(rows, 'row')}, but {labels.path} has "
+        f"{counted(count, 'label')}. Give one label for each row."
+    )

@@ -1,0 +1,169 @@
+"""The limits on users' files. Each is far above real use; docs/files.md lists them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from contnet.errors import InputError
+
+MAX_COLUMNS = 100_000
+MAX_CATEGORIES = 2_000
+"""In one text column."""
+MAX_CLASSES = 1_000
+MAX_ROWS_HELD = 2_000_000
+MAX_CELLS_HELD = 250_000_000
+"""In a table that is read whole, before and after one-hot encoding. `predict` holds no table."""
+MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_LINE_CHARACTERS = 2**24
+MAX_EMPTY_ROWS = 2**20
+"""In a run. This is the height of a spreadsheet."""
+MAX_MAGNITUDE = 1e100
+"""Of a number, so that sums of squares cannot overflow."""
+MAX_MODEL_JSON_BYTES = 2**26
+
+CELLS_PER_BLOCK = 250_000
+
+
+def rows_per_block(columns: int) -> int:
+    return max(1, CELLS_PER_BLOCK // max(columns, 10))
+
+
+def require_at_most(limit: int, count: int, what: str, source: object, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{source} has more {what} than the limit of {limit:,}. {remedy}")
+
+
+def require_few_columns(count: int, source: object) -> None:
+    require_at_most(MAX_COLUMNS, count, "columns", source, "Give each example a row of its own.")
+
+
+def require_holdable(rows: int, columns: int, source: object) -> None:
+    require_at_most(MAX_ROWS_HELD, rows, "rows", source, "Use a sample of the rows.")
+    require_at_most(MAX_CELLS_HELD, rows * columns, "cells", source, "Use fewer rows or columns.")
+
+
+LABEL = "label"
+_LIST_WIDTH = 56
+_NUMBERED = re.compile(r"(?:column|index) (\d{1,9})")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user said about a file. `None` leaves the matter to inference."""
+
+    labels: Path | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    """The decimal mark: "." or ","."""
+    sheet: str | None = None
+    keep_empty_rows: bool = False
+    """Whether `,,` inside the table is a row, so that an output can line up with the file."""
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a fitted model knows of the files that it will be given."""
+
+    names: tuple[str, ...]
+    """The training file's header; empty if it had none."""
+    libsvm_indices: range | None = None
+    width: int = 0
+    """The number of its columns, with the target."""
+    decimal_mark: str | None = None
+    categories: frozenset[str] = frozenset()
+    """Those of every column, with the classes."""
+
+
+@dataclass
+class Notes:
+    """What to tell the user: what was inferred, and what may need their attention."""
+
+    facts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    """An open file, whose rows can be gone through once.
+
+    Each block is a frame with one column for each name, labelled by position. A column holds
+    either numbers or `str` objects as they were spelt. The index is the line or row number.
+    """
+
+    path: Path
+    format: str
+    names: tuple[str, ...]
+    blocks: Iterator[pd.DataFrame]
+    notes: Notes
+    has_header: bool = False
+    has_labels: bool = False
+    """Whether the format itself, or a file of labels, makes the last column the target."""
+    labels_are_classes: bool = False
+    holds_only_features: bool = False
+    """Whether the format says that its own last column is not the target."""
+    ends_in_empty_column: bool = False
+    """Whether an empty last column was left out."""
+    decimal_marks: str = "."
+    """The file's decimal mark, or both marks if nothing in it tells."""
+    known_decimal_mark: str | None = None
+    """The mark, if it is more than a default: the user, the file or the model gave it."""
+    row_word: str = "row"
+    libsvm_indices: range | None = None
+    share_read: Callable[[], float] = float
+    """How far through the file reading has come, from 0 to 1."""
+
+    def place(self, row: object, column: int) -> str:
+        return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"
+
+    def read_whole(self) -> pd.DataFrame:
+        blocks, rows = [], 0
+        for block in self.blocks:
+            rows += len(block)
+            require_holdable(rows, len(self.names), self.path)
+            blocks.append(block)
+        return pd.concat(blocks)
+
+
+def numbered_name(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def column_phrase(name: str) -> str:
+    return name if _NUMBERED.fullmatch(name) else f"column {quoted(name)}"
+
+
+def listed(texts: Sequence[str], most: int = 6) -> str:
+    shown = ", ".join(map(quoted, texts[:most]))
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def listed_columns(names: Sequence[str]) -> str:
+    """A few names; for columns that have only numbers, their range or how many they are."""
+    numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
+    if len(numbered) < len(names):
+        fitting = [most for most in range(1, 7) if len(listed(names, most)) <= _LIST_WIDTH]
+        return listed(names, max(fitting, default=1))
+    if len(names) <= 2:
+        return ", ".join(names)
+    if int(numbered[-1][1]) - int(numbered[0][1]) == len(names) - 1:
+        return f"{names[0]} to {numbered[-1][1]}"
+    return f"{names[0]} and {len(names) - 1:,} more"
+
+
+def quoted(text: object) -> str:
+    """A cell or a name, safe and short enough for a message."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case or spacing, such as `Body mass` and `body_mass`."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

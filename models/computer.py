@@ -1,0 +1,117 @@
+"""What this computer offers: CPUs and memory, within a container's or a shell's limits."""
+
+import math
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+from threadpoolctl import ThreadpoolController
+
+from contnet.arrays import Progress, no_progress
+from contnet.errors import InputError
+from contnet.resources import Resources
+
+_UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_THREAD_ADDRESS_SPACE = 200e6
+_CGROUP_FILES = (
+    ("", "memory.max", "memory.current", "inactive_file"),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
+
+
+def local_resources(memory: float | None = None, progress: Progress = no_progress) -> Resources:
+    """As many threads as BLAS may use, and `memory` bytes or all that is free."""
+    free = available_memory()
+    return Resources(thread_count(), min(memory or free, free), progress, _serial_blas)
+
+
+def thread_count() -> int:
+    """The CPUs that this process may use, or fewer if BLAS has been told to use fewer."""
+    limits = [library.num_threads for library in _blas().lib_controllers]
+    return max(1, min([cpu_count(), *limits]))
+
+
+@cache
+def cpu_count() -> int:
+    from joblib import cpu_count as usable_cpus
+
+    return int(usable_cpus())
+
+
+def available_memory(root: Path = Path("/")) -> float:
+    """Bytes that this process can still take: the least that the system and its limits leave."""
+    return max(0, min(psutil.virtual_memory().available, _address_space_left(), *_cgroups(root)))
+
+
+def parse_size(size: str | float) -> float:
+    """Bytes in a size such as `4GB`, `512 MiB` or `2e9`."""
+    match = re.fullmatch(r"\s*(\d*\.?\d+(?:e\+?\d+)?)\s*((?:[kmgt]i?)?)b?\s*", str(size).lower())
+    if not match or not 0 < float(match[1]) < math.inf:
+        raise InputError(f"memory must be a size such as 4GB or 500MB, not {size!r}.")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def _address_space_left() -> float:
+    if sys.platform == "linux":
+        process = psutil.Process()
+        limit = process.rlimit(psutil.RLIMIT_AS)[0]
+        if limit != psutil.RLIM_INFINITY:
+            # Threads reserve address space for their stacks, heaps and BLAS buffers.
+            room = float(limit - process.memory_info().vms)
+            return room - min(_THREAD_ADDRESS_SPACE * thread_count(), room / 2)
+    return math.inf
+
+
+def _cgroups(root: Path) -> Iterator[float]:
+    """The room under each memory limit, from this process's control group up to the top one."""
+    groups = {""}
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            own = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups.update(map(str, (own, *own.parents)))
+    for group in groups:
+        for controller, limit, used, reclaimable in _CGROUP_FILES:
+            folder = root / "sys/fs/cgroup" / controller / group
+            with suppress(OSError, ValueError):  # No such version, or the limit is "max".
+                room = int((folder / limit).read_text()) - int((folder / used).read_text())
+                stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield room + int(stats.get(reclaimable, 0))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 - SciPy has its own BLAS, which is found only once loaded
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """BLAS's thread limit is global, so overlapping fits must share one setting and restore."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._limit.enter_context(_blas().limit(limits=1))
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+_serial_blas = _SerialBlas()

@@ -1,0 +1,373 @@
+"""Inferring what each column of a training table is, and the task."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.arrays import Floats, Indices
+from contnet.data.reading import open_table
+from contnet.data.table import (
+    MAX_CATEGORIES,
+    MAX_CLASSES,
+    Notes,
+    ReadOptions,
+    Table,
+    column_phrase,
+    counted,
+    listed,
+    listed_columns,
+    name_key,
+    quoted,
+    require_at_most,
+)
+from contnet.data.values import (
+    FEW_VALUES,
+    clean_text,
+    distinct_texts,
+    infer_kind,
+    is_missing,
+    is_number,
+    read_numbers,
+)
+from contnet.errors import InputError, did_you_mean
+from contnet.models.preprocessing import Preprocessing
+from contnet.models.schema import (
+    Column,
+    DecimalMark,
+    Schema,
+    Task,
+    group_spellings,
+    in_order,
+    read_values,
+)
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
+_FEWEST_ROWS_TO_JUDGE = 10
+_NUMBER_IN_WORDS = re.compile(r"(\D+ )?[-+]?\d(?:[\d.,]*\d)?([^\d.,]\D*)?")
+
+
+def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
+    name = table.names[position]
+    kind = "category" if categorical else infer_kind(cells)
+    if kind != "category":
+        return Column(name, position, kind)
+    counts = _text_counts(cells)
+    require_at_most(
+        MAX_CATEGORIES,
+        len(counts),
+        "distinct values",
+        f"{table.path}, {column_phrase(name)}",
+        f"If it identifies rows or is free text, pass --drop {quoted(name)}.",
+    )
+    if not categorical:
+        counts = _merged(table, name, counts)
+        _warn_of_quantities(table, name, counts)
+    return Column(name, position, kind, in_order(counts, table.decimal_marks[0]))
+
+
+def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
+    """Many values that differ only in a number are likely to have a unit, whichever it is."""
+    matches = list(filter(None, map(_NUMBER_IN_WORDS.fullmatch, counts)))
+    if not matches or len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
+        return
+    words, alike = Counter(found.groups() for found in matches).most_common(1)[0]
+    if alike > max(2, len(counts) / 2):
+        example = next(found[0] for found in matches if found.groups() == words)
+        table.notes.warnings.append(
+            f"Read {column_phrase(name)} as categories, though its cells look like quantities: "
+            f"{quoted(example)}. Leave only the numbers, or pass --categorical {quoted(name)}."
+        )
+
+
+def infer_target(
+    table: Table, cells: pd.Series, position: int, task: Task | None, *, categorical: bool
+) -> Column:
+    """The target, with its classes if it has any. Says which task was chosen, and why."""
+    name = table.names[position]
+    reason = ""
+    if task is None:
+        task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
+    if task == "regression":
+        column, described = Column(name, position, "number"), "regression"
+    else:
+        classes = _classes(table, cells, name, as_spelt=categorical)
+        column = Column(name, position, "category", classes)
+        described = f"{task}, {counted(len(column.categories), 'class')}"
+    table.notes.facts.append(f"Target: {name} ({described}{reason})")
+    return column
+
+
+def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
+    kind = infer_kind(cells)
+    if kind == "category" or table.labels_are_classes:
+        return "classification", ""
+    if kind == "date":
+        raise InputError(
+            f"The target, {column_phrase(name)} of {table.path}, holds dates. Name another column "
+            "with --target, or pass --task classification."
+        )
+    values = read_numbers(table, cells, remedy=", or pass --task classification")
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values)
+    if not (distinct == np.round(distinct)).all():
+        return "regression", ""
+    if 2 <= len(distinct) <= min(FEW_VALUES, len(values) / 2):
+        return "classification", "; for a quantity, pass --task regression"
+    return "regression", "; for classes, pass --task classification"
+
+
+def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tuple[str, ...]:
+    counts = _text_counts(cells)
+    words = [text for text in counts if not is_number(text)]
+    if len(words) < len(counts) and all(map(is_missing, words)):
+        counts = {text: count for text, count in counts.items() if text not in words}
+    elif doubtful := list(filter(is_missing, words)):
+        table.notes.warnings.append(
+            f"The target has classes named {listed(doubtful)}. If they stand for missing labels, "
+            "empty those cells."
+        )
+    require_at_most(
+        MAX_CLASSES,
+        len(counts),
+        "classes",
+        f"The target, {column_phrase(name)} of {table.path},",
+        "Name another column with --target, or pass --task regression.",
+    )
+    classes = counts if as_spelt else _merged(table, name, counts)
+    lone = [label for label, count in classes.items() if count == 1]
+    if lone and len(cells) >= _FEWEST_ROWS_TO_JUDGE:
+        table.notes.warnings.append(
+            f"Only one row has the class{'es' * (len(lone) > 1)} {listed(lone)}. "
+            "Check the spelling, and that --target and --task are right."
+        )
+    return in_order(classes, table.decimal_marks[0])
+
+
+def _text_counts(cells: pd.Series) -> dict[str, int]:
+    texts, rows = distinct_texts(cells)
+    return {text: int(count) for text, count in zip(texts, np.bincount(rows), strict=True) if text}
+
+
+def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
+    """The counts, with the spellings of one value brought together under the most common."""
+    groups = group_spellings(list(counts), list(counts.values()), table.decimal_marks[0])
+    merges = [f"{listed(rest)} as {quoted(first)}" for first, rest in groups.items() if rest]
+    if merges:
+        table.notes.warnings.append(
+            f"In {column_phrase(name)}, read {'; '.join(merges[:3])}"
+            f"{f', and {len(merges) - 3:,} more alike' if len(merges) > 3 else ''}. "
+            f"To keep them apart, pass --categorical {quoted(name)}."
+        )
+    return {first: sum(counts[text] for text in (first, *rest)) for first, rest in groups.items()}
+
+
+def looks_like_identifier(column: Column, values: Floats) -> bool:
+    """Text that hardly repeats, or distinct whole numbers that count rows or are named as ids."""
+    if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind == "date":
+        return False
+    if column.kind == "category":
+        return len(column.categories) > max(0.9 * np.sum(values >= 0), _FEWEST_ROWS_TO_JUDGE - 1)
+    start = values[:_FEWEST_ROWS_TO_JUDGE]
+    if len(set(start)) < len(start) or not (values == np.round(values)).all():
+        return False
+    distinct = np.unique(values).astype(np.float64)
+    counts_rows = distinct[-1] - distinct[0] < 1.5 * len(values)
+    is_named_so = bool(_IDENTIFIER_NAME.search(column.name)) or name_key(column.name) == "unnamed:0"
+    return len(distinct) == len(values) and bool(counts_rows or is_named_so)
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """What the user said about the columns. Each is given by its name or 1-based position."""
+
+    target: str | None = None
+    task: Task | None = None
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    standardize: bool = True
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows that have a target. Nothing has yet been learnt from their values.
+
+    `values` (rows, features) holds numbers and category codes, with NaN where one is missing.
+    `targets` (rows,) holds numbers, or indices into `classes`.
+    """
+
+    schema: Schema
+    values: NDArray[Any]
+    targets: NDArray[Any]
+    standardize: bool
+    notes: Notes
+
+    @property
+    def task(self) -> Task:
+        return self.schema.task
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.schema.target.categories
+
+    def preprocessing(self, rows: Indices | slice = slice(None)) -> Preprocessing:
+        """Learn from these rows alone. Call the result on any rows of `values`."""
+        features = self.schema.features
+        return Preprocessing.learn(features, self.values[rows], standardize=self.standardize)
+
+
+def read_dataset(path: Path, options: DataOptions) -> Dataset:
+    with open_table(path, options.reading) as table:
+        target_at, feature_positions, categorical = _roles(table, options)
+        frame = table.read_whole()
+    header = ", with a header" if table.has_header else ""
+    size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
+    table.notes.facts.append(f"Read {path}: {size} ({table.format}{header})")
+
+    target = infer_target(
+        table, frame[target_at], target_at, options.task, categorical=target_at in categorical
+    )
+    targets = target.read(table, frame[target_at])
+    known = targets >= 0 if target.kind == "category" else ~np.isnan(targets)
+    if not known.all():
+        _report_missing_targets(table, frame, target, known)
+        frame, targets = frame[known], targets[known]
+
+    is_stored = frame.dtypes.to_numpy() != np.dtype(object)
+    features = tuple(
+        Column(table.names[position], position, "number")
+        if is_stored[position] and position not in categorical
+        else infer_feature(table, frame[position], position, categorical=position in categorical)
+        for position in feature_positions
+    )
+    remedy = ", or name the column after --categorical or --drop"
+    values = read_values(table, frame, features, feature_positions, remedy)
+    _describe(features, values, options.standardize, table.notes)
+    _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
+    first_index = table.libsvm_indices.start if table.libsvm_indices else None
+    schema = Schema(
+        table.names,
+        table.has_header,
+        features,
+        target,
+        first_index,
+        cast("DecimalMark | None", table.known_decimal_mark),
+        target_in_features=table.holds_only_features and not table.has_labels,
+    )
+    return Dataset(
+        schema,
+        values,
+        targets.astype(np.intp) if target.kind == "category" else targets,
+        options.standardize,
+        table.notes,
+    )
+
+
+def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]]:
+    """The positions of the target, the features, and the columns declared to be categories."""
+    last = len(table.names) - 1
+    dropped = {_find_column(table, name, "--drop") for name in options.drop}
+    if options.target is not None:
+        target = _find_column(table, options.target, "--target")
+    elif table.holds_only_features and not table.has_labels:
+        raise InputError(
+            f"{table.path} holds features but no labels. Pass --labels FILE, or --target COL."
+        )
+    else:
+        target = last
+    if table.has_labels and target != last:
+        raise InputError(f"The labels are the target of {table.path}. Leave out --target.")
+    if target in dropped:
+        raise InputError(
+            f"Cannot drop the target, {column_phrase(table.names[target])}. "
+            "Name another target with --target."
+        )
+    features = sorted(set(range(last + 1)) - dropped - {target})
+    if not features:
+        raise InputError(
+            f"{table.path} has no column to learn from besides the target. Separate its columns "
+            "with commas, semicolons, tabs or spaces, and keep at least one."
+        )
+    categorical = {_find_column(table, name, "--categorical") for name in options.categorical}
+    return target, features, categorical
+
+
+def _find_column(table: Table, wanted: str, flag: str) -> int:
+    """By exact name, then by a name that differs in case or spacing, then by position."""
+    wanted = clean_text(wanted)
+    if wanted in table.names:
+        return table.names.index(wanted)
+    alike = [at for at, name in enumerate(table.names) if name_key(name) == name_key(wanted)]
+    if len(alike) == 1:
+        return alike[0]
+    if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(table.names):
+        return int(wanted) - 1
+    hint = f"Give a position from 1 to {len(table.names)}."
+    if table.has_header and not wanted.lstrip("-").isdecimal():
+        hint = did_you_mean(wanted, table.names)
+    raise InputError(f"{flag}: {table.path} has no column {quoted(wanted)}. {hint}")
+
+
+def _report_missing_targets(
+    table: Table, frame: pd.DataFrame, target: Column, known: NDArray[np.bool_]
+) -> None:
+    if not known.any():
+        raise InputError(
+            f"The target, {column_phrase(target.name)} of {table.path}, has no values. "
+            "Name another column with --target."
+        )
+    table.notes.warnings.append(
+        f"Left out {counted(int(np.sum(~known)), 'row')} with no target, the first at "
+        f"{table.row_word} {frame.index[~known][0]}."
+    )
+
+
+def _describe(
+    features: Sequence[Column], values: NDArray[Any], standardize: bool, notes: Notes
+) -> None:
+    def names(chosen: Any) -> list[str]:
+        return [column.name for column, flag in zip(features, chosen, strict=True) if flag]
+
+    scaled = "standardised" if standardize else "not standardised"
+    for kind, described in (
+        ("number", f"Numeric, {scaled}"),
+        ("date", f"Dates, as days, {scaled}"),
+        ("category", "Categories, one-hot"),
+    ):
+        if of_kind := names([column.kind == kind for column in features]):
+            notes.facts.append(f"{described}: {listed_columns(of_kind)}")
+
+    missing = np.isnan(values).sum(axis=0)
+    if missing.any():
+        cells = counted(int(missing.sum()), "missing cell")
+        notes.facts.append(f"Imputed: {cells} in {listed_columns(names(missing))}")
+    varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    varies |= [column.kind == "category" for column in features] & (missing % len(values) > 0)
+    if not varies.all():
+        notes.facts.append(f"Constant or empty, ignored: {listed_columns(names(~varies))}")
+    if not varies.any():
+        notes.warnings.append("No feature varies, so every prediction will be the same.")
+    for column, cells_of_column in zip(features, values.T, strict=True):
+        if looks_like_identifier(column, cells_of_column):
+            notes.warnings.append(
+                f"{quoted(column.name)} looks like an identifier, which would only add noise or "
+                f"leak the order of the rows. If it is one, pass --drop {quoted(column.name)}."
+            )
+
+
+def _warn_of_totals(table: Table, last_row: int, values: NDArray[Any]) -> None:
+    """A row of totals with no word in it can be told only by its sums."""
+    above, last = np.nansum(values[:-1], axis=0), values[-1]
+    is_sum = np.isclose(above, last, rtol=1e-6, atol=0) & (np.sum(values[:-1] > 0, axis=0) > 4)
+    if is_sum.sum() >= 2:
+        table.notes.warnings.append(
+            f"The last row ({table.row_word} {last_row}) looks like the totals of the others. "
+            "If it is, delete it."
+        )

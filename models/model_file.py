@@ -1,0 +1,316 @@
+"""Version 1 of the model file's JSON, and the arrays beside it. docs/files.md describes both."""
+
+import json
+import math
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from contnet import __version__
+from contnet.arrays import LARGEST_VALUE, Scaling
+from contnet.data.binary import open_npy
+from contnet.data.files import atomic_writer
+from contnet.data.streams import open_archive, open_file, peek, reporting_damage
+from contnet.data.table import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES, require_at_most
+from contnet.errors import InputError
+from contnet.kernels import KERNELS_WITH_WIDTH, Kernel, KernelName, KernelWithWidth, SignKernel
+from contnet.models.kernel_estimators import FittedState, SignKernelClassifier, SignKernelRegressor
+from contnet.models.preprocessing import NUMERIC, Preprocessing
+from contnet.models.schema import Column, DecimalMark, Schema
+from contnet.models.table_model import Model
+from contnet.solvers.fit import Expansion, SolveReport
+from contnet.solvers.selection import RidgeFit
+
+FORMAT, VERSION = "contnet-model", 1
+ARRAYS = (
+    *("sources", "levels", "fill", "mean", "factor"),
+    *("rows", "coefficients", "bias", "row_weights", "residuals", "residual_rows"),
+)
+_WHOLE_ARRAYS = ("sources", "levels", "residual_rows")
+
+_Count = Annotated[int, Field(ge=0)]
+_Size = Annotated[float, Field(ge=0)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, frozen=True)
+
+
+class ColumnRecord(_Record):
+    position: _Count
+    kind: Literal["number", "date", "category"]
+    categories: Annotated[tuple[str, ...], Field(max_length=MAX_CATEGORIES)] = ()
+
+    @model_validator(mode="after")
+    def _categories_suit_the_kind(self) -> Self:
+        if len(set(self.categories)) != len(self.categories) * (self.kind == "category"):
+            raise ValueError("categories are repeated, or belong to a column of numbers")
+        return self
+
+
+class KernelRecord(_Record):
+    name: KernelName
+    parameter: Annotated[float, Field(gt=0)]
+    """θ or σ."""
+    constant: float = 0.0
+
+
+class FitRecord(_Record):
+    lam: _Size
+    search_rows: _Count
+    training_rows: _Count
+    solver: Literal["direct", "iterative"]
+    method: str
+    residual: _Size
+    steps: _Count
+    loo_error: _Size | None
+    sharpness: Annotated[float, Field(gt=0, le=1e6)] | None
+
+
+class Document(_Record):
+    format: str
+    version: int
+    written_by: str
+    names: Annotated[tuple[str, ...], Field(max_length=MAX_COLUMNS + 1)]
+    has_header: bool
+    first_libsvm_index: Annotated[int, Field(ge=0, le=1)] | None
+    decimal_mark: DecimalMark | None = None
+    target_in_features: bool = False
+    features: Annotated[tuple[ColumnRecord, ...], Field(min_length=1)]
+    target: ColumnRecord
+    kernel: KernelRecord
+    fit: FitRecord
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        positions = [column.position for column in (*self.features, self.target)]
+        if len(set(positions)) < len(positions) or max(positions) >= len(self.names):
+            raise ValueError("the columns' positions do not suit their names")
+        has_classes = len(self.target.categories) > 1 and self.fit.sharpness is not None
+        if self.target.kind != "number" and not has_classes:
+            raise ValueError("the target is neither a number nor calibrated classes")
+        return self
+
+
+def check_arrays(document: Document, arrays: dict[str, NDArray[Any]]) -> None:
+    """Raise `ValueError` unless the arrays suit the document and each other."""
+    if arrays["rows"].ndim != 2 or not arrays["rows"].size or not arrays["residual_rows"].size:
+        raise ValueError("it holds no training rows")
+    (rows, inputs), scored = arrays["rows"].shape, arrays["residual_rows"].size
+    outputs = len(document.target.categories) or 1
+    shapes = dict.fromkeys(("sources", "levels", "fill", "mean", "factor"), (inputs,)) | {
+        "rows": (rows, inputs),
+        "coefficients": (rows, outputs),
+        "bias": (outputs,),
+        "row_weights": (rows,),
+        "residuals": (scored, outputs),
+        "residual_rows": (scored,),
+    }
+    for name, array in arrays.items():
+        if array.shape != shapes[name]:
+            raise ValueError(f"{name} has the shape {array.shape}, not {shapes[name]}")
+        if array.dtype.kind not in ("i" if name in _WHOLE_ARRAYS else "uf"):
+            raise ValueError(f"{name} has the type {array.dtype}")
+        # One training row has no leave-one-out residual.
+        largest = LARGEST_VALUE if name == "rows" else np.inf
+        if (
+            name != "residuals"
+            and not -largest < array.min().item() <= array.max().item() < largest
+        ):
+            raise ValueError(f"{name} is not finite")
+
+    sources, levels = arrays["sources"], arrays["levels"]
+    if sources.min() < 0 or sources.max() >= len(document.features):
+        raise ValueError("an input has no feature")
+    counts = np.array([len(column.categories) for column in document.features])
+    if ((levels < NUMERIC) | (levels >= counts[sources])).any():
+        raise ValueError("an input has no category")
+
+
+_JSON, _KIND = "model.json", "a contnet model"
+_Arrays = dict[str, NDArray[Any]]
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Write the file whole or not at all. The same model gives the same bytes."""
+    document = _document(model).model_dump_json(indent=1)
+    with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_JSON), document)
+        for name, array in _arrays(model).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def load_model(path: Path) -> Model:
+    with ExitStack() as stack:
+        file = open_file(path, stack)
+        is_archive = peek(file, 2) == b"PK"
+        archive = open_archive(file, path, _KIND) if is_archive else None
+        if archive is None or _JSON not in archive.namelist():
+            raise InputError(
+                f"{path} is not {_KIND}. Name the file that `contnet fit` wrote, then the data."
+            )
+        with reporting_damage(path, _KIND):
+            document = _read_document(archive, path)
+            arrays = {name: _read_array(archive, name, path) for name in ARRAYS}
+            check_arrays(document, arrays)
+    return _model(document, arrays)
+
+
+def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
+    size = archive.getinfo(_JSON).file_size
+    require_at_most(MAX_MODEL_JSON_BYTES, size, "bytes of JSON", path, "Fit the model again.")
+    text = archive.read(_JSON)
+    content = json.loads(text)
+    if content["format"] != FORMAT or content["version"] < 1:
+        raise ValueError("its format is unknown")
+    if content["version"] > VERSION:
+        raise InputError(
+            f"{path} has model format {content['version']}, and contnet {__version__} reads up to "
+            f"format {VERSION}. Upgrade contnet, or fit the model again."
+        )
+    try:
+        return Document.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc'])) or _JSON}: {first['msg']}") from error
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> NDArray[Any]:
+    with archive.open(f"{name}.npy") as member:
+        array = open_npy(member, path)
+        if array.dtype.hasobject or array.size_in_bytes > archive.getinfo(member.name).file_size:
+            raise ValueError(f"{name} is not a whole array of numbers")
+        values = np.frombuffer(member.read(), array.dtype)
+    return values.reshape(array.shape, order="F" if array.by_columns else "C")
+
+
+def _document(model: Model) -> Document:
+    schema, estimator = model.schema, model.estimator
+    ridge, error = estimator._state.ridge, estimator.loo_error_
+
+    def record(column: Column) -> ColumnRecord:
+        return ColumnRecord(
+            position=column.position, kind=column.kind, categories=column.categories
+        )
+
+    return Document(
+        format=FORMAT,
+        version=VERSION,
+        written_by=f"contnet {__version__}",
+        names=schema.names,
+        has_header=schema.has_header,
+        first_libsvm_index=schema.first_libsvm_index,
+        decimal_mark=schema.decimal_mark,
+        target_in_features=schema.target_in_features,
+        features=tuple(map(record, schema.features)),
+        target=record(schema.target),
+        kernel=_kernel_record(ridge.model.kernel),
+        fit=FitRecord(
+            lam=ridge.lam,
+            search_rows=ridge.search_rows,
+            training_rows=estimator._state.training_rows,
+            solver=ridge.solver,
+            method=ridge.report.method,
+            residual=ridge.report.residual,
+            steps=ridge.report.steps,
+            loo_error=error if math.isfinite(error) else None,
+            sharpness=estimator._sharpness if schema.target.categories else None,
+        ),
+    )
+
+
+def _kernel_record(kernel: Kernel) -> KernelRecord:
+    if isinstance(kernel, SignKernel):
+        return KernelRecord(name="sign", parameter=kernel.theta, constant=kernel.constant)
+    assert isinstance(kernel, KernelWithWidth)
+    return KernelRecord(name=kernel.name, parameter=kernel.sigma)
+
+
+def _arrays(model: Model) -> _Arrays:
+    steps, state = model.preprocessing, model.estimator._state
+    expansion = state.ridge.model
+    return {
+        "sources": steps.sources,
+        "levels": steps.levels,
+        "fill": steps.fill,
+        "mean": steps.scaling.mean,
+        "factor": steps.scaling.factor,
+        "rows": _narrowest(expansion.rows),
+        "coefficients": expansion.coefficients,
+        "bias": expansion.bias,
+        "row_weights": state.row_weights,
+        "residuals": state.ridge.residuals,
+        "residual_rows": state.ridge.residual_rows,
+    }
+
+
+def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
+    """The same values in the smallest type that holds them exactly: pixels take a byte each."""
+    for dtype in (np.uint8, np.float32):
+        with np.errstate(all="ignore"):
+            narrow: NDArray[Any] = values.astype(dtype)
+        if np.array_equal(narrow, values):
+            return narrow
+    return values
+
+
+def _model(document: Document, arrays: _Arrays) -> Model:
+    arrays = {
+        name: array.astype(np.intp if array.dtype.kind == "i" else np.float64, copy=False)
+        for name, array in arrays.items()
+    }
+
+    def column(record: ColumnRecord) -> Column:
+        name = document.names[record.position]
+        return Column(name, record.position, record.kind, record.categories)
+
+    schema = Schema(
+        document.names,
+        document.has_header,
+        tuple(map(column, document.features)),
+        column(document.target),
+        document.first_libsvm_index,
+        document.decimal_mark,
+        document.target_in_features,
+    )
+    scaling = Scaling(arrays["mean"], arrays["factor"])
+    preprocessing = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)
+    return Model(schema, preprocessing, _estimator(document, arrays))
+
+
+def _estimator(document: Document, arrays: _Arrays) -> SignKernelClassifier | SignKernelRegressor:
+    fit, record = document.fit, document.kernel
+    sigma = None if record.name == "sign" else record.parameter
+    kernel = (
+        KERNELS_WITH_WIDTH[record.name](sigma)
+        if sigma
+        else SignKernel(record.parameter, record.constant)
+    )
+    ridge = RidgeFit(
+        model=Expansion(kernel, arrays["rows"], arrays["coefficients"], arrays["bias"]),
+        lam=fit.lam,
+        solver=fit.solver,
+        report=SolveReport(fit.method, fit.residual, fit.steps, trusted=True),
+        search_rows=fit.search_rows,
+        residual_rows=arrays["residual_rows"],
+        residuals=arrays["residuals"],
+    )
+    estimator: SignKernelClassifier | SignKernelRegressor
+    if document.target.categories and fit.sharpness:
+        estimator = SignKernelClassifier(fit.lam, kernel=record.name, sigma=sigma)
+        estimator.classes_ = np.arange(len(document.target.categories))
+        estimator.loo_error_ = math.nan if fit.loo_error is None else fit.loo_error
+        estimator._sharpness = fit.sharpness
+    else:
+        estimator = SignKernelRegressor(fit.lam, kernel=record.name, sigma=sigma)
+        estimator._flat_targets = True
+    estimator.n_features_in_ = arrays["rows"].shape[1]
+    unweighted = np.ones(len(ridge.residuals))
+    estimator._state = FittedState(ridge, fit.training_rows, arrays["row_weights"], unweighted)
+    return estimator

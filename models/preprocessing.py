@@ -1,0 +1,180 @@
+"""From a table's values to the matrix that a kernel sees."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling
+from contnet.data.table import (
+    Table,
+    column_phrase,
+    counted,
+    listed_columns,
+    require_few_columns,
+    require_holdable,
+    rows_per_block,
+)
+from contnet.errors import InputError
+from contnet.models.schema import UNSEEN, Column, Schema, read_values
+from contnet.resources import blocks
+
+NUMERIC = -1
+_CELLS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Output j comes from feature `sources[j]`. Every array has one entry for each output.
+
+    If `levels[j]` is `NUMERIC`, the output is the feature, with `fill[j]` for a missing value,
+    scaled. Otherwise it is 1 where the feature is that category and 0 elsewhere, so an empty
+    cell or an unseen category is equally far from all the known ones.
+    """
+
+    sources: Indices
+    levels: Indices
+    fill: Floats
+    scaling: Scaling
+
+    @classmethod
+    def learn(
+        cls, features: Sequence[Column], values: NDArray[Any], *, standardize: bool
+    ) -> "Preprocessing":
+        """Learn from `values` (rows, features). Features that do not vary there are left out."""
+        is_category = np.array([column.kind == "category" for column in features])
+        fill, mean, factor = np.zeros((3, len(features)))
+        numeric = np.flatnonzero(~is_category)
+        for part in blocks(len(numeric), max(1, _CELLS_AT_ONCE // len(values))):
+            chosen = numeric[part]
+            filled, fill[chosen] = _imputed(values[:, chosen])
+            scaling = Scaling.standardizing(filled)
+            mean[chosen], factor[chosen] = scaling.mean, scaling.factor
+        if not standardize:
+            mean, factor = np.zeros_like(mean), np.sign(factor)
+
+        outputs = []
+        for source, codes in enumerate(values.T):
+            if is_category[source] and not (codes == codes[0]).all():
+                outputs += [(source, int(level)) for level in np.unique(codes[codes >= 0])]
+                factor[source] = 1.0
+            elif factor[source]:
+                outputs.append((source, NUMERIC))
+        # If nothing varies, one output that is always 0 makes the model predict a constant.
+        sources, levels = np.array(outputs or [(0, NUMERIC)], np.intp).T
+        name = "With its text columns one-hot encoded, the table"
+        require_few_columns(len(sources), name)
+        require_holdable(len(values), len(sources), name)
+        return cls(sources, levels, fill[sources], Scaling(mean[sources], factor[sources]))
+
+    def __call__(self, values: NDArray[Any]) -> Floats:
+        """The matrix (rows, outputs) for `values` (rows, features)."""
+        matrix = np.empty((len(values), len(self.sources)))
+        one_hot = np.flatnonzero(self.levels != NUMERIC)
+        for rows in blocks(len(values), rows_per_block(len(self.sources))):
+            part = matrix[rows]
+            part[:] = values[rows][:, self.sources]
+            part[:, one_hot] = part[:, one_hot] == self.levels[one_hot]
+            np.copyto(part, self.fill, where=np.isnan(part))
+            with np.errstate(over="ignore", invalid="ignore"):
+                part[:] = self.scaling(part)
+            if not -LARGEST_VALUE < part.min() <= part.max() < LARGEST_VALUE:
+                raise InputError(
+                    "A value is too far outside the training range of its column to compute "
+                    "with. Check the units of the columns."
+                )
+        return matrix
+
+
+def _imputed(values: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The columns with their mean in place of each NaN, and those means."""
+    filled = values.astype(np.float64)
+    missing = np.isnan(filled)
+    # Summing offsets from a value that occurs keeps the mean of a constant column exact.
+    base = np.nan_to_num(np.fmin.reduce(filled, axis=0))
+    present = np.maximum(len(filled) - missing.sum(axis=0), 1)
+    means = base + np.sum(filled - base, axis=0, where=~missing) / present
+    np.copyto(filled, means, where=missing)
+    return filled, means
+
+
+# Each call to an estimator has a cost in its training rows, which larger batches spread.
+_ROWS_A_BATCH, _CELLS_A_BATCH = 4096, 2**22
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`matrix` (rows, outputs), and the target's cells if they were asked for."""
+
+    matrix: Floats
+    targets: pd.Series | None
+
+
+def read_batches(
+    table: Table,
+    schema: Schema,
+    preprocessing: Preprocessing,
+    progress: Progress,
+    *,
+    with_targets: bool = False,
+) -> Iterator[Batch]:
+    """Every row in order. After the last, the table's notes count what had to be filled in."""
+    # Features that did not vary in training are neither required nor read.
+    used, sources = np.unique(preprocessing.sources, return_inverse=True)
+    schema = replace(schema, features=tuple(schema.features[index] for index in used))
+    preprocessing = replace(preprocessing, sources=sources)
+    positions, target_at = schema.locate(table)
+    if with_targets and target_at is None:
+        raise InputError(
+            f"{table.path} lacks the target, {column_phrase(schema.target.name)}. "
+            "Add it, or pass --labels FILE."
+        )
+    widest = max(len(preprocessing.sources), len(table.names), len(schema.target.categories))
+    size = max(1, min(_ROWS_A_BATCH, _CELLS_A_BATCH // widest))
+    is_category = np.array([column.kind == "category" for column in schema.features])
+    missing, unseen = np.zeros((2, len(positions)), np.int64)
+    done, empty_rows, first_empty = 0.0, 0, None
+    for block in _at_least(size, table.blocks):
+        values = read_values(table, block, schema.features, positions)
+        is_missing = np.isnan(values)
+        missing += is_missing.sum(axis=0)
+        empty = block.index[is_missing.all(axis=1)]
+        empty_rows, first_empty = empty_rows + len(empty), first_empty or next(iter(empty), None)
+        unseen[is_category] += (values[:, is_category] == UNSEEN).sum(axis=0)
+        start, done = done, max(done, table.share_read())
+        for rows in blocks(len(block), size):
+            progress("Predicting", start + (done - start) * rows.start / len(block), 1.0)
+            targets = block.iloc[rows][target_at] if with_targets else None
+            yield Batch(preprocessing(values[rows]), targets)
+
+    def described(counts: NDArray[Any], noun: str) -> str:
+        names = [schema.features[index].name for index in np.flatnonzero(counts)]
+        return f"{counted(int(counts.sum()), noun)} in {listed_columns(names)}"
+
+    if missing.any():
+        table.notes.facts.append(f"Imputed: {described(missing, 'missing cell')}")
+    if empty_rows:
+        table.notes.warnings.append(
+            f"Predicted {counted(empty_rows, 'row')} with no feature at all, the first at "
+            f"{table.row_word} {first_empty}. Delete any that is not data, such as a row of units."
+        )
+    if unseen.any():
+        table.notes.warnings.append(
+            f"Categories that were not seen in training count as missing: "
+            f"{described(unseen, 'cell')}."
+        )
+
+
+def _at_least(size: int, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    waiting, rows = [], 0
+    for frame in frames:
+        waiting.append(frame)
+        rows += len(frame)
+        if rows >= size:
+            yield pd.concat(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield pd.concat(waiting)

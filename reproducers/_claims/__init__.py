@@ -1,5 +1,0 @@
-"""The experiments that the paper argues for and does not run."""
-
-from contnet.reproducers._claims._experiment import Claims
-
-EXPERIMENT = Claims()

@@ -1,1 +1,0 @@
-"""What every experiment shares: configs, cells, result folders and checks."""

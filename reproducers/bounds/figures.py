@@ -1,0 +1,109 @@
+"""The figures of `bound-check`."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from contnet.reproducers.bounds.theorem2 import RULES, TARGETS
+from contnet.reproducers.store import Frames
+from contnet.reproducers.style import BLUE, GREY, PALETTE, VERMILION, new_figure
+
+_MARKERS = "osv^DP"
+_RULE_STYLES = {
+    "left": (PALETTE[3], "v"),
+    "average": (BLUE, "s"),
+    "midpoint": (PALETTE[2], "x"),
+    "affine": (VERMILION, "o"),
+}
+
+
+def draw_figures(frames: Frames) -> dict[str, Figure]:
+    return {
+        "theorem1": _theorem1(frames["theorem1"]),
+        "theorem2_v": _theorem2(frames, "V", ("eq. 10", "eq. 11")),
+        "theorem2_f": _theorem2(frames, "f", ("eq. 13", "eq. 14")),
+        "theorem3": _theorem3(frames["theorem3_kernel"], frames["theorem3_theta"]),
+    }
+
+
+def _theorem1(cases: pd.DataFrame) -> Figure:
+    figure = new_figure(2.9)
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    titles = {
+        "share_of_bound": r"Eq. 9: $2|\alpha| \int \tanh|\Delta|$",
+        "share_of_sharp_bound": r"Sharp form: $2|\alpha| \int \tanh(|\Delta|/2)$",
+    }
+    for axes, (column, title) in zip(panels, titles.items(), strict=True):
+        axes.scatter(cases["knot_gap"], cases[column], 3, alpha=0.5, linewidths=0, rasterized=True)
+        axes.axhline(1, color=VERMILION, linewidth=1)
+        axes.set(title=title, xscale="log", xlabel=r"Mean $|\Delta|$ at the knots")
+    panels[0].set_ylabel("Error as a share of the bound")
+    return figure
+
+
+def _theorem2(frames: Frames, quantity: str, equations: tuple[str, str]) -> Figure:
+    figure, prefix = new_figure(5.6), quantity.lower()
+    grid = figure.subplots(2, 3, sharex=True, sharey=True)
+    rates, slopes = frames["theorem2"], frames["theorem2_slopes"]
+    for axes, (name, target) in zip(grid.flat, TARGETS.items(), strict=True):
+        fitted = slopes[slopes["target"] == name][f"{prefix}_slope"]
+        lines = _rates(axes, rates[rates["target"] == name], prefix)
+        labels = [
+            "none" if np.isnan(slope) else f"{round(slope, 2) + 0.0:.2f}".replace("-", "−")
+            for slope in fitted
+        ]
+        axes.legend(
+            lines[: len(RULES)],
+            labels,
+            loc="lower left",
+            ncols=2,
+            handlelength=1,
+            handletextpad=0.4,
+            columnspacing=0.8,
+        )
+        axes.set_title(target.title)
+    # Room for the slopes, below the lowest line.
+    grid[0, 0].set_ylim(bottom=rates[f"{prefix}_error"].min() / (1000 if quantity == "f" else 8))
+    ticks = rates["pieces"].unique()
+    for axes in grid[-1]:
+        axes.set_xticks(ticks, [str(tick) for tick in ticks])
+        axes.set_xticks([], minor=True)
+        axes.set_xlabel("Pieces, $h$")
+    for axes in grid[:, 0]:
+        axes.set_ylabel(f"Largest error in ${quantity}$")
+    figure.legend(lines, [*RULES.values(), *equations], loc="outside upper center", ncols=6)
+    return figure
+
+
+def _rates(axes: Axes, rates: pd.DataFrame, prefix: str) -> list[Line2D]:
+    """A line for each rule's error, then for the bounds on constant and affine pieces."""
+    errors, bounds = [], []
+    for rule, (colour, marker) in _RULE_STYLES.items():
+        rows = rates[rates["rule"] == rule]
+        h, error, bound = rows["pieces"], rows[f"{prefix}_error"], rows[f"{prefix}_bound"]
+        errors += axes.loglog(h, error, color=colour, marker=marker, mfc="none", linewidth=1)
+        if rule in ("average", "affine"):
+            dashes = ":" if rule == "affine" else "--"
+            bounds += axes.loglog(h, bound, dashes, color="black", linewidth=1.2, zorder=3)
+    return errors + bounds
+
+
+def _theorem3(kernels: pd.DataFrame, thetas: pd.DataFrame) -> Figure:
+    figure = new_figure(2.9)
+    left, right = figure.subplots(1, 2)
+    groups = kernels.groupby("dimension")
+    for (dimension, rows), colour, marker in zip(groups, PALETTE, _MARKERS, strict=False):
+        left.plot([0, *rows["distance"]], [1, *rows["kernel"]], color=colour, linewidth=1)
+        label = f"$d$ = {dimension}"
+        left.plot(rows["distance"], rows["monte_carlo"], marker, color=colour, label=label)
+    left.set(xlabel=r"Distance $\|x - y\|/\delta$", ylabel="$k(x, y)$")
+    left.legend()
+    right.loglog(thetas["dimension"], thetas["exact"], "o-", color=BLUE, label="exact")
+    right.loglog(thetas["dimension"], thetas["eq20"], "x--", color=VERMILION, label="eq. 20")
+    excess = thetas["eq20"] / thetas["exact"] - 1
+    right.loglog(thetas["dimension"], excess, ":", color=GREY, label="relative error of eq. 20")
+    right.set(xlabel="Dimension, $d$", ylabel=r"$\theta\,\delta$, and relative error")
+    right.legend(loc="lower left")
+    return figure

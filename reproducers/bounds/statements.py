@@ -1,0 +1,62 @@
+"""The settings of `bound-check`."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+import pandas as pd
+from pydantic import Field
+
+from contnet.reproducers.config import Axis, Config, Count
+
+
+class BoundCheckConfig(Config):
+    networks: Annotated[Count, Field(le=100_000)]
+    cases: Annotated[Count, Field(ge=10, le=1_000_000)]
+    # Even, so that the jump at z = 1/2 lies on a knot. Beyond 4,096 the errors near the floor.
+    pieces: Annotated[
+        Axis[Annotated[Count, Field(ge=4, le=4096, multiple_of=2)]], Field(min_length=2)
+    ]
+    dimensions: Annotated[Axis[Annotated[Count, Field(le=10_000)]], Field(max_length=6)]
+    units: Annotated[Count, Field(ge=1000, le=10**8)]
+    train_size: Annotated[Count, Field(ge=12, le=2000)]
+
+
+EXACT = 1e-10
+"""The limit for an identity that is checked against quadrature."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`required` is false for a printed form that is believed wrong, which may then fail."""
+
+    name: str
+    measure: str
+    measured: float
+    limit: float
+    required: bool = True
+
+
+def without_noise(value: float, limit: float) -> float:
+    """`value` to a hundredth of a small limit: what lies below is rounding, and varies by BLAS."""
+    return round(value, 2 - math.floor(math.log10(limit))) + 0.0 if 0 < limit < 1e-3 else value
+
+
+def statement_table(statements: Iterable[Statement]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "statement": statement.name,
+            "measure": statement.measure,
+            "required": statement.required,
+            "holds": bool(statement.measured <= statement.limit),  # NaN fails.
+            "measured": without_noise(float(statement.measured), statement.limit),
+            "limit": float(statement.limit),
+        }
+        for statement in statements
+    )
+
+
+def shown(measured: float, limit: float) -> str:
+    """A measured value as text. One that `without_noise` took to 0 is only known to be small."""
+    return f"< {limit / 100:.0e}" if measured == 0 and 0 < limit < 1e-3 else f"{measured:.3g}"

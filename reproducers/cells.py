@@ -1,0 +1,197 @@
+"""Finished cells on disk, so that no cell is computed twice."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from contnet.arrays import Progress, no_progress
+from contnet.data.files import cache_folder, write_files
+from contnet.data.letters import load_letters
+from contnet.data.usps import load_usps
+from contnet.errors import RunError
+from contnet.reproducers.provenance import code_checksum, data_checksum, versions
+from contnet.reproducers.workers import CellBatch, Data, Rows, run_tasks
+from contnet.resources import Resources
+
+CACHE_VERSION = 1
+
+
+def cell_key(function: Callable[..., Any], cell: object, data_checksum: str) -> str:
+    """Changes with anything that could change the cell's numbers."""
+    name = f"{function.__module__}.{function.__qualname__}"
+    return _checksum([name, to_jsonable_python(cell), data_checksum, code_checksum(), versions()])
+
+
+class CellCache:
+    """One file a cell, renamed into place, so runs that overlap or die corrupt nothing."""
+
+    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
+        self._folder, self._warn = folder, warn
+        self._writable = True
+
+    def get(self, key: str) -> Rows | None:
+        """The stored rows, or None if the entry is absent or damaged."""
+        try:
+            entry = json.loads(self._path(key).read_bytes())
+            rows: Rows = entry["rows"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+        return rows if json.dumps(entry) == json.dumps(_entry(key, rows)) else None
+
+    def put(self, key: str, rows: Rows) -> None:
+        """Store the rows, unless one of them comes from a solve that failed."""
+        if self._writable and all(row.get("trusted", True) for row in rows):
+            try:
+                write_files({self._path(key): json.dumps(_entry(key, rows)).encode()})
+            except RunError as error:
+                self._writable = False
+                self._warn(f"Going on without saving cells to the cache. {error}")
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}.json"
+
+
+def _entry(key: str, rows: Rows) -> dict[str, Any]:
+    return {"format_version": CACHE_VERSION, "checksum": _checksum([key, rows]), "rows": rows}
+
+
+def _checksum(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+Cell = TypeVar("Cell")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How to run. None of this changes a result."""
+
+    data_dir: Path | None = None
+    offline: bool = False
+    cache: bool = True
+    jobs: int | None = None
+    cluster: str | None = None
+    progress: Progress = no_progress
+    warn: Callable[[str], None] = lambda message: None
+
+
+@dataclass
+class Context:
+    """One run of one experiment. It notes the data used, and what could not be computed."""
+
+    options: RunOptions = field(default_factory=RunOptions)
+    checksums: dict[str, str] = field(default_factory=dict)
+    omissions: list[str] = field(default_factory=list)
+    cells_computed: int = 0
+    cells_cached: int = 0
+
+    def letters(self) -> Data:
+        """LETTERS, as `rows` and `targets`."""
+        rows, labels = load_letters()
+        return self.use("letters", {"rows": rows, "targets": labels})
+
+    def usps(self) -> Data:
+        """Raw USPS, as `rows` and `targets`. Raises `DataUnavailableError` without it."""
+        options = self.options
+        rows, labels = load_usps(
+            options.data_dir, offline=options.offline, progress=options.progress
+        )
+        return self.use("usps", {"rows": rows, "targets": labels})
+
+    def use(self, name: str, data: Data) -> Data:
+        """Record a data set's checksum for `run.json`."""
+        self.checksums[name] = data_checksum(data)
+        return data
+
+    def omit(self, what_and_why: str) -> None:
+        """Say that a part was left out for want of data. The user is told, and `check` fails."""
+        self.omissions.append(what_and_why)
+
+    def run_cells(
+        self,
+        stage: str,
+        function: Callable[[Cell, Data, Resources], Rows],
+        cells: Sequence[Cell],
+        data: Data | None = None,
+        memory: float = 0,
+    ) -> Rows:
+        """The rows of all the cells, in order: from the cache, this machine or the cluster.
+
+        `function` is a module-level one that depends on its arguments alone. A cell is a
+        dataclass or a config; a row is a dict of numbers and text. A cell with a row whose
+        `trusted` is false is never cached. `memory` is the most that a cell takes, in bytes.
+        """
+        batches = [[cell] for cell in cells]
+        return self._run(stage, function, partial(_each, function), batches, data or {}, memory)
+
+    def run_batches(
+        self,
+        stage: str,
+        function: Callable[[Sequence[Cell], Data, Resources], Sequence[Rows]],
+        batches: Sequence[Sequence[Cell]],
+        data: Data,
+        memory: float,
+    ) -> Rows:
+        """As `run_cells`, for cells that share work. `function` gets a batch's uncached cells."""
+        return self._run(stage, function, function, batches, data, memory)
+
+    @cached_property
+    def _cache(self) -> CellCache | None:
+        return (
+            CellCache(cache_folder() / "cells", self.options.warn) if self.options.cache else None
+        )
+
+    def _run(
+        self,
+        stage: str,
+        identity: Callable[..., object],
+        function: Callable[[Sequence[Cell], Data, Resources], Sequence[Rows]],
+        batches: Sequence[Sequence[Cell]],
+        data: Data,
+        memory: float,
+    ) -> Rows:
+        options, checksum = self.options, data_checksum(data)
+        keyed = [{cell_key(identity, cell, checksum): cell for cell in batch} for batch in batches]
+        keys = [key for batch in keyed for key in batch]
+        results = {key: self._cache.get(key) if self._cache else None for key in keys}
+        wanted = [{key: batch[key] for key in batch if results[key] is None} for batch in keyed]
+        wanted = [batch for batch in wanted if batch]
+        total, done = sum(map(len, wanted)), 0
+        self.cells_computed += total
+        self.cells_cached += len(keys) - total
+        if wanted:
+            options.progress(stage, done, total)
+            finished = run_tasks(
+                [CellBatch(function, list(batch.values())) for batch in wanted],
+                data,
+                jobs=options.jobs,
+                cluster=options.cluster,
+                memory=memory,
+                progress=options.progress,
+                warn=options.warn,
+            )
+            with closing(finished):
+                for index, rows_of_cells in finished:
+                    for key, rows in zip(wanted[index], rows_of_cells, strict=True):
+                        results[key] = rows
+                        if self._cache:
+                            self._cache.put(key, rows)
+                    done += len(rows_of_cells)
+                    options.progress(stage, done, total)
+        return [row for key in keys for row in results[key] or ()]
+
+
+def _each(
+    function: Callable[[Cell, Data, Resources], Rows],
+    cells: Sequence[Cell],
+    data: Data,
+    on: Resources,
+) -> list[Rows]:
+    return [function(cell, data, on) for cell in cells]

@@ -1,0 +1,191 @@
+"""One figure for each part of `contnet claims`, drawn from the stored frames alone."""
+
+import math
+from collections.abc import Callable, Iterable
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
+
+from contnet.arrays import Floats, squared_distances
+from contnet.reproducers.claims import protocol as _protocol
+from contnet.reproducers.claims.influence import FAR_PERCENT, NEAR_PERCENT
+from contnet.reproducers.claims.targets import HALF_WIDTH, SYNTHETIC
+from contnet.reproducers.claims.training_runs import OPTIMIZER_NAMES
+from contnet.reproducers.store import Frames
+from contnet.reproducers.style import BLUE, GREEN, GREY, ORANGE, VERMILION, new_figure
+from contnet.solvers.l1 import sign_units
+
+_NETWORK_STYLES: dict[str, dict[str, Any]] = {
+    "ordinary": {"color": BLUE, "marker": "o"},
+    "affine": {"color": VERMILION, "marker": "s"},
+}
+_SWITCH_STYLES = {"bias": (VERMILION, "s"), "blur": (GREEN, "^"), "standardize": (ORANGE, "v")}
+
+
+def _band(axes: Axes, rows: pd.DataFrame, x: str, y: str, **style: Any) -> None:
+    axes.plot(rows[x], rows[y], **style)
+    low, high = rows[f"{y}_low"], rows[f"{y}_high"]
+    axes.fill_between(rows[x], low, high, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def _log_x(axes: Axes, ticks: Iterable[float]) -> None:
+    values = sorted(set(ticks))
+    axes.set_xscale("log")
+    axes.set_xticks(values, [f"{value:g}" for value in values])
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _legend(figure: Figure, axes: Axes, columns: int) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=columns)
+
+
+def _units(frames: Frames) -> Figure:
+    tasks = frames["units_curves"].groupby("task", sort=False)
+    columns = min(3, tasks.ngroups)
+    rows = math.ceil(tasks.ngroups / columns)
+    figure = new_figure(0.7 + 2.0 * rows)
+    for position, (task, curves) in enumerate(tasks, start=1):
+        axes = figure.add_subplot(rows, columns, position)
+        for (optimizer, network), curve in curves.groupby(["optimizer", "network"], sort=False):
+            style = _NETWORK_STYLES[str(network)]
+            if optimizer == "adam":
+                style = style | {"linestyle": "--", "markerfacecolor": "white"}
+            label = f"{network}, {OPTIMIZER_NAMES[str(optimizer)]}"
+            _band(axes, curve, "units", "test_error", label=label, **style)
+        _log_x(axes, curves["units"])
+        if task in SYNTHETIC:
+            title = f"{task!s} (d = {SYNTHETIC[str(task)][0]})"
+            axes.set(title=title, yscale="log", ylabel="test RMSE (%)")
+            low, high = axes.get_ylim()
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(NullFormatter())
+        else:
+            axes.set(title="LETTERS", ylabel="test error (%)")
+        if position > tasks.ngroups - columns:
+            axes.set_xlabel("hidden units h")
+    _legend(figure, figure.axes[0], 4)
+    return figure
+
+
+def _stuck(frames: Frames) -> Figure:
+    optimizers = frames["stuck"].groupby("optimizer", sort=False)
+    figure = new_figure(2.9)
+    panels = figure.subplots(1, optimizers.ngroups, sharey=True, squeeze=False)[0]
+    for axes, (optimizer, rows) in zip(panels, optimizers, strict=True):
+        for network, style in _NETWORK_STYLES.items():
+            _band(axes, rows, "init_scale", f"{network}_percent", label=network, **style)
+        _log_x(axes, rows["init_scale"])
+        axes.set(title=OPTIMIZER_NAMES[str(optimizer)], xlabel="scale of the initial weights")
+    panels[0].set(ylabel="runs stuck (%)", ylim=(-3, 103))
+    _legend(figure, panels[0], 2)
+    return figure
+
+
+def _solutions(points: pd.DataFrame, units: pd.DataFrame, at: Floats) -> tuple[Floats, Floats]:
+    """The L¹ and the L² example at the places `at` (q, 2)."""
+    steps = sign_units(units[["v1", "v2", "b"]].to_numpy(), at)
+    distances = np.sqrt(squared_distances(at, points[["x1", "x2"]].to_numpy()))
+    return (
+        units["l1_bias"].iloc[0] + steps @ units["l1_weight"].to_numpy(),
+        points["l2_bias"].iloc[0] + distances @ points["l2_slope"].to_numpy(),
+    )
+
+
+def _l1(frames: Frames) -> Figure:
+    points, units = (
+        dict(list(frames[name].groupby("dimension")))
+        for name in ("l1_example_points", "l1_example_units")
+    )
+    figure = new_figure(5.8)
+    grid = figure.add_gridspec(2, 1, height_ratios=[2, 3])
+    upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    axes, x = upper.subplots(), np.linspace(-HALF_WIDTH, HALF_WIDTH, 2000)
+    sparse, dense = _solutions(points[1], units[1], np.column_stack([x, 0 * x]))
+    axes.plot(x, sparse, color=VERMILION, label=f"L¹: {len(units[1])} units")
+    axes.plot(x, dense, color=BLUE, linestyle="--", label="L²: a continuum")
+    axes.plot(points[1]["x1"], points[1]["y"], "ko", label=f"{len(points[1])} examples")
+    axes.set(xlabel="$x$", ylabel="$f(x)$")
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+
+    x, limits = x[::4], (-HALF_WIDTH, HALF_WIDTH)
+    surfaces = _solutions(points[2], units[2], np.dstack(np.meshgrid(x, x)).reshape(-1, 2))
+    colours = {"cmap": "viridis", "vmin": np.min(surfaces), "vmax": np.max(surfaces)}
+    panels = lower.subplots(1, 2, sharey=True)
+    titles = f"L¹: {len(units[2])} units for {len(points[2])} examples", "L²: a continuum"
+    for axes, surface, title in zip(panels, surfaces, titles, strict=True):
+        image = axes.imshow(
+            surface.reshape(len(x), -1), origin="lower", extent=2 * limits, **colours
+        )
+        axes.scatter("x1", "x2", 22, "y", data=points[2], edgecolors="white", zorder=3, **colours)
+        axes.set(title=title, xlabel="$x_1$", xlim=limits, ylim=limits)
+        axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
+        axes.grid(False)
+    for v1, v2, b in units[2][["v1", "v2", "b"]].to_numpy():
+        panels[0].axline((-b * v1, -b * v2), (-b * v1 - v2, -b * v2 + v1), color="0.75", lw=0.4)
+    panels[0].set_ylabel("$x_2$")
+    lower.colorbar(image, ax=panels, label="$f(x)$")
+    return figure
+
+
+def _influence(frames: Frames) -> Figure:
+    results, figure = frames["influence"], new_figure(3.0)
+    widths = results.groupby("width")
+    shades = colormaps["Blues"](np.linspace(0.35, 1, widths.ngroups))
+    share = "absolute weight (%)"
+    groups = [
+        ("contrast_percent", "between neighbours", "contrast (%)", 0),
+        ("near_percent", f"nearest {NEAR_PERCENT}% of examples", share, NEAR_PERCENT),
+        ("far_percent", "farther half of examples", share, FAR_PERCENT),
+    ]
+    panels = figure.subplots(1, 3)
+    for axes, (column, title, label, even) in zip(panels, groups, strict=True):
+        sign = results[results["kernel"] == "sign"]
+        style = {"color": VERMILION, "marker": "s", "linewidth": 2.2, "zorder": 3}
+        _band(axes, sign, "dimension", column, label="sign", **style)
+        for shade, marker, (width, rows) in zip(shades, cycle("o^vD<>"), widths):
+            style = {"color": shade, "marker": marker, "linewidth": 1, "markersize": 3.5}
+            _band(axes, rows, "dimension", column, label=f"σ = {width:g}", **style)
+        axes.axhline(even, color=GREY, linestyle=":", linewidth=1)
+        _log_x(axes, results["dimension"])
+        axes.set(title=title, xlabel="dimension d", ylabel=label)
+    _legend(figure, panels[0], 7)
+    return figure
+
+
+def _protocol_figure(frames: Frames) -> Figure:
+    results = _protocol.results(frames)
+    positions, labels = pd.factorize(results.apply(_protocol.cell_label, axis=1))
+    figure = new_figure(1.1 + 0.34 * len(labels))
+    axes = figure.subplots()
+    hollow: dict[str, Any] = {"markerfacecolor": "none", "markersize": 8, "color": "black"}
+    axes.plot(results["paper_val_error"], positions, "D", label="paper", **hollow)
+    axes.plot(results["val_error"], positions, "o", color=BLUE, ms=5, label="inferred protocol")
+    for switch, rows in results.groupby("switch"):
+        colour, marker = _SWITCH_STYLES[str(switch)]
+        height = positions[rows.index] + (-0.24 if switch == "bias" else 0.24)
+        axes.hlines(height, rows["val_error"], rows["val_error_without"], colour, linewidth=0.8)
+        label = f"no {_protocol.SWITCH_NAMES[str(switch)]}"
+        axes.plot(rows["val_error_without"], height, marker, color=colour, ms=5, label=label)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(xscale="log", xlabel="validation error (%)", ylim=(len(labels) - 0.4, -0.6))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    _legend(figure, axes, 5)
+    return figure
+
+
+FIGURES: dict[str, Callable[[Frames], Figure]] = {
+    "units": _units,
+    "stuck": _stuck,
+    "l1": _l1,
+    "influence": _influence,
+    "protocol": _protocol_figure,
+}

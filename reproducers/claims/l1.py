@@ -1,0 +1,189 @@
+"""Does an L¹ penalty on a continuum of sign units leave finitely many of them (§3.1)?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from contnet.arrays import Floats
+from contnet.kernels import SignKernel, largest_norm, sign_theta
+from contnet.reproducers.cells import Context
+from contnet.reproducers.claims.config import ClaimsConfig
+from contnet.reproducers.claims.intervals import interval_text, mean_interval
+from contnet.reproducers.claims.targets import draw_rows
+from contnet.reproducers.experiment import Claim, TextTable, Verdict
+from contnet.reproducers.store import FrameRules, Frames
+from contnet.reproducers.workers import Data, Rows
+from contnet.resources import Resources
+from contnet.solvers.direct import fit_ridge
+from contnet.solvers.fit import Expansion
+from contnet.solvers.l1 import distinct_sign_units, least_l1_network, sign_units
+
+_TARGETS = {1: "wave", 2: "bump"}
+_EXAMPLE_SIZES = {1: 12, 2: 24}
+_TEST_ROWS, _PROBE_UNITS, _DIRECTIONS = 1000, 20_000, 720
+_EXACT = 1e-6
+
+FRAME_RULES = {
+    "l1": FrameRules(["dimension", "points"], noise=["violation"]),
+    "l1_example_points": FrameRules(),
+    "l1_example_units": FrameRules(),
+}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    seed: int
+    dimension: int
+    points: int
+    run: int
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.run, self.dimension, self.points, self.seed])
+
+
+def compute(config: ClaimsConfig, context: Context) -> Frames:
+    cells = [
+        _Cell(config.seed, dimension, points, run)
+        for run in range(config.l1.runs)
+        for dimension in _TARGETS
+        for points in config.l1.sizes
+    ]
+    runs = pd.DataFrame(context.run_cells("L¹ solutions", _solve, cells))
+    rows = [
+        {"dimension": dimension, "points": points}
+        | group[["candidates", "l1_units", "violation"]].max().to_dict()
+        | {"l2_active_percent": group["l2_active_percent"].min()}
+        | mean_interval(group["norm_ratio"]).columns("norm_ratio")
+        | mean_interval(group["l1_rmse"]).columns("l1_rmse")
+        | mean_interval(group["l2_rmse"]).columns("l2_rmse")
+        for (dimension, points), group in runs.groupby(["dimension", "points"])
+    ]
+    summary = pd.DataFrame(rows).astype({"candidates": int, "l1_units": int})
+    return {"l1": summary, **_examples(config.seed)}
+
+
+def spread_of_l2_weights(points: Floats, alpha: Floats, delta: float) -> tuple[float, float]:
+    """∫|a|, and the share of the units that split the points on which a ≠ 0.
+
+    The L² solution's weight function is a(v, b) = Σ α_i·sign(v·x_i + b), with b uniform on
+    [−δ, δ]. It is constant between the points along v, so the integral over b is a sum.
+    """
+    angles = np.pi * (np.arange(_DIRECTIONS) + 0.5) / _DIRECTIONS
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    along = points.T if points.shape[1] == 1 else directions @ points.T
+    gaps = np.diff(np.sort(along, axis=1), axis=1)
+    size = 2 * np.abs(np.cumsum(alpha[np.argsort(along, axis=1)], axis=1)[:, :-1])
+    norm = (gaps * size).sum(axis=1).mean() / (2 * delta)
+    return float(norm), float(gaps[size > 1e-10 * size.max()].sum() / gaps.sum())
+
+
+def _least_l2(points: Floats, targets: Floats) -> Expansion:
+    kernel = SignKernel(sign_theta(points.shape[1], largest_norm(points)))
+    return fit_ridge(kernel, points, targets[:, None], 0.0)[0]
+
+
+def _solve(cell: _Cell, data: Data, resources: Resources) -> Rows:
+    rng, target = cell.rng(), _TARGETS[cell.dimension]
+    points, values = draw_rows(target, cell.points, rng)
+    queries, truth = draw_rows(target, _TEST_ROWS, rng)
+    sparse, dense = least_l1_network(points, values), _least_l2(points, values)
+    norm = np.abs(sparse.output_weights).sum()
+    dense_norm, active = spread_of_l2_weights(
+        dense.rows, dense.coefficients[:, 0], largest_norm(points)
+    )
+    # Random units test the proof of optimality on the continuum, whatever the enumeration missed.
+    probes = sign_units(rng.normal(size=(_PROBE_UNITS, cell.dimension + 1)), points)
+    violation = max(
+        np.abs(sparse(points) - values).max(),
+        np.abs(sparse.certificate @ probes).max() - 1,
+        abs(sparse.certificate @ values / norm - 1),
+    )
+    row = {
+        "dimension": cell.dimension,
+        "points": cell.points,
+        "candidates": len(distinct_sign_units(points)),
+        "l1_units": len(sparse.output_weights),
+        "violation": float(f"{violation:.0e}"),
+        "l2_active_percent": 100 * active,
+        "norm_ratio": dense_norm / norm,
+        "l1_rmse": np.sqrt(np.mean((sparse(queries) - truth) ** 2)),
+        "l2_rmse": np.sqrt(np.mean((dense.predict(queries)[:, 0] - truth) ** 2)),
+    }
+    return [row]
+
+
+def _examples(seed: int) -> Frames:
+    """For the figure: f = bias + Σ weight·sign(v·x + b), and f = bias + Σ slope·‖x − point‖."""
+    point_frames, unit_frames = [], []
+    for dimension, size in _EXAMPLE_SIZES.items():
+        points, values = draw_rows(_TARGETS[dimension], size, _Cell(seed, dimension, size, 0).rng())
+        sparse, dense = least_l1_network(points, values), _least_l2(points, values)
+        theta = sign_theta(dimension, largest_norm(points))
+        columns: dict[str, Any] = {"dimension": dimension} | _coordinates("x", dense.rows)
+        columns |= {"y": dense.predict(dense.rows)[:, 0], "l2_bias": dense.bias[0]}
+        point_frames.append(pd.DataFrame(columns | {"l2_slope": -theta * dense.coefficients[:, 0]}))
+        columns = {"dimension": dimension} | _coordinates("v", sparse.input_weights[:, :-1])
+        columns |= {"b": sparse.input_weights[:, -1], "l1_weight": sparse.output_weights}
+        unit_frames.append(pd.DataFrame(columns | {"l1_bias": sparse.bias}))
+    return {
+        "l1_example_points": pd.concat(point_frames),
+        "l1_example_units": pd.concat(unit_frames),
+    }
+
+
+def _coordinates(name: str, vectors: Floats) -> dict[str, Floats]:
+    """Two columns, the second of them 0 on a line."""
+    first, second = np.pad(vectors, [(0, 0), (0, 2 - vectors.shape[1])]).T
+    return {f"{name}1": first, f"{name}2": second}
+
+
+def table(config: ClaimsConfig, frames: Frames) -> TextTable:
+    rows = [
+        [
+            *(str(row[name]) for name in ("dimension", "points", "candidates", "l1_units")),
+            interval_text(row, "norm_ratio", ".2f"),
+            f"{row['l1_rmse']:.3f}",
+            f"{row['l2_rmse']:.3f}",
+        ]
+        for row in frames["l1"].to_dict("records")
+    ]
+    header = ["d", "Points", "Splits", "L¹ units", "∫|a|, L² over L¹", "RMSE, L¹", "RMSE, L²"]
+    note = (
+        "Splits are the sign patterns that the continuum takes on the points. Units are the most "
+        f"in {config.l1.runs} runs; the rest are means, with a 95% interval. RMSE is on new points."
+    )
+    return TextTable("Finitely many? Exact L¹ and L² interpolation", header, rows, [note])
+
+
+def caption(config: ClaimsConfig) -> str:
+    return (
+        "The networks of sign units with the least L¹ and the least L² norm through the same "
+        "points, on a line and in the plane. The L¹ solution shown keeps fewer units than there "
+        "are points, each a step (grey lines in the plane). The L² solution is the sign-kernel "
+        "machine, and uses the continuum."
+    )
+
+
+def claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
+    results = frames["l1"]
+    largest = results.sort_values("candidates").iloc[-1]
+    proven = results["violation"].max() <= _EXACT
+    sparse = (results["l1_units"] <= results["points"]).all()
+    tied = results[(results["norm_ratio_high"] <= 1 + _EXACT) & (results["l2_active_percent"] > 0)]
+    evidence = (
+        f"On {largest['points']:.0f} points in the plane, the exact solution keeps at most "
+        f"{largest['l1_units']:.0f} of {largest['candidates']:.0f} distinct units, and its proof "
+        f"of optimality {'holds' if proven else 'fails'} on random units. The L² solution weights "
+        f"{results['l2_active_percent'].min():.0f}% of the units that split the points."
+    )
+    verdict = Verdict.holds_if(bool(proven and sparse))
+    if verdict == Verdict.HOLDS and not tied.empty:
+        verdict = Verdict.CORRECTED
+        evidence += (
+            f" For d = {', '.join(map(str, tied['dimension'].unique()))} it has the least L¹ norm "
+            "as well, so some minimiser is finite, but not every one."
+        )
+    statement = "An L¹ penalty leaves finitely many hidden units."
+    return [Claim("3.1", "§3.1", statement, evidence, verdict)]

@@ -1,0 +1,142 @@
+"""Which unstated choices behind Tables 1 and 2 matter? Each is switched off in turn."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from contnet.data.usps import DataUnavailableError
+from contnet.reproducers.cells import Context
+from contnet.reproducers.claims.config import CHOICES, ClaimsConfig
+from contnet.reproducers.claims.intervals import interval_text, mean_interval
+from contnet.reproducers.experiment import Claim, TextTable, Verdict
+from contnet.reproducers.store import FrameRules, Frames, Tolerance
+from contnet.reproducers.tables import letters as _letters
+from contnet.reproducers.tables import usps as _usps
+from contnet.reproducers.tables.grid import CELL, lambda_text, row_label, run_grid
+from contnet.reproducers.tables.published import PAPER_TOLERANCE, published_cells
+from contnet.reproducers.workers import Data
+
+SWITCH_NAMES = {"bias": "bias", "blur": "blur", "standardize": "standardising"}
+_ERRORS = ["val_error", "val_error_without", "change", "change_low", "change_high"]
+FRAME_RULES = {
+    f"protocol_{name}": FrameRules(
+        [*CELL, "switch"], dict.fromkeys(_ERRORS, Tolerance(absolute=0.1))
+    )
+    for name in CHOICES
+}
+
+
+def compute(config: ClaimsConfig, context: Context) -> Frames:
+    """A frame for each data set, so that a run without USPS leaves the stored one alone."""
+    frames = {}
+    for name in config.protocol.data_sets:
+        try:
+            data = context.usps() if name == "usps" else context.letters()
+        except DataUnavailableError as error:
+            context.omit(f"The protocol's choices were not tested on USPS in this run. {error}")
+        else:
+            frames[f"protocol_{name}"] = _ablate(name, data, config, context)
+    return frames
+
+
+def _ablate(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
+    settings = config.protocol
+    protocol: _usps.UspsConfig | _letters.LettersConfig
+    if name == "usps":
+        protocol = _usps.EXPERIMENT.config(flags=dict(settings.usps))
+    else:
+        # Only validation errors are compared, so scoring the test rows would be wasted.
+        flags = dict(settings.letters) | {"seed": config.seed, "test_size": 1}
+        protocol = _letters.EXPERIMENT.config(flags=flags)
+
+    def runs(stage: str, **changes: bool) -> pd.DataFrame:
+        grid = protocol.model_copy(update=changes)
+        blurred = getattr(grid, "blur", False)
+        rows = run_grid(stage, grid, grid.splits(), data, context, blurred=blurred)
+        return pd.DataFrame(rows).astype({"sigma": float})
+
+    usual = runs(name.upper())
+    pairs = pd.concat(
+        usual.merge(
+            runs(f"{name.upper()}, no {SWITCH_NAMES[switch]}", **{switch: False}),
+            on=[*CELL, "run"],
+            suffixes=("", "_without"),
+        ).assign(switch=switch)
+        for switch in settings.switches
+        if switch in CHOICES[name]
+    )
+    keys = [*CELL, "switch"]
+    rows = [
+        {"data": name, **dict(zip(keys, names, strict=True))}
+        | group[["val_error", "val_error_without"]].mean().to_dict()
+        | mean_interval(group["val_error_without"] - group["val_error"]).columns("change")
+        | {"trusted": (group["trusted"] & group["trusted_without"]).all()}
+        for names, group in pairs.groupby(keys, dropna=False)
+    ]
+    paper = published_cells(name)[[*CELL, "paper_val_error"]]
+    table = pd.DataFrame(rows).merge(paper, on=CELL, how="left")
+    return table.sort_values(["sigma", "lambda", "switch"], na_position="first")
+
+
+def results(frames: Frames) -> pd.DataFrame:
+    """The rows of whichever data sets there are."""
+    return pd.concat([frames[name] for name in FRAME_RULES if name in frames], ignore_index=True)
+
+
+def cell_label(row: Mapping[Hashable, Any]) -> str:
+    kernel = row_label(row["kernel"], row["sigma"]).replace("Sign", "sign").replace("Gaussian ", "")
+    return f"{row['data'].upper()} {kernel} λ={lambda_text(row['lambda'])}"
+
+
+def table(config: ClaimsConfig, frames: Frames) -> TextTable:
+    found = results(frames)
+    rows = [
+        [
+            cell_label(row) + ("" if row["trusted"] else " †"),
+            row["switch"],
+            "" if pd.isna(row["paper_val_error"]) else f"{row['paper_val_error']:.2f}",
+            f"{row['val_error']:.2f}",
+            f"{row['val_error_without']:.2f}",
+            interval_text(row, "change", "+z.1f"),
+        ]
+        for row in found.to_dict("records")
+    ]
+    notes = [
+        "σ marks a Gaussian kernel. Changes are paired by run, with 95% intervals, over the folds "
+        f"of USPS and {config.protocol.letters.runs} splits of LETTERS."
+    ]
+    if not found["trusted"].all():
+        notes.append("† A system is singular to working precision: do not trust this row.")
+    header = ["Cell", "Choice", "Paper", "With", "Without", "Change"]
+    return TextTable("Which choices matter? Validation error, in %", header, rows, notes)
+
+
+def caption(config: ClaimsConfig) -> str:
+    return (
+        "Validation error in some cells of Tables 1 and 2, under the inferred protocol and with "
+        "each of its choices switched off, beside the paper's value. σ marks a Gaussian kernel."
+    )
+
+
+def claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
+    found = results(frames).query("trusted")
+    if found.empty:
+        return []
+    found = found.assign(size=found["change"].abs()).sort_values("size", ascending=False)
+    clear = (found["change_low"] > 0) | (found["change_high"] < 0)
+    matters = found[clear & (found["size"] > PAPER_TOLERANCE)]
+    sentences = [
+        f"Without the {SWITCH_NAMES[row['switch']]}, {cell_label(row)} goes from "
+        f"{row['val_error']:.1f}% to {row['val_error_without']:.1f}%."
+        for row in matters.drop_duplicates("switch").to_dict("records")
+    ] or [f"No choice clearly moves a cell by more than {PAPER_TOLERANCE} points."]
+    if not matters.empty:
+        sentences.insert(0, "They also need choices that it leaves unstated.")
+    if not (sign := found[found["kernel"] == "sign"]).empty:
+        sentences.append(
+            f"No choice moves the sign kernel by over {sign['size'].max():.2f} points."
+        )
+    statement = "The tables follow from the method as the paper states it."
+    verdict = Verdict.HOLDS if matters.empty else Verdict.CORRECTED
+    return [Claim("3.3.3", "Tables 1 and 2", statement, " ".join(sentences), verdict)]

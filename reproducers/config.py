@@ -1,0 +1,283 @@
+"""Reading a YAML file of settings strictly, keeping the line of each key."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+)
+from pydantic_core import ErrorDetails
+
+from contnet.errors import InputError, did_you_mean
+
+LARGEST_FILE = 256_000
+DEEPEST_NESTING = 20
+MOST_ALIASES = 100
+MOST_VALUES = 100_000
+
+_TEXT = "tag:yaml.org,2002:str"
+
+KeyPath = tuple[str, ...]
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads numbers as people mean them. To YAML 1.1, 1e-12 is text, 010 is 8 and 1:30 is 90."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"),
+    "-+.0123456789",
+)
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _decimal(node.value))
+
+
+def _decimal(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"[-+]?\d[\d_]*", text) else text
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Values by key, where they came from, and the line of each key if that was a file."""
+
+    values: dict[str, Any]
+    source: str
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
+    if len(content) > LARGEST_FILE:
+        raise InputError(f"{path} is over {LARGEST_FILE:,} bytes, the limit for a config.")
+    return parse_settings(content, str(path))
+
+
+def parse_settings(content: bytes, source: str) -> Settings:
+    lines: dict[KeyPath, int] = {}
+    try:
+        text = _decode(content)
+        _check_size(text, source)
+        root = yaml.compose(text, _Loader)
+        if root is None:
+            raise InputError(f"{source} is empty. Start from the output of --print-config.")
+        if not isinstance(root, yaml.MappingNode):
+            found = "a list" if isinstance(root, yaml.SequenceNode) else "plain text"
+            raise InputError(f"{source} holds {found} at the top, not lines such as `seed: 0`.")
+        _index_keys(root, source, lines)
+        return Settings(yaml.load(text, _Loader), source, lines)
+    except InputError:
+        raise
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: not valid YAML: {error.problem}.") from error
+    # PyYAML's constructors let these out for values such as `2020-13-45` or `!!bool maybe`.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+        raise InputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _decode(content: bytes) -> str:
+    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        text = content.decode("utf-16")
+    else:  # Keys and values are ASCII, so another encoding can only affect a comment.
+        text = content.decode("utf-8-sig", errors="replace")
+    return text.replace("\N{NO-BREAK SPACE}", " ").expandtabs()
+
+
+def _check_size(text: str, source: str) -> None:
+    """Runs on the flat stream of events, before anything recursive sees the document."""
+    depth = aliases = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > DEEPEST_NESTING:
+            raise InputError(f"{source} is nested more than {DEEPEST_NESTING} levels deep.")
+        if aliases > MOST_ALIASES:
+            raise InputError(f"{source} has more than {MOST_ALIASES} aliases.")
+
+
+def _index_keys(root: yaml.Node, source: str, lines: dict[KeyPath, int]) -> None:
+    """Fill `lines`. Refuses repeated keys, and aliases that expand without bound."""
+    pending: list[tuple[yaml.Node, KeyPath]] = [(root, ())]
+    visited = 0
+    while pending:
+        node, path = pending.pop()
+        visited += 1
+        if visited + len(pending) > MOST_VALUES or len(path) > DEEPEST_NESTING:
+            raise InputError(
+                f"{source} expands to over {MOST_VALUES:,} values or {DEEPEST_NESTING} levels."
+            )
+        if isinstance(node, yaml.SequenceNode):
+            pending.extend((item, (*path, str(index))) for index, item in enumerate(node.value))
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                line = key.start_mark.line + 1
+                if not isinstance(key, yaml.ScalarNode) or key.tag != _TEXT:
+                    raise InputError(f"{source}, line {line}: a key must be a plain name.")
+                here = (*path, key.value)
+                if here in lines:
+                    raise InputError(
+                        f"{source}, line {line}: {key.value!r} is given twice, first on line "
+                        f"{lines[here]}. Keep one."
+                    )
+                lines[here] = line
+                pending.append((value, here))
+
+
+CONFIG_VERSION = 1
+_LONGEST_NAME = 80
+
+Item = TypeVar("Item")
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not a yes or no")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    if value is None or value in ([], ()):
+        raise ValueError("needs at least one value")
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Number: TypeAlias = Annotated[float, BeforeValidator(_not_a_switch)]
+Positive: TypeAlias = Annotated[Number, Field(gt=0)]
+NonNegative: TypeAlias = Annotated[Number, Field(ge=0)]
+Count: TypeAlias = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
+Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
+Axis: TypeAlias = Annotated[
+    tuple[Item, ...],
+    BeforeValidator(_as_list),
+    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
+]
+"""One value or a list of them, without repeats: `Axis[Positive]`."""
+
+
+class Section(BaseModel):
+    """A group of settings. Fields have no defaults here: those are in the packaged YAML file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Config(Section):
+    """The settings of one experiment."""
+
+    version: Count
+    seed: Seed
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version > CONFIG_VERSION:
+            raise ValueError(
+                f"this contnet reads configs up to version {CONFIG_VERSION}: upgrade it"
+            )
+        return version
+
+
+AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+
+def resolve_config(
+    name: str,
+    config_type: type[AnyConfig],
+    file: Path | None = None,
+    flags: Mapping[str, Any] | None = None,
+) -> AnyConfig:
+    """The packaged `configs/<name>.yaml` under `file` under `flags`. A flag of None is unset."""
+    packaged = resources.files("contnet.reproducers").joinpath("configs", f"{name}.yaml")
+    layers = [parse_settings(packaged.read_bytes(), f"{name}.yaml")]
+    if file:
+        layers.append(read_settings(file))
+    given = {key: value for key, value in (flags or {}).items() if value not in (None, [])}
+    layers.append(Settings(given, "the command line"))
+    values: dict[str, Any] = {}
+    for layer in layers:
+        values = _overlay(values, layer.values)
+    try:
+        return config_type.model_validate(values)
+    except ValidationError as error:
+        # A newer version explains any other fault, and a misspelt key explains a missing one.
+        first = min(
+            error.errors(), key=lambda e: (e["loc"] != ("version",), e["type"] != "extra_forbidden")
+        )
+        raise InputError(_describe(first, layers)) from error
+
+
+def config_text(config: Config) -> str:
+    """YAML that gives `config` back."""
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, default_flow_style=None)
+
+
+def differences(config: Config, default: Config) -> dict[str, Any]:
+    """The settings of `config` that are not the default's, by dotted key."""
+    defaults = dict(_leaves(default.model_dump(mode="json")))
+    return {
+        key: value
+        for key, value in _leaves(config.model_dump(mode="json"))
+        if value != defaults.get(key)
+    }
+
+
+def trial_name(prefix: str, changed: Mapping[str, Any]) -> str:
+    """A folder name for what differs, such as `usps_lambdas=1e-12`."""
+    parts = [
+        f"{key}={','.join(map(str, value if isinstance(value, list) else [value])).lower()}"
+        for key, value in changed.items()
+    ]
+    full = "_".join([prefix, *parts])
+    name = re.sub(r"[^\w=.,+-]", "-", full)
+    if name == full and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
+
+
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        both_sections = isinstance(value, dict) and isinstance(below.get(key), dict)
+        merged[str(key)] = _overlay(below[key], value) if both_sections else value
+    return merged
+
+
+def _describe(error: ErrorDetails, layers: Sequence[Settings]) -> str:
+    path: KeyPath = tuple(part for part in error["loc"] if isinstance(part, str))
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if not path:
+        return f"The settings do not fit together: {problem}."
+    layer = next((one for one in reversed(layers) if _holds(one, path)), layers[-1])
+    where = layer.source + (f", line {layer.lines[path]}" if path in layer.lines else "")
+    if error["type"] == "extra_forbidden":
+        siblings = [keys[-1] for keys in layers[0].lines if keys[:-1] == path[:-1]]
+        return f"{where}: unknown key {path[-1]!r}. {did_you_mean(path[-1].lower(), siblings)}"
+    return f"{where}: {'.'.join(path)}: {problem} (got {error['input']!r:.60})."
+
+
+def _holds(layer: Settings, path: KeyPath) -> bool:
+    return path in layer.lines if layer.lines else path[0] in layer.values

@@ -1,0 +1,173 @@
+"""The figures of `prior-samples`."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from contnet.reproducers.priors.compute import ANCHOR, DOMAINS, NETWORKS, SATURATED
+from contnet.reproducers.store import Frames
+from contnet.reproducers.style import BLUE, GREY, PAGE_WIDTH, VERMILION, new_figure
+
+_PAIR = ((BLUE, "o"), (VERMILION, "s"))
+_ENDS = [-1, 0, 1]
+
+
+def draw_figures(frames: Frames) -> dict[str, Figure]:
+    return {
+        "figure1": _figure1(frames["figure1"], frames["saturation"]),
+        "saturation": _saturation(frames["saturation"]),
+        "variance_scaling": _variance_scaling(frames["variance_scaling"]),
+        "figure3": _figure3(frames),
+        "sign_networks": _sign_networks(frames),
+        "neal_limit": _neal_limit(frames),
+    }
+
+
+def _figure1(draws: pd.DataFrame, saturation: pd.DataFrame) -> Figure:
+    widths, scales = draws["units"].unique(), draws["sigma_u"].unique()
+    figure = new_figure(0.9 + 1.15 * len(widths), PAGE_WIDTH * max(1, len(scales) / 3))
+    reach = 1.08 * draws[list(NETWORKS)].abs().max(axis=1).groupby(draws["units"]).max()
+    for half, network in zip(figure.subfigures(1, 2, squeeze=False).flat, NETWORKS, strict=True):
+        half.suptitle(f"{network.capitalize()} network", fontsize=10)
+        grid = half.subplots(len(widths), len(scales), sharex=True, sharey="row", squeeze=False)
+        for row, units in zip(grid, widths, strict=True):
+            row[0].set(ylabel=f"$f(x)$, $h$ = {units:,}", ylim=(-reach[units], reach[units]))
+            for axes, scale in zip(row, scales, strict=True):
+                panel = draws[(draws["units"] == units) & (draws["sigma_u"] == scale)]
+                for _, draw in panel.groupby("draw"):
+                    axes.plot(draw["x"], draw[network], linewidth=0.9)
+                axes.tick_params(labelsize=8)
+        for top, bottom, scale in zip(grid[0], grid[-1], scales, strict=True):
+            share = saturation[network][saturation["sigma_u"] == scale].iloc[0]
+            top.set_title(f"$\\sigma_u$ = {scale:g}\n{share:.0%} saturated", fontsize=8)
+            bottom.set(xlabel="$x$", xticks=_ENDS)
+    return figure
+
+
+def _saturation(table: pd.DataFrame) -> Figure:
+    figure = new_figure(2.7, 4.5)
+    axes = figure.subplots()
+    for network, (colour, marker) in zip(NETWORKS, _PAIR, strict=True):
+        axes.plot(
+            table["sigma_u"], 100 * table[network], color=colour, marker=marker, label=network
+        )
+    axes.set(xscale="log", ylim=(-3, 103), xlabel=r"Scale of the input weights, $\sigma_u$")
+    axes.set_ylabel(f"Units beyond ±{SATURATED} (%)")
+    axes.legend()
+    return figure
+
+
+def _variance_scaling(table: pd.DataFrame) -> Figure:
+    figure = new_figure(2.7, 4.5)
+    axes = figure.subplots()
+    for (reading, rows), style in zip(table.groupby("reading"), _PAIR, strict=True):
+        label = r"$\sigma_v/\sqrt{h}$ as the " + str(reading).replace("_", " ")
+        _points_on_theory(axes, rows, "units", style, label)
+    axes.set(xlabel="Hidden units, $h$", ylabel="Variance of the output")
+    _label_widths(axes, table["units"])
+    axes.set_ylim(bottom=0)
+    axes.legend()
+    return figure
+
+
+def _points_on_theory(
+    axes: Axes, rows: pd.DataFrame, x: str, style: tuple[str, str], label: str
+) -> None:
+    axes.plot(rows[x], rows["theory"], color=style[0], linewidth=1)
+    axes.plot(rows[x], rows["variance"], style[1], color=style[0], label=label)
+
+
+def _label_widths(axes: Axes, widths: "pd.Series[int]", step: int = 1) -> None:
+    ticks = sorted(set(widths))[::step]
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+
+
+def _disc(axes: Axes, table: pd.DataFrame, column: str, reach: float) -> AxesImage:
+    pixels = table.pivot_table(column, index="y", columns="x")
+    axes.set(xlabel="$x_1$", xticks=_ENDS, yticks=_ENDS)
+    axes.grid(False)
+    return axes.imshow(
+        pixels, "RdBu_r", vmin=-reach, vmax=reach, origin="lower", extent=(-1, 1, -1, 1)
+    )
+
+
+def _figure3(frames: Frames) -> Figure:
+    figure = new_figure(5.4)
+    top, bottom = figure.subfigures(2, 1, squeeze=False).flat
+    on_line, increments = top.subplots(1, 2, width_ratios=[3, 2])
+    line, disc, draws = frames["figure3_line"], frames["figure3_disc"], ["draw_0", "draw_1"]
+    on_line.plot(line["x"], line[draws], linewidth=0.8)
+    on_line.set(title="Two draws on a line", xlabel="$x$", ylabel="$f(x)$", xticks=_ENDS)
+    table = frames["figure3_increments"]
+    for domain, style in zip(DOMAINS, _PAIR, strict=True):
+        _points_on_theory(increments, table[table["domain"] == domain], "distance", style, domain)
+    increments.set(title=r"Increments, against $2\theta\,\|x - y\|$", xscale="log", yscale="log")
+    increments.set(xlabel=r"Distance $\|x - y\|$", ylabel="Variance of $f(x) - f(y)$")
+    increments.legend()
+    discs, reach = bottom.subplots(1, 2), np.abs(disc[draws].to_numpy()).max()
+    for axes, draw, title in zip(discs, draws, ("First", "Second"), strict=True):
+        image = _disc(axes, disc, draw, reach)
+        axes.set(title=f"{title} draw on a disc", ylabel="$x_2$")
+    bottom.colorbar(image, ax=discs, label="$f(x)$")
+    return figure
+
+
+def _sign_networks(frames: Frames) -> Figure:
+    line, disc = frames["sign_networks_line"], frames["sign_networks_disc"]
+    columns = list(line.columns[1:])
+    figure = new_figure(3.5, PAGE_WIDTH * max(1, len(columns) / 3))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[5, 2]).flat
+    lines, discs = left.subplots(2, len(columns), sharey="row", squeeze=False)
+    reach = np.abs(disc[columns].to_numpy()).max()
+    for on_line, on_disc, column in zip(lines, discs, columns, strict=True):
+        on_line.plot(line["x"], line[column], linewidth=0.8)
+        units = int(column.removeprefix("units_"))
+        on_line.set(title=f"$h$ = {units:,}", xlabel="$x$", xticks=_ENDS)
+        image = _disc(on_disc, disc, column, reach)
+    lines[0].set_ylabel("$f(x)$")
+    discs[0].set_ylabel("$x_2$")
+    left.colorbar(image, ax=discs, label="$f(x)$", shrink=0.8)
+
+    axes, table = right.subplots(), frames["sign_networks_convergence"]
+    for domain, (colour, marker) in zip(DOMAINS, _PAIR, strict=True):
+        rows = table[table["domain"] == domain]
+        axes.plot(rows["units"], rows["ks_distance"], color=colour, marker=marker, label=domain)
+    axes.axhline(table["sampling_noise"].max(), color=GREY, linestyle=":", label="noise")
+    axes.set(yscale="log", xlabel="Hidden units, $h$", ylabel="Distance from the Gaussian law")
+    _label_widths(axes, table["units"], step=2)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 0.08), handlelength=1.2)
+    return figure
+
+
+def _neal_limit(frames: Frames) -> Figure:
+    kernels, covariances = frames["neal_limit_kernels"], frames["neal_limit_covariance"]
+    kurtoses, units = frames["neal_limit_kurtosis"], kernels.columns[1:]
+    figure = new_figure(4.4)
+    # Relu units are unbounded, so their covariance is on a scale of its own.
+    tops, bottoms = figure.subplots(
+        2, len(units), sharey="none" if "relu" in units else "row", squeeze=False
+    )
+    ends = sorted({covariances["units"].min(), covariances["units"].max()})
+    for top, bottom, unit in zip(tops, bottoms, units, strict=True):
+        top.plot(kernels["x"], kernels[unit], color=GREY, linewidth=1, label="theory")
+        for width, colour, marker in zip(ends, (BLUE, VERMILION), "o+", strict=False):
+            rows = covariances[(covariances["unit"] == unit) & (covariances["units"] == width)]
+            style = {"color": colour, "markerfacecolor": "none", "markersize": 6}
+            top.plot(rows["x"], rows["covariance"], marker, label=f"$h$ = {width:,}", **style)
+        top.set(title=f"{unit} units", xlabel="$x$", xticks=_ENDS)
+        rows = kurtoses[kurtoses["unit"] == unit].sort_values("units")
+        widths = np.geomspace(ends[0], ends[-1], 50)
+        constant = (rows["theory"] * rows["units"]).iloc[0]
+        bottom.plot(widths, constant / widths, color=GREY, linewidth=1)
+        errors = 2 * rows["standard_error"]
+        bottom.errorbar(rows["units"], rows["excess_kurtosis"], errors, fmt="ko", markersize=3)
+        bottom.set_xlabel("Hidden units, $h$")
+        _label_widths(bottom, rows["units"], step=2)
+    tops[0].set_ylabel(f"Cov$(f({ANCHOR}), f(x))$")
+    bottoms[0].set_ylabel("Excess kurtosis")
+    figure.legend(*tops[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure

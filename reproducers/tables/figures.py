@@ -1,0 +1,96 @@
+"""Validation error against σ, a panel for each λ."""
+
+import math
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
+
+from contnet.reproducers.style import BLUE, PALETTE, VERMILION, new_figure
+from contnet.reproducers.tables.grid import lambda_text
+
+_PANELS_IN_A_ROW = 3
+_MOST_SIGMA_TICKS = 8
+_WIDE_RANGE = 3
+
+
+def error_figure(table: pd.DataFrame, metric: str) -> Figure:
+    panels = [cells for _, cells in table.groupby("lambda", sort=False)]
+    rows = math.ceil(len(panels) / _PANELS_IN_A_ROW)
+    figure = new_figure(0.9 + 2.3 * rows)
+    # Across many λ, one scale would flatten the panels that matter.
+    shared = len(panels) <= 2
+    grid = figure.subplots(rows, math.ceil(len(panels) / rows), sharey=shared, squeeze=False)
+    for axes, cells in zip(grid.flat, panels, strict=False):
+        _draw_panel(axes, cells)
+        _scale_errors(axes, (table if shared else cells)["val_error"])
+    for axes in grid.flat[len(panels) :]:
+        axes.remove()
+    for axes in grid[:, 0]:
+        axes.set_ylabel(f"validation {metric}")
+    legend = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    labels = sorted(legend)
+    figure.legend([legend[name] for name in labels], labels, loc="outside lower center", ncols=2)
+    return figure
+
+
+def _draw_panel(axes: Axes, cells: pd.DataFrame) -> None:
+    axes.set_title(f"λ = {lambda_text(cells['lambda'].iloc[0])}")
+    axes.set_xlabel("kernel width σ (feature units)")
+    for cell in cells[cells["sigma"].isna()].to_dict("records"):
+        error, spread = cell["val_error"], cell["val_se"] if cell["val_se"] > 0 else 0
+        axes.axhspan(error - spread, error + spread, color=VERMILION, alpha=0.25, linewidth=0)
+        doubt = "" if cell["trusted"] else " (untrustworthy solve)"
+        style = "-" if cell["trusted"] else ":"
+        axes.axhline(error, color=VERMILION, ls=style, label=f"Sign kernel ± s.e.{doubt}")
+        if not pd.isna(cell["paper_val_error"]):
+            label = "Sign kernel, paper"
+            axes.axhline(cell["paper_val_error"], color=VERMILION, ls="--", lw=1, label=label)
+    with_width = cells.dropna(subset="sigma").sort_values("sigma")
+    colours = [BLUE, *PALETTE[2:]]
+    for colour, (kernel, curve) in zip(colours, with_width.groupby("kernel"), strict=False):
+        _draw_curve(axes, curve, f"{str(kernel).capitalize()} kernel", colour)
+    _place_sigma_ticks(axes, list(with_width["sigma"].unique()))
+
+
+def _draw_curve(axes: Axes, curve: pd.DataFrame, name: str, colour: str) -> None:
+    axes.errorbar(
+        curve["sigma"],
+        curve["val_error"],
+        curve["val_se"].fillna(0),
+        fmt="o-",
+        color=colour,
+        capsize=2,
+        label=f"{name} ± s.e.",
+    )
+    published, failed = curve.dropna(subset="paper_val_error"), curve[~curve["trusted"]]
+    if len(published):
+        x, y = published["sigma"], published["paper_val_error"]
+        axes.plot(x, y, "D", color="black", mfc="none", ms=6, mew=0.9, label=f"{name}, paper")
+    if len(failed):
+        x, y = failed["sigma"], failed["val_error"]
+        axes.plot(x, y, "x", color="black", ms=10, zorder=5, label="Untrustworthy solve")
+
+
+def _scale_errors(axes: Axes, errors: pd.Series) -> None:
+    if errors.min() > 0 and errors.max() > _WIDE_RANGE * errors.min():
+        axes.set_yscale("log")
+        few_decades = errors.max() < 300 * errors.min()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _place_sigma_ticks(axes: Axes, sigmas: list[float]) -> None:
+    if not sigmas:
+        axes.set_xlabel("the sign kernel has no width")
+    elif max(sigmas) > 10 * min(sigmas):
+        axes.set_xscale("log")
+    if len(sigmas) <= _MOST_SIGMA_TICKS:
+        axes.set_xticks(sigmas, [f"{sigma:g}" for sigma in sigmas])
+        axes.xaxis.set_minor_locator(NullLocator())

@@ -1,0 +1,284 @@
+"""The settings that every table has."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import AfterValidator, Field
+
+from contnet.arrays import Floats, Indices, Scaling, one_against_all
+from contnet.data.usps import blur
+from contnet.kernels import KernelName, ThetaRule, make_kernel
+from contnet.reproducers.cells import Context
+from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
+from contnet.reproducers.store import FrameRules, Frames, Tolerance, stored_form
+from contnet.reproducers.workers import Data, Rows
+from contnet.resources import Resources
+from contnet.solvers.fit import Expansion
+from contnet.solvers.operator import direct_size
+from contnet.solvers.problem import MergedRows, RidgeSystems
+
+MOST_RUNS = 10_000
+
+
+def _as_stored(value: float) -> float:
+    """The tables store six digits, and must name exactly the value that was used."""
+    return float(f"{value:.6g}") + 0.0
+
+
+Lambda = Annotated[NonNegative, Field(le=1e100), AfterValidator(_as_stored)]
+Sigma = Annotated[Positive, AfterValidator(_as_stored)]
+
+
+class GridConfig(Config):
+    kernels: Axis[KernelName]
+    sigmas: Axis[Sigma]
+    lambdas: Axis[Lambda]
+    runs: Annotated[Count, Field(le=MOST_RUNS)]
+    bias: bool
+    theta: ThetaRule
+    standardize: bool
+
+    def table_rows(self) -> Iterator[tuple[KernelName, float | None]]:
+        """Each kernel with each of its widths. The sign kernel has none."""
+        for kernel in self.kernels:
+            for sigma in (None,) if kernel == "sign" else self.sigmas:
+                yield kernel, sigma
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Row numbers. Each of `folds`, which index `train`, is a run; with none, `validation` is."""
+
+    train: Indices
+    folds: Sequence[Indices]
+    validation: Indices
+    test: Indices
+    first_run: int = 0
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The first `train_size` rows cut into folds, in order or shuffled; the other rows test."""
+
+    train_size: int
+    runs: int
+    shuffle_seed: int | None = None
+
+    def partition(self, rows: int) -> Partition:
+        train = np.arange(self.train_size)
+        folds = np.array_split(train, self.runs)
+        if self.shuffle_seed is not None:
+            train = np.random.default_rng(self.shuffle_seed).permutation(train)
+        return Partition(train, folds, train[:0], np.arange(self.train_size, rows))
+
+
+@dataclass(frozen=True)
+class RandomSplit:
+    """One run's permutation of the rows: the first train, the next validate, the last test."""
+
+    run: int
+    seed: int
+    train_size: int
+    validation_size: int
+    test_size: int
+    runs: int = 1
+
+    def partition(self, rows: int) -> Partition:
+        order = np.random.default_rng([self.run, self.seed]).permutation(rows)
+        validation = order[self.train_size : self.train_size + self.validation_size]
+        return Partition(
+            order[: self.train_size], (), validation, order[-self.test_size :], self.run
+        )
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything about a cell but λ. Cells with the same setup share a kernel matrix."""
+
+    split: Folds | RandomSplit
+    kernel: KernelName
+    sigma: float | None
+    bias: bool
+    theta: ThetaRule
+    standardize: bool
+    blur: bool
+
+
+@dataclass(frozen=True)
+class Cell:
+    setup: Setup
+    lam: float
+
+
+def run_grid(
+    stage: str,
+    config: GridConfig,
+    splits: Sequence[Folds | RandomSplit],
+    data: Data,
+    context: Context,
+    *,
+    blurred: bool = False,
+) -> Rows:
+    """A row for each kernel, σ, λ and run. Integer `targets` are classes, from 0."""
+    setups = [
+        Setup(split, kernel, sigma, config.bias, config.theta, config.standardize, blurred)
+        for split in splits
+        for kernel, sigma in config.table_rows()
+    ]
+    batches = [[Cell(setup, lam) for lam in config.lambdas] for setup in setups]
+    outputs = _as_columns(data["targets"]).shape[1]
+    memory = max(direct_size(split.train_size, outputs, split.runs) for split in splits)
+    return context.run_batches(stage, solve_cells, batches, data, memory)
+
+
+def prepared_rows(setup: Setup, data: Data) -> Floats:
+    """All the rows, preprocessed with what the training rows give."""
+    rows = blur(data["rows"]) if setup.blur else data["rows"]
+    if not setup.standardize:
+        return rows
+    return Scaling.standardizing(rows[setup.split.partition(len(rows)).train])(rows)
+
+
+def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list[Rows]:
+    """The runs of cells that differ in λ alone."""
+    from contnet.solvers.direct import DirectSolver
+
+    setup, truth = cells[0].setup, data["targets"]
+    rows, part = prepared_rows(setup, data), setup.split.partition(len(truth))
+    merged = MergedRows.of(rows[part.train])
+    targets = _as_columns(truth)[part.train]
+    systems = RidgeSystems(merged, targets, held_out=part.folds, bias=setup.bias)
+    kernel = make_kernel(setup.kernel, merged.rows, setup.sigma, setup.theta)
+    solver = DirectSolver(kernel, merged.rows, systems, resources)
+    by_lambda = {lam: solver.solve(lam) for lam in sorted((c.lam for c in cells), reverse=True)}
+    solutions = [by_lambda[cell.lam] for cell in cells]
+    # One pass over the test kernel serves every λ and fold.
+    together = Expansion.stack([solution.model for solution in solutions])
+    validation_scores = together.predict(rows[part.validation], resources)
+    test_scores = together.predict(rows[part.test], resources)
+
+    def run_row(index: int, run: int) -> dict[str, Any]:
+        solution, report = solutions[index], solutions[index].reports[run]
+        held, scores, trained = part.validation, validation_scores[:, index, run], len(part.train)
+        if part.folds:
+            fold = part.folds[run]
+            held, scores = part.train[fold], solution.fitted[merged.group[fold], run]
+            trained -= len(fold)
+        return {
+            "kernel": setup.kernel,
+            "sigma": setup.sigma,
+            "lambda": cells[index].lam,
+            "run": part.first_run + run,
+            "val_error": _error(scores, truth[held]),
+            "test_error": _error(test_scores[:, index, run], truth[part.test]),
+            "merged_rows": trained - np.count_nonzero(systems.weights[:, run]),
+            "method": report.method,
+            "residual": float(f"{report.residual:.1e}"),
+            "trusted": report.trusted,
+        }
+
+    return [[run_row(i, run) for run in range(setup.split.runs)] for i in range(len(cells))]
+
+
+def _are_classes(targets: NDArray[Any]) -> bool:
+    return np.issubdtype(targets.dtype, np.integer)
+
+
+def _as_columns(targets: NDArray[Any]) -> Floats:
+    return (
+        one_against_all(targets, targets.max() + 1) if _are_classes(targets) else targets[:, None]
+    )
+
+
+def _error(scores: Floats, truth: NDArray[Any]) -> float:
+    """The percentage misclassified, or the root-mean-square error."""
+    if _are_classes(truth):
+        return 100 * float(np.mean(scores.argmax(axis=1) != truth))
+    return float(np.sqrt(np.mean((scores[:, 0] - truth) ** 2)))
+
+
+CELL = ["kernel", "sigma", "lambda"]
+PAPER_COLUMNS = ["paper_val_error", "paper_val_dev", "paper_test_error"]
+
+_POINTS = Tolerance(absolute=0.1)
+FRAME_RULES = {
+    "table": FrameRules(
+        CELL,
+        dict.fromkeys(["val_error", "val_sd", "val_se", "test_error"], _POINTS),
+        noise=["selected"],  # It follows from the errors, and a near tie can go either way.
+    ),
+    "runs": FrameRules([*CELL, "run"], noise=["method", "residual"], checked=False),
+}
+
+
+def tabulate(
+    config: GridConfig, rows: Rows, published: pd.DataFrame | None = None, *, rmse: bool = False
+) -> Frames:
+    """The frames `table` and `runs`, in the config's order, beside any `published` cells.
+
+    A mean of small folds' RMSEs would be too low, so with `rmse` their squares are averaged.
+    """
+    cells = [(*row, lam) for row in config.table_rows() for lam in config.lambdas]
+    position = {cell: index for index, cell in enumerate(cells)}
+    rows = sorted(rows, key=lambda row: (position[tuple(row[key] for key in CELL)], row["run"]))
+    runs = pd.DataFrame(rows).astype({"sigma": float})
+    table = runs.groupby(CELL, sort=False, dropna=False, as_index=False).agg(
+        val_error=("val_error", _root_mean_square if rmse else "mean"),
+        val_sd=("val_error", "std"),
+        val_se=("val_error", "sem"),
+        test_error=("test_error", "mean"),
+        trusted=("trusted", "all"),
+    )
+    table = stored_form(table)  # So that a tie is not broken by the order of a sum.
+    chosen = ranked(table).drop_duplicates(["kernel", "sigma"]).index
+    table["selected"] = table.index.isin(chosen)
+    if published is not None:
+        table = table.merge(published, on=CELL, how="left")
+    return {
+        "table": table.reindex(columns=table.columns.union(PAPER_COLUMNS, sort=False)),
+        "runs": runs,
+    }
+
+
+def _root_mean_square(errors: pd.Series) -> float:
+    return math.hypot(*errors) / math.sqrt(len(errors))
+
+
+def ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """The best cell first: trusted, then the lowest validation error, then the larger λ."""
+    return table.sort_values(["trusted", "val_error", "lambda"], ascending=[False, True, False])
+
+
+def row_label(kernel: str, sigma: float) -> str:
+    return kernel.capitalize() if pd.isna(sigma) else f"{kernel.capitalize()} σ={sigma:g}"
+
+
+def cell_label(kernel: str, sigma: float, lam: float) -> str:
+    return f"{row_label(kernel, sigma)} at λ={lambda_text(lam)}"
+
+
+def lambda_text(lam: float) -> str:
+    """1e-3, as people type it."""
+    if lam == 0 or 0.1 <= lam < 1000:
+        return f"{lam:g}"
+    mantissa, exponent = f"{lam:.5e}".split("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+
+
+def untrusted_warnings(frames: Frames) -> list[str]:
+    """One warning that names every untrustworthy cell, and a λ that avoids the trouble."""
+    failed = frames["runs"][~frames["runs"]["trusted"]]
+    if failed.empty:
+        return []
+    cells = [cell_label(*cell) for cell in failed[CELL].drop_duplicates().itertuples(index=False)]
+    larger = max(1e-6, 1000 * failed["lambda"].max())
+    return [
+        f"Do not trust the cells marked †: {'; '.join(cells)}. Their systems are singular to "
+        f"working precision (residuals up to {failed['residual'].max():.0e}). "
+        f"Try --lambda {lambda_text(larger)}."
+    ]
