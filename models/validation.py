@@ -1,0 +1,73 @@
+"""What every estimator does about bad input: one kind of error, and no half-finished fit."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_array, validate_data
+
+from contnet.arrays import Floats
+from contnet.errors import InputError
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """Around scikit-learn's checks, which raise a plain `ValueError`."""
+    try:
+        yield
+    except (InputError, NotFittedError):
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def checked_data(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+    """scikit-learn's `validate_data`, raising `InputError`."""
+    with as_input_error():
+        return validate_data(estimator, X, y, **options)
+
+
+def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(rows, sample_weight)
+    with as_input_error():
+        weights: Floats = check_array(
+            sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+        )
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight must have the shape {(rows,)}, not {weights.shape}.")
+    if weights.min() < 0 or not weights.any():
+        raise InputError("sample_weight must have no negative weight, and not all weights zero.")
+    return weights
+
+
+def is_finite_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def all_or_nothing(fit: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Makes a `fit` that fails, or is interrupted, leave its estimator as it was."""
+
+    @wraps(fit)
+    def guarded(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        attributes = vars(arguments[0])
+        before = dict(attributes)
+        try:
+            return fit(*arguments, **named)
+        except BaseException:
+            attributes.clear()
+            attributes.update(before)
+            raise
+
+    return guarded
