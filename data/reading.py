@@ -6,13 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pandas as pd
 
 from contnet.data.binary import NPY_MAGIC, array_table, is_idx, open_npy, read_idx, read_npz
 from contnet.data.delimited import ONE_COLUMN, read_delimited, sample_lines
 from contnet.data.libsvm import is_libsvm, read_libsvm
+from contnet.data.records import column_names, with_decimal_mark
 from contnet.data.streams import TextFile, open_archive, open_file, peek, share_read, unpack
-from contnet.data.table import LABEL, Expected, Notes, ReadOptions, Table, counted
+from contnet.data.table import (
+    LABEL,
+    Expected,
+    Notes,
+    ReadOptions,
+    Table,
+    counted,
+    numbered_name,
+    rows_per_block,
+)
 from contnet.errors import InputError
 
 _OTHER_FORMATS = {
@@ -43,12 +54,44 @@ def open_table(
                 open_file(options.labels, stack),
                 options.labels,
                 stack,
-                ReadOptions(decimal=options.decimal),
+                ReadOptions(decimal=options.decimal, encoding=options.encoding),
                 None if table.has_header else Expected(names=()),
                 ONE_COLUMN,
             )
             table = _with_labels(table, labels)
         yield replace(table, share_read=lambda: share_read(file))
+
+
+def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
+    """A data frame as the table of its CSV file, without the index. Every row is kept.
+
+    Pandas' default names 0, 1, 2, … are a header only if the training file had them too.
+    """
+    path = Path("the data frame")
+    if frame.empty:
+        raise InputError("The data frame has no rows or no columns.")
+    names = column_names(map(str, frame.columns), path, "Rename them.")
+    has_header = list(frame.columns) != list(range(len(names)))
+    if expected:
+        has_header = bool(expected.names) and (has_header or set(names) <= set(expected.names))
+    if not has_header:
+        names = tuple(map(numbered_name, range(len(names))))
+
+    # Whole numbers in a categorical column with gaps would otherwise be spelt 1.0.
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        step = rows_per_block(len(names))
+        for start in range(0, len(frame), step):
+            part = frame.iloc[start : start + step]
+            cells = np.where(part.isna(), "", part.astype(str).to_numpy(object))
+            yield pd.DataFrame(cells, pd.RangeIndex(len(part)) + start + 1, dtype=object)
+
+    table = Table(path, "data frame", names, blocks(), Notes(), has_header)
+    mark = "." if any(map(pd.api.types.is_float_dtype, frame.dtypes)) else None
+    return with_decimal_mark(
+        table, [] if mark else next(blocks()).T.values.tolist(), mark, expected
+    )
 
 
 def _read(
@@ -82,7 +125,7 @@ def _read(
         if start.startswith(magic):
             raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
     notes = Notes()
-    text = TextFile(stream, path, notes)
+    text = TextFile(stream, path, notes, options.encoding)
     if separator is None and is_libsvm(sample_lines(text)):
         return read_libsvm(text, notes, expected)
     return read_delimited(text, notes, options, expected, separator)

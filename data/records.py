@@ -198,23 +198,27 @@ def lay_out(
     # Empty columns at the edges come from trailing separators and from margins.
     stop = max((column + 1 for column in range(length) if used[column]), default=length)
     span = slice(used.index(True) if has_header or is_sheet else 0, stop)
-    names = [" ".join(clean_text(cell).split()) for cell in top[1]] if has_header else []
-    names = [
-        name or numbered_name(position) for position, name in enumerate((names + [""] * stop)[span])
-    ]
-    name, repeats = Counter(names).most_common(1)[0]
-    if repeats > 1:
-        raise InputError(
-            f"{table.path}, {table.row_word} {top[0]}: {repeats} columns are named "
-            f"{quoted(name)}. Rename them, or pass --no-header if this row is data."
-        )
-    table = replace(
-        table, names=tuple(names), has_header=has_header, ends_in_empty_column=stop < length
+    names = column_names(
+        ((top[1] if has_header else []) + [""] * stop)[span],
+        f"{table.path}, {table.row_word} {top[0]}",
+        "Rename them, or pass --no-header if this row is data.",
     )
+    table = replace(table, names=names, has_header=has_header, ends_in_empty_column=stop < length)
     data = without_summaries(chain(body, rest), table, expected.categories if expected else ())
     above = top[0] if has_header or start or is_sheet else 0
     data = rest.with_empty_rows(data, above, stop)
     return replace(table, blocks=_Body(table, span, is_sheet).blocks(data))
+
+
+def column_names(cells: Iterable[str], place: object, remedy: str) -> tuple[str, ...]:
+    """A header's cells as distinct names. An empty one is named by its position."""
+    names = tuple(
+        " ".join(clean_text(cell).split()) or numbered_name(at) for at, cell in enumerate(cells)
+    )
+    name, repeats = Counter(names).most_common(1)[0]
+    if repeats > 1:
+        raise InputError(f"{place}: {repeats} columns are named {quoted(name)}. {remedy}")
+    return names
 
 
 @dataclass(frozen=True)

@@ -135,9 +135,9 @@ codecs.register_error(_FALL_BACK, _as_windows_1252)
 class TextFile:
     """A stream's lines, from the top each time that they are asked for."""
 
-    def __init__(self, stream: IO[bytes], path: Path, notes: Notes) -> None:
-        encoding = _encoding(peek(stream, _SAMPLE_BYTES), path, notes)
-        errors = "strict" if encoding.startswith(("utf-16", "utf-32")) else _FALL_BACK
+    def __init__(self, stream: IO[bytes], path: Path, notes: Notes, given: str | None) -> None:
+        encoding = given or _encoding(peek(stream, _SAMPLE_BYTES), path, notes)
+        errors = "strict" if given or encoding.startswith(("utf-16", "utf-32")) else _FALL_BACK
         self._text = io.TextIOWrapper(stream, encoding, errors)
         self.path = path
 
@@ -152,7 +152,7 @@ class TextFile:
                 yield line.replace("\0", "").lstrip("\ufeff\x1a")
         except UnicodeError as error:
             raise InputError(
-                f"{self.path} is not valid {self._text.encoding.upper()}. Save it as UTF-8."
+                f"{self.path} is not valid {self._text.encoding.upper()}. Check --encoding."
             ) from error
 
 

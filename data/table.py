@@ -62,6 +62,19 @@ class ReadOptions:
     sheet: str | None = None
     keep_empty_rows: bool = False
     """Whether `,,` inside the table is a row, so that an output can line up with the file."""
+    encoding: str | None = None
+    """That of a text file, and of its labels, by any name that Python knows."""
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        try:
+            "".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, ValueError) as error:
+            raise InputError(
+                f"--encoding: {self.encoding!r} is not a known encoding. "
+                "Give a name such as utf-8, utf-16, windows-1252 or windows-1251."
+            ) from error
 
 
 @dataclass(frozen=True)
