@@ -13,9 +13,8 @@ from benchmarks.measuring import cholesky_seconds, contnet, seconds, show
 from contnet.arrays import Floats, one_against_all
 from contnet.kernels import largest_norm, sign_theta
 from contnet.reproducers.cells import Context
+from contnet.reproducers.tables import LETTERS, USPS
 from contnet.reproducers.tables.grid import Setup, prepared_rows
-from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
-from contnet.reproducers.tables.usps import EXPERIMENT as USPS
 from contnet.reproducers.workers import Data
 
 

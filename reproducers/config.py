@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -141,6 +140,7 @@ def _index_keys(root: yaml.Node, source: str, lines: dict[KeyPath, int]) -> None
 
 
 CONFIG_VERSION = 1
+CONFIGS = Path(__file__).parent / "configs"
 _LONGEST_NAME = 80
 
 Item = TypeVar("Item")
@@ -172,7 +172,7 @@ Axis: TypeAlias = Annotated[
 
 
 class Section(BaseModel):
-    """A group of settings. Fields have no defaults here: those are in the packaged YAML file."""
+    """A group of settings. The paper's experiments keep their defaults in `configs/`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -180,8 +180,8 @@ class Section(BaseModel):
 class Config(Section):
     """The settings of one experiment."""
 
-    version: Count
-    seed: Seed
+    version: Count = CONFIG_VERSION
+    seed: Seed = 0
 
     @field_validator("version")
     @classmethod
@@ -197,16 +197,13 @@ AnyConfig = TypeVar("AnyConfig", bound=Config)
 
 
 def resolve_config(
-    name: str,
     config_type: type[AnyConfig],
+    defaults: Path | None,
     file: Path | None = None,
     flags: Mapping[str, Any] | None = None,
 ) -> AnyConfig:
-    """The packaged `configs/<name>.yaml` under `file` under `flags`. A flag of None is unset."""
-    packaged = resources.files("contnet.reproducers").joinpath("configs", f"{name}.yaml")
-    layers = [parse_settings(packaged.read_bytes(), f"{name}.yaml")]
-    if file:
-        layers.append(read_settings(file))
+    """The `defaults` under `file` under `flags`. A flag of None is unset."""
+    layers = [read_settings(path) for path in (defaults, file) if path]
     given = {key: value for key, value in (flags or {}).items() if value not in (None, [])}
     layers.append(Settings(given, "the command line"))
     values: dict[str, Any] = {}
@@ -219,7 +216,7 @@ def resolve_config(
         first = min(
             error.errors(), key=lambda e: (e["loc"] != ("version",), e["type"] != "extra_forbidden")
         )
-        raise InputError(_describe(first, layers)) from error
+        raise InputError(_describe(first, layers, list(config_type.model_fields))) from error
 
 
 def config_text(config: Config) -> str:
@@ -266,7 +263,7 @@ def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
-def _describe(error: ErrorDetails, layers: Sequence[Settings]) -> str:
+def _describe(error: ErrorDetails, layers: Sequence[Settings], top_keys: list[str]) -> str:
     path: KeyPath = tuple(part for part in error["loc"] if isinstance(part, str))
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if not path:
@@ -275,7 +272,8 @@ def _describe(error: ErrorDetails, layers: Sequence[Settings]) -> str:
     where = layer.source + (f", line {layer.lines[path]}" if path in layer.lines else "")
     if error["type"] == "extra_forbidden":
         siblings = [keys[-1] for keys in layers[0].lines if keys[:-1] == path[:-1]]
-        return f"{where}: unknown key {path[-1]!r}. {did_you_mean(path[-1].lower(), siblings)}"
+        hint = did_you_mean(path[-1].lower(), siblings or top_keys)
+        return f"{where}: unknown key {path[-1]!r}. {hint}"
     return f"{where}: {'.'.join(path)}: {problem} (got {error['input']!r:.60})."
 
 

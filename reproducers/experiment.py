@@ -1,20 +1,20 @@
 """What an experiment is: a config, frames computed from it, and views of those frames."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 from contnet.reproducers.cells import Context
-from contnet.reproducers.config import AnyConfig, resolve_config
+from contnet.reproducers.config import AnyConfig, Config, resolve_config
 from contnet.reproducers.store import FrameRules, Frames
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_ROWS_SHOWN = 30
 STANDARD_ERRORS = 5.0
 """A Monte Carlo estimate agrees with theory if it is within this many standard errors."""
 
@@ -50,73 +50,70 @@ class Claim:
     verdict: Verdict
 
 
-class Experiment(ABC, Generic[AnyConfig]):
-    """The module `_<name>` holds one as `EXPERIMENT`, and `configs/<name>.yaml` its defaults.
+def _plain_tables(config: Config, frames: Frames) -> list[TextTable]:
+    return [
+        TextTable(
+            name,
+            list(frame.columns),
+            [list(map(str, row)) for row in frame.head(_ROWS_SHOWN).itertuples(index=False)],
+            [f"{name}.csv has all {len(frame):,} rows."] if len(frame) > _ROWS_SHOWN else [],
+        )
+        for name, frame in frames.items()
+    ]
 
-    Every method after `compute` sees the frames as stored, rounded to six significant digits.
-    Import SciPy and matplotlib inside the methods that use them: a cached run needs neither.
+
+@dataclass(frozen=True, eq=False)
+class Experiment(Generic[AnyConfig]):
+    """A name, a function from a config to data frames, and functions that present those frames.
+
+    Only the first two are needed. The others take `(config, frames)`, and see the frames as they
+    are stored, rounded to six significant digits.
+
+    >>> import contnet, pandas as pd
+    >>> def squares(config, context):
+    ...     return {"squares": pd.DataFrame({"square": [1, 4, 9]})}
+    >>> contnet.run(Experiment("squares", squares))["squares"]["square"].tolist()
+    [1, 4, 9]
     """
 
     name: str
-    title: str
-    config_type: type[AnyConfig]
-    frame_rules: ClassVar[Mapping[str, FrameRules]]
-    """How the rows of each frame are identified and compared."""
-    headline: ClassVar[Sequence[str]]
-    """The frames that `--json` prints."""
-    report_position: ClassVar[int] = 100
+    compute: Callable[[AnyConfig, Context], Frames]
+    """The frames, each stored as `<key>.csv`."""
+    config_type: type[AnyConfig] = Config  # type: ignore[assignment]
+    _: KW_ONLY
+    defaults: Path | None = None
+    """A YAML file of settings, for the fields of `config_type` that have no default."""
+    title: str = ""
+    summary: Callable[[AnyConfig, Frames], list[TextTable]] = _plain_tables
+    """What the command prints."""
+    figures: Callable[[AnyConfig, Frames], Mapping[str, "Figure"]] = lambda *_: {}
+    """Each is stored as `<key>.png` and `<key>.pdf`. The style is already set."""
+    captions: Callable[[AnyConfig, Frames], Mapping[str, str]] = lambda *_: {}
+    """For the report: a caption for each figure, under the same key."""
+    documents: Callable[[AnyConfig, Frames], Mapping[str, str]] = lambda *_: {}
+    """Further text files, by file name."""
+    report: Callable[[AnyConfig, Frames], str] | None = None
+    """The Markdown that stands above the figures in the report, if not the summary."""
+    claims: Callable[[AnyConfig, Frames], list[Claim]] = lambda *_: []
+    """The ledger's rows, with verdicts computed from the frames."""
+    warnings: Callable[[AnyConfig, Frames], list[str]] = lambda *_: []
+    """What the user should know about these results."""
+    failures: Callable[[AnyConfig, Frames], list[str]] = lambda *_: []
+    """What makes the run, and `check`, fail. The results are still written."""
+    departures: Callable[[AnyConfig, Frames], list[str]] = lambda *_: []
+    """What fails `check` alone, such as a cell too far from the paper's."""
+    check_config: Callable[[AnyConfig], AnyConfig] = lambda config: config
+    """What `check` recomputes. A quicker config must give a subset of the stored rows."""
+    frame_rules: Mapping[str, FrameRules] = field(default_factory=dict)
+    """How the rows of each frame are identified and compared, if not by position."""
+    headline: Sequence[str] = ()
+    """The frames that `--json` prints, if not all."""
+    variant: str = ""
+    """What sets a run apart besides its config, such as a user's data. It names the folder."""
 
     def config(self, file: Path | None = None, flags: Mapping[str, Any] | None = None) -> AnyConfig:
-        """The packaged config, under a file and flags if there are any."""
-        return resolve_config(self.name, self.config_type, file, flags)
-
-    @abstractmethod
-    def compute(self, config: AnyConfig, context: Context) -> Frames:
-        """The frames, each stored as `<key>.csv`.
-
-        A frame that is left out, for want of data, keeps what the same config stored before.
-        """
-
-    @abstractmethod
-    def summary(self, config: AnyConfig, frames: Frames) -> list[TextTable]:
-        """What the command prints and the report shows."""
-
-    @abstractmethod
-    def figures(self, config: AnyConfig, frames: Frames) -> Mapping[str, "Figure"]:
-        """The figures, each stored as `<key>.png` and `<key>.pdf`. The style is already set."""
-
-    @abstractmethod
-    def captions(self, config: AnyConfig, frames: Frames) -> Mapping[str, str]:
-        """A caption for each figure, under the same key."""
-
-    def documents(self, config: AnyConfig, frames: Frames) -> Mapping[str, str]:
-        """Further text files, by file name."""
-        return {}
-
-    def report(self, config: AnyConfig, frames: Frames) -> str:
-        """The Markdown that stands above the figures in the report."""
-
-        return "\n".join(map(markdown_section, self.summary(config, frames)))
-
-    def warnings(self, config: AnyConfig, frames: Frames) -> list[str]:
-        """What the user should know about these results, on standard error."""
-        return []
-
-    def failures(self, config: AnyConfig, frames: Frames) -> list[str]:
-        """What makes the command, and `check`, exit with 1. The results are still written."""
-        return []
-
-    def departures(self, config: AnyConfig, frames: Frames) -> list[str]:
-        """What fails `check` alone, such as a cell too far from the paper's."""
-        return []
-
-    def claims(self, config: AnyConfig, frames: Frames) -> list[Claim]:
-        """The ledger's rows, with verdicts computed from the frames."""
-        return []
-
-    def check_config(self, config: AnyConfig) -> AnyConfig:
-        """What `check` recomputes. A quicker config must give a subset of the stored rows."""
-        return config
+        """The default config, under a file and flags if there are any."""
+        return resolve_config(self.config_type, self.defaults, file, flags)
 
 
 _LATEX = str.maketrans(
@@ -147,7 +144,7 @@ def markdown_table(
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rule, *rows))
 
 
-def markdown_section(table: "TextTable") -> str:
+def markdown_section(table: TextTable) -> str:
     header, *rows = ([escape_markdown(cell) for cell in row] for row in (table.header, *table.rows))
     notes = f"\n{escape_markdown(' '.join(table.notes))}\n" if table.notes else ""
     return f"**{escape_markdown(table.title)}**\n\n{markdown_table(header, rows)}{notes}"

@@ -12,6 +12,7 @@ from contnet.reproducers.experiment import (
     Experiment,
     Verdict,
     escape_markdown,
+    markdown_section,
     markdown_table,
 )
 from contnet.reproducers.runner import experiments
@@ -36,12 +37,17 @@ class _Stored:
     def claims(self) -> list[Claim]:
         return self.experiment.claims(self.config, self.frames)
 
+    def text(self) -> str:
+        if self.experiment.report:
+            return self.experiment.report(self.config, self.frames)
+        return "\n".join(map(markdown_section, self.experiment.summary(self.config, self.frames)))
+
     def section(self) -> str:
         name = self.experiment.name
         parts = [
             f"## {self.experiment.title}\n",
             f"From `contnet {name}`; the data is in [`{name}/`]({name}/).\n",
-            self.experiment.report(self.config, self.frames),
+            self.text(),
         ]
         for figure, caption in self.experiment.captions(self.config, self.frames).items():
             parts.append(f"![{figure}]({name}/{figure}.png)\n")

@@ -2,8 +2,8 @@
 
 import time
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Generic
 
 from contnet.data.files import require_writable_folder
@@ -23,6 +23,14 @@ from contnet.reproducers.store import (
 )
 
 RESULTS = Path("results")
+_PAPER = {
+    "usps": "tables:USPS",
+    "letters": "tables:LETTERS",
+    "prior-samples": "priors:EXPERIMENT",
+    "bound-check": "bounds:EXPERIMENT",
+    "claims": "claims:EXPERIMENT",
+}
+"""Where each of the paper's experiments is. Only the one that runs is imported."""
 _FIGURE_FORMATS = ("png", "pdf")
 
 
@@ -39,11 +47,10 @@ class Run(Generic[AnyConfig]):
 def default_folder(experiment: Experiment[AnyConfig], config: AnyConfig) -> Path:
     """Only the paper's own config may replace a committed result."""
     changed = differences(config, experiment.config())
-    return (
-        RESULTS / "trials" / trial_name(experiment.name, changed)
-        if changed
-        else RESULTS / experiment.name
-    )
+    if not changed and is_the_papers(experiment):
+        return RESULTS / experiment.name
+    prefix = "_".join(filter(None, [experiment.name, experiment.variant]))
+    return RESULTS / "trials" / trial_name(prefix, changed)
 
 
 def require_own_folder(experiment: Experiment[AnyConfig], out: Path) -> None:
@@ -119,8 +126,13 @@ def _contents(
     ]
     if all(name in kept for name in names):
         return files | {name: kept[name] for name in names}
+    return files | _draw(experiment, config, frames)
+
+
+def _draw(experiment: Experiment[AnyConfig], config: AnyConfig, frames: Frames) -> dict[str, bytes]:
     from contnet.reproducers.style import figure_style, render
 
+    files = {}
     with figure_style():
         for name, figure in experiment.figures(config, frames).items():
             files |= {f"{name}.{kind}": render(figure, kind) for kind in _FIGURE_FORMATS}
@@ -159,12 +171,13 @@ def check_experiment(
 
 
 def experiments(only: list[str] | None = None) -> list[Experiment[Any]]:
-    """Every experiment that needs no file of the user's, in the report's order, or `only` some."""
-    modules = ("tables.usps", "tables.letters", "priors", "bounds", "claims")
-    found = [import_module(f"contnet.reproducers.{name}").EXPERIMENT for name in modules]
-    found.sort(key=lambda experiment: (experiment.report_position, experiment.name))
-    names = [experiment.name for experiment in found]
+    """The paper's experiments, in the report's order, or `only` some of them."""
     for name in only or ():
-        if name not in names:
-            raise InputError(f"There is no experiment {name!r}. {did_you_mean(name, names)}")
-    return [experiment for experiment in found if not only or experiment.name in only]
+        if name not in _PAPER:
+            raise InputError(f"There is no experiment {name!r}. {did_you_mean(name, list(_PAPER))}")
+    wanted = (name for name in _PAPER if not only or name in only)
+    return [resolve_name(f"contnet.reproducers.{_PAPER[name]}") for name in wanted]
+
+
+def is_the_papers(experiment: Experiment[Any]) -> bool:
+    return experiment.name in _PAPER and experiments([experiment.name]) == [experiment]

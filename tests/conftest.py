@@ -66,9 +66,7 @@ def contnet(capsys):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes most of a small table's time, so tests of other things leave it out."""
-    from contnet.reproducers.tables.experiment import GridExperiment
-
-    monkeypatch.setattr(GridExperiment, "captions", lambda *_: {})
+    monkeypatch.setattr("contnet.reproducers.runner._draw", lambda *_: {})
 
 
 @pytest.fixture

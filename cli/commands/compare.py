@@ -44,13 +44,13 @@ def command(
     Example: contnet compare wine.csv --target quality --task regression
     """
     from contnet.cli.experiments import RunOptions, run_command
-    from contnet.reproducers.config import config_text, resolve_config
-    from contnet.reproducers.tables.compare import Compare, CompareConfig
+    from contnet.reproducers.config import config_text
+    from contnet.reproducers.tables import compare_config, comparison
 
     grid = {"lambdas": lambdas, "sigmas": sigmas, "kernels": kernels, "runs": runs, "seed": seed}
     columns = {"target": target, "task": task, "drop": drop, "categorical": categorical}
     rows = {"max_rows": max_rows, "standardize": False if no_standardize else None}
-    settings = resolve_config(Compare.name, CompareConfig, config, grid | columns | rows)
+    settings = compare_config(config, grid | columns | rows)
     if print_config:
         show(config_text(settings).rstrip())
         return
@@ -63,7 +63,6 @@ def command(
         no_standardize=not settings.standardize,
         reading=data_options.read_options(labels, header, decimal, sheet),
     )
-    experiment = Compare(data, dataset, settings)
+    experiment = comparison(data, dataset, settings)
     options = RunOptions(cache=not no_cache, jobs=jobs, cluster=cluster)
-    folder = out or experiment.folder
-    run_command(experiment, settings, options, folder, print_config=False, as_json=as_json)
+    run_command(experiment, settings, options, out, print_config=False, as_json=as_json)

@@ -28,9 +28,9 @@ def command(
     Example: contnet letters --kernel sign --runs 3
     """
     from contnet.cli.experiments import RunOptions, run_command
-    from contnet.reproducers.tables.letters import EXPERIMENT
+    from contnet.reproducers.tables import LETTERS
 
     flags = {"lambdas": lambdas, "sigmas": sigmas, "kernels": kernels, "runs": runs, "seed": seed}
     options = RunOptions(offline=offline, cache=not no_cache, jobs=jobs, cluster=cluster)
-    settings = EXPERIMENT.config(config, flags)
-    run_command(EXPERIMENT, settings, options, out, print_config=print_config, as_json=as_json)
+    settings = LETTERS.config(config, flags)
+    run_command(LETTERS, settings, options, out, print_config=print_config, as_json=as_json)

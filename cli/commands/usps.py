@@ -30,9 +30,9 @@ def command(
     Example: contnet usps --lambda 1e-12
     """
     from contnet.cli.experiments import RunOptions, run_command
-    from contnet.reproducers.tables.usps import EXPERIMENT
+    from contnet.reproducers.tables import USPS
 
     flags = {"lambdas": lambdas, "sigmas": sigmas, "kernels": kernels, "runs": runs, "seed": seed}
     options = RunOptions(data_dir, offline, cache=not no_cache, jobs=jobs, cluster=cluster)
-    settings = EXPERIMENT.config(config, flags)
-    run_command(EXPERIMENT, settings, options, out, print_config=print_config, as_json=as_json)
+    settings = USPS.config(config, flags)
+    run_command(USPS, settings, options, out, print_config=print_config, as_json=as_json)

@@ -1,7 +1,7 @@
 """Every measurement of `bound-check`, and the statements that rest on them."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,7 +29,8 @@ from contnet.reproducers.bounds.theorem3 import (
 )
 from contnet.reproducers.bounds.verdicts import ledger
 from contnet.reproducers.cells import Context
-from contnet.reproducers.experiment import Claim, Experiment, TextTable
+from contnet.reproducers.config import CONFIGS
+from contnet.reproducers.experiment import Experiment, TextTable
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, as_cell, from_cell
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
@@ -84,87 +85,68 @@ def _measure_cell(config: BoundCheckConfig, data: Data, resources: Resources) ->
     return as_cell(frames, trusted=frames["statements"].query(_FAILED).empty)
 
 
-class BoundCheck(Experiment[BoundCheckConfig]):
-    name = "bound-check"
-    title = "The lemma, the corollary and the theorems"
-    config_type = BoundCheckConfig
-    report_position = 40
-    headline = ("statements", "theorem2_slopes", "theorem3_invariance")
-    frame_rules: ClassVar[Mapping[str, FrameRules]] = {
-        "statements": FrameRules(["statement"], {"measured": _SOLVER_NOISE}),
-        "corollary1": FrameRules(["function", "pieces"]),
-        "theorem1": FrameRules(),
-        "theorem2": FrameRules(["target", "rule", "pieces"]),
-        "theorem2_slopes": FrameRules(["target", "rule"]),
-        "theorem3_kernel": FrameRules(["dimension", "distance"]),
-        "theorem3_theta": FrameRules(["dimension"]),
-        "theorem3_invariance": FrameRules(
-            ["machine", "change", "lambda"],
-            {"score_change": _SOLVER_NOISE, "optimality_gap": _SOLVER_NOISE},
-        ),
-    }
+def _compute(config: BoundCheckConfig, context: Context) -> Frames:
+    return from_cell(context.run_cells("Checking", _measure_cell, [config]))
 
-    def compute(self, config: BoundCheckConfig, context: Context) -> Frames:
-        return from_cell(context.run_cells("Checking", _measure_cell, [config]))
 
-    def failures(self, config: BoundCheckConfig, frames: Frames) -> list[str]:
-        return [
-            f"A true statement failed ({row['statement']}). {row['measure']} is "
-            f"{row['measured']:.6g}, above the limit of {row['limit']:.6g}."
-            for row in frames["statements"].query(_FAILED).to_dict("records")
-        ]
+def _failures(config: BoundCheckConfig, frames: Frames) -> list[str]:
+    return [
+        f"A true statement failed ({row['statement']}). {row['measure']} is "
+        f"{row['measured']:.6g}, above the limit of {row['limit']:.6g}."
+        for row in frames["statements"].query(_FAILED).to_dict("records")
+    ]
 
-    def summary(self, config: BoundCheckConfig, frames: Frames) -> list[TextTable]:
-        def table(title: str, required: bool, note: str) -> TextTable:
-            failed = "FAILS" if required else "fails"
-            rows = [
-                [
-                    row["measure"],
-                    shown(row["measured"], row["limit"]),
-                    f"{row['limit']:.3g}",
-                    "holds" if row["holds"] else failed,
-                ]
-                for row in frames["statements"].to_dict("records")
-                if row["required"] == required
+
+def _summary(config: BoundCheckConfig, frames: Frames) -> list[TextTable]:
+    def table(title: str, required: bool, note: str) -> TextTable:
+        failed = "FAILS" if required else "fails"
+        rows = [
+            [
+                row["measure"],
+                shown(row["measured"], row["limit"]),
+                f"{row['limit']:.3g}",
+                "holds" if row["holds"] else failed,
             ]
-            return TextTable(title, ["statement", "measured", "limit", "result"], rows, [note])
-
-        return [
-            table("Statements that must hold", True, "Each value is the worst of its cases."),
-            table(
-                "Readings that need a correction",
-                False,
-                "These are expected to fail, and do not affect the exit status.",
-            ),
-            _slopes(frames),
+            for row in frames["statements"].to_dict("records")
+            if row["required"] == required
         ]
+        return TextTable(title, ["statement", "measured", "limit", "result"], rows, [note])
 
-    def claims(self, config: BoundCheckConfig, frames: Frames) -> list[Claim]:
-        return ledger(config, frames)
+    return [
+        table("Statements that must hold", True, "Each value is the worst of its cases."),
+        table(
+            "Readings that need a correction",
+            False,
+            "These are expected to fail, and do not affect the exit status.",
+        ),
+        _slopes(frames),
+    ]
 
-    def figures(self, config: BoundCheckConfig, frames: Frames) -> Mapping[str, "Figure"]:
-        from contnet.reproducers.bounds.figures import draw_figures
 
-        return draw_figures(frames)
+def _figures(config: BoundCheckConfig, frames: Frames) -> Mapping[str, "Figure"]:
+    from contnet.reproducers.bounds.figures import draw_figures
 
-    def captions(self, config: BoundCheckConfig, frames: Frames) -> Mapping[str, str]:
-        rows = (
-            "The numbers in each panel are the fitted slopes. The targets of the top row meet the "
-            "proof's assumptions, and those of the bottom row do not. For the last, a lacunary "
-            "series, M¹ is an upper bound and M² does not exist."
-        )
-        return {
-            "theorem1": f"Theorem 1 on {config.cases:,} random cases: the error |ψ − ψ*| as a "
-            "share of eq. 9's bound (left) and of the sharp bound (right), against the size of "
-            "Δ = (V − V*)·x̃. For small Δ, eq. 9 is loose by a factor of 2 at least.",
-            "theorem2_v": "Theorem 2 in V: the largest error of h equal pieces, for three constant "
-            f"rules and the affine one, with the bounds of eq. 10 and 11. {rows}",
-            "theorem2_f": "Theorem 2 in f: the largest error on [−1, 1], with the bounds of eq. 13 "
-            f"and 14 at their real constants. {rows} A rule without a slope reaches the floor of "
-            "the measurement, 1e-10.",
-            "theorem3": f"Theorem 3. Left: the mean product of {config.units:,} random sign units "
-            "(points) and the kernel with the exact θ (lines). Right: eq. 20 against the exact θ.",
-        }
+    return draw_figures(frames)
+
+
+def _captions(config: BoundCheckConfig, frames: Frames) -> Mapping[str, str]:
+    rows = (
+        "The numbers in each panel are the fitted slopes. The targets of the top row meet the "
+        "proof's assumptions, and those of the bottom row do not. For the last, a lacunary "
+        "series, M¹ is an upper bound and M² does not exist."
+    )
+    return {
+        "theorem1": f"Theorem 1 on {config.cases:,} random cases: the error |ψ − ψ*| as a "
+        "share of eq. 9's bound (left) and of the sharp bound (right), against the size of "
+        "Δ = (V − V*)·x̃. For small Δ, eq. 9 is loose by a factor of 2 at least.",
+        "theorem2_v": "Theorem 2 in V: the largest error of h equal pieces, for three constant "
+        f"rules and the affine one, with the bounds of eq. 10 and 11. {rows}",
+        "theorem2_f": "Theorem 2 in f: the largest error on [−1, 1], with the bounds of eq. 13 "
+        f"and 14 at their real constants. {rows} A rule without a slope reaches the floor of "
+        "the measurement, 1e-10.",
+        "theorem3": f"Theorem 3. Left: the mean product of {config.units:,} random sign units "
+        "(points) and the kernel with the exact θ (lines). Right: eq. 20 against the exact θ.",
+    }
 
 
 def _slopes(frames: Frames) -> TextTable:
@@ -178,4 +160,29 @@ def _slopes(frames: Frames) -> TextTable:
     return TextTable(title, ["V*", *RULES.values()], rows, [note])
 
 
-EXPERIMENT = BoundCheck()
+EXPERIMENT = Experiment(
+    name="bound-check",
+    title="The lemma, the corollary and the theorems",
+    config_type=BoundCheckConfig,
+    defaults=CONFIGS / "bound-check.yaml",
+    headline=("statements", "theorem2_slopes", "theorem3_invariance"),
+    frame_rules={
+        "statements": FrameRules(["statement"], {"measured": _SOLVER_NOISE}),
+        "corollary1": FrameRules(["function", "pieces"]),
+        "theorem1": FrameRules(),
+        "theorem2": FrameRules(["target", "rule", "pieces"]),
+        "theorem2_slopes": FrameRules(["target", "rule"]),
+        "theorem3_kernel": FrameRules(["dimension", "distance"]),
+        "theorem3_theta": FrameRules(["dimension"]),
+        "theorem3_invariance": FrameRules(
+            ["machine", "change", "lambda"],
+            {"score_change": _SOLVER_NOISE, "optimality_gap": _SOLVER_NOISE},
+        ),
+    },
+    compute=_compute,
+    failures=_failures,
+    summary=_summary,
+    claims=ledger,
+    figures=_figures,
+    captions=_captions,
+)

@@ -13,6 +13,7 @@ from contnet.reproducers.claims import protocol as _protocol
 from contnet.reproducers.claims import stuck as _stuck
 from contnet.reproducers.claims import units as _units
 from contnet.reproducers.claims.config import ClaimsConfig
+from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import Claim, Experiment, TextTable
 from contnet.reproducers.store import FrameRules, Frames
 
@@ -43,12 +44,57 @@ _FRAME_RULES = {
 }
 
 
-class Claims(Experiment[ClaimsConfig]):
-    name = "claims"
-    title = "The experiments that the paper does not run"
-    config_type = ClaimsConfig
-    frame_rules = _FRAME_RULES
-    headline = (
+def _compute(config: ClaimsConfig, context: Context) -> Frames:
+    frames: dict[str, pd.DataFrame] = {}
+    # The protocol goes first: a fault in the USPS files should not wait for the training.
+    for name in sorted(config.parts, key=lambda name: name != "protocol"):
+        frames |= PARTS[name].compute(config, context)
+    if not frames:
+        raise RunError("\n".join(context.omissions))
+    return frames
+
+
+def _summary(config: ClaimsConfig, frames: Frames) -> list[TextTable]:
+    return [part.table(config, frames) for part in _present(frames).values()]
+
+
+def _figures(config: ClaimsConfig, frames: Frames) -> Mapping[str, "Figure"]:
+    from contnet.reproducers.claims.figures import FIGURES
+
+    return {name: FIGURES[name](frames) for name in _present(frames)}
+
+
+def _captions(config: ClaimsConfig, frames: Frames) -> Mapping[str, str]:
+    return {name: part.caption(config) for name, part in _present(frames).items()}
+
+
+def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
+    return [row for part in _present(frames).values() for row in part.claims(config, frames)]
+
+
+def _check_config(config: ClaimsConfig) -> ClaimsConfig:
+    """The quick subset of the packaged config that docs/claims.md states."""
+    scales, widest = config.stuck.init_scales, max(config.protocol.usps.sigmas)
+    quicker = {
+        "training": {"runs": 2},
+        "units": {"counts": config.units.counts[:2]},
+        "stuck": {"init_scales": (scales[0], scales[-1])},
+        "protocol": {"data_sets": "usps", "usps": {"kernels": "gaussian", "sigmas": widest}},
+    }
+    return EXPERIMENT.config(flags=quicker)
+
+
+def _present(frames: Frames) -> dict[str, Part]:
+    return {name: part for name, part in PARTS.items() if part.FRAME_RULES.keys() & frames.keys()}
+
+
+EXPERIMENT: Experiment[ClaimsConfig] = Experiment(
+    name="claims",
+    title="The experiments that the paper does not run",
+    config_type=ClaimsConfig,
+    defaults=CONFIGS / "claims.yaml",
+    frame_rules=_FRAME_RULES,
+    headline=(
         "units",
         "stuck",
         "stuck_overall",
@@ -56,46 +102,11 @@ class Claims(Experiment[ClaimsConfig]):
         "influence",
         "protocol_usps",
         "protocol_letters",
-    )
-    report_position = 200
-
-    def compute(self, config: ClaimsConfig, context: Context) -> Frames:
-        frames: dict[str, pd.DataFrame] = {}
-        # The protocol goes first: a fault in the USPS files should not wait for the training.
-        for name in sorted(config.parts, key=lambda name: name != "protocol"):
-            frames |= PARTS[name].compute(config, context)
-        if not frames:
-            raise RunError("\n".join(context.omissions))
-        return frames
-
-    def summary(self, config: ClaimsConfig, frames: Frames) -> list[TextTable]:
-        return [part.table(config, frames) for part in _present(frames).values()]
-
-    def figures(self, config: ClaimsConfig, frames: Frames) -> Mapping[str, "Figure"]:
-        from contnet.reproducers.claims.figures import FIGURES
-
-        return {name: FIGURES[name](frames) for name in _present(frames)}
-
-    def captions(self, config: ClaimsConfig, frames: Frames) -> Mapping[str, str]:
-        return {name: part.caption(config) for name, part in _present(frames).items()}
-
-    def claims(self, config: ClaimsConfig, frames: Frames) -> list[Claim]:
-        return [row for part in _present(frames).values() for row in part.claims(config, frames)]
-
-    def check_config(self, config: ClaimsConfig) -> ClaimsConfig:
-        """The quick subset of the packaged config that docs/claims.md states."""
-        scales, widest = config.stuck.init_scales, max(config.protocol.usps.sigmas)
-        quicker = {
-            "training": {"runs": 2},
-            "units": {"counts": config.units.counts[:2]},
-            "stuck": {"init_scales": (scales[0], scales[-1])},
-            "protocol": {"data_sets": "usps", "usps": {"kernels": "gaussian", "sigmas": widest}},
-        }
-        return self.config(flags=quicker)
-
-
-def _present(frames: Frames) -> dict[str, Part]:
-    return {name: part for name, part in PARTS.items() if part.FRAME_RULES.keys() & frames.keys()}
-
-
-EXPERIMENT = Claims()
+    ),
+    compute=_compute,
+    summary=_summary,
+    figures=_figures,
+    captions=_captions,
+    claims=_claims,
+    check_config=_check_config,
+)

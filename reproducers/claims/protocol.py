@@ -11,8 +11,7 @@ from contnet.reproducers.claims.config import CHOICES, ClaimsConfig
 from contnet.reproducers.claims.intervals import interval_text, mean_interval
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
-from contnet.reproducers.tables import letters as _letters
-from contnet.reproducers.tables import usps as _usps
+from contnet.reproducers.tables import LETTERS, USPS, LettersConfig, UspsConfig
 from contnet.reproducers.tables.grid import CELL, lambda_text, row_label, run_grid
 from contnet.reproducers.tables.published import PAPER_TOLERANCE, published_cells
 from contnet.reproducers.workers import Data
@@ -42,13 +41,13 @@ def compute(config: ClaimsConfig, context: Context) -> Frames:
 
 def _ablate(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
     settings = config.protocol
-    protocol: _usps.UspsConfig | _letters.LettersConfig
+    protocol: UspsConfig | LettersConfig
     if name == "usps":
-        protocol = _usps.EXPERIMENT.config(flags=dict(settings.usps))
+        protocol = USPS.config(flags=dict(settings.usps))
     else:
         # Only validation errors are compared, so scoring the test rows would be wasted.
         flags = dict(settings.letters) | {"seed": config.seed, "test_size": 1}
-        protocol = _letters.EXPERIMENT.config(flags=flags)
+        protocol = LETTERS.config(flags=flags)
 
     def runs(stage: str, **changes: bool) -> pd.DataFrame:
         grid = protocol.model_copy(update=changes)

@@ -1,12 +1,13 @@
 """The `prior-samples` experiment."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from contnet.reproducers.cells import Context
-from contnet.reproducers.experiment import Claim, Experiment, TextTable
+from contnet.reproducers.config import CONFIGS
+from contnet.reproducers.experiment import Experiment
 from contnet.reproducers.priors.compute import (
     ANCHOR,
     DOMAINS,
@@ -58,13 +59,48 @@ def _draw_cell(config: PriorSamplesConfig, data: Data, resources: Resources) -> 
     return as_cell(frames | {"neal_limit_covariance": covariance, "neal_limit_kurtosis": kurtosis})
 
 
-class PriorSamples(Experiment[PriorSamplesConfig]):
-    name = "prior-samples"
-    title = "Figures 1 and 3: functions drawn from the priors"
-    config_type = PriorSamplesConfig
-    report_position = 30
-    headline = ("saturation", "variance_scaling", "figure3_increments", "neal_limit_kurtosis")
-    frame_rules: ClassVar[Mapping[str, FrameRules]] = {
+def _compute(config: PriorSamplesConfig, context: Context) -> Frames:
+    return from_cell(context.run_cells("Drawing functions", _draw_cell, [config]))
+
+
+def _figures(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, "Figure"]:
+    from contnet.reproducers.priors.figures import draw_figures
+
+    return draw_figures(frames)
+
+
+def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
+    samples, anchor = f"{config.samples:,}", ANCHOR
+    return {
+        "figure1": "The paper's Figure 1: functions drawn from the ordinary network (left) "
+        "and the affine one (right). The panels of a row share their weights, up to the scale "
+        f"σ_u. A unit is saturated when its size exceeds {SATURATED}.",
+        "saturation": f"The share of saturated units, over {samples} random units and inputs "
+        "spread on [−1, 1]. However large the weights, half of the affine units cross zero "
+        "between their knots.",
+        "variance_scaling": f"The variance of f(0) − β over {samples} tanh networks (points) "
+        "and in theory (lines). It is constant in h only if σ_v/√h is a standard deviation.",
+        "figure3": "The paper's Figure 3: two draws of the sign kernel's Gaussian process on "
+        "a line and two on a disc, with δ = 1. The variance of an increment over "
+        f"{samples} draws (points) is the Brownian 2θ‖x − y‖ (lines).",
+        "sign_networks": "Sign networks under Theorem 3's prior, on a line and on a disc. "
+        "Right: the Kolmogorov–Smirnov distance between the law of an increment of length "
+        f"{STEP}, over {samples} networks, and its law in the Gaussian process.",
+        "neal_limit": f"Neal's limit at σ_u = {config.limit_sigma_u:g}, from {samples} "
+        f"networks of each width. Top: the covariance of f({anchor}) and f(x) is "
+        "σ_b² + ω²·C at every width. Bottom: the excess kurtosis of "
+        f"f({NEIGHBOUR}) − f({anchor}), with two standard errors, falls as the moments "
+        "of single units predict: as 1/h.",
+    }
+
+
+EXPERIMENT = Experiment(
+    name="prior-samples",
+    title="Figures 1 and 3: functions drawn from the priors",
+    config_type=PriorSamplesConfig,
+    defaults=CONFIGS / "prior-samples.yaml",
+    headline=("saturation", "variance_scaling", "figure3_increments", "neal_limit_kurtosis"),
+    frame_rules={
         "figure1": FrameRules(["units", "sigma_u", "draw", "x"]),
         "saturation": FrameRules(["sigma_u"]),
         "variance_scaling": FrameRules(["reading", "units"]),
@@ -77,45 +113,10 @@ class PriorSamples(Experiment[PriorSamplesConfig]):
         "neal_limit_kernels": FrameRules(["x"]),
         "neal_limit_covariance": FrameRules(["unit", "units", "x"]),
         "neal_limit_kurtosis": FrameRules(["unit", "units"]),
-    }
-
-    def compute(self, config: PriorSamplesConfig, context: Context) -> Frames:
-        return from_cell(context.run_cells("Drawing functions", _draw_cell, [config]))
-
-    def summary(self, config: PriorSamplesConfig, frames: Frames) -> list[TextTable]:
-        return summary(config, frames)
-
-    def claims(self, config: PriorSamplesConfig, frames: Frames) -> list[Claim]:
-        return claims(config, frames)
-
-    def figures(self, config: PriorSamplesConfig, frames: Frames) -> Mapping[str, "Figure"]:
-        from contnet.reproducers.priors.figures import draw_figures
-
-        return draw_figures(frames)
-
-    def captions(self, config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
-        samples, anchor = f"{config.samples:,}", ANCHOR
-        return {
-            "figure1": "The paper's Figure 1: functions drawn from the ordinary network (left) "
-            "and the affine one (right). The panels of a row share their weights, up to the scale "
-            f"σ_u. A unit is saturated when its size exceeds {SATURATED}.",
-            "saturation": f"The share of saturated units, over {samples} random units and inputs "
-            "spread on [−1, 1]. However large the weights, half of the affine units cross zero "
-            "between their knots.",
-            "variance_scaling": f"The variance of f(0) − β over {samples} tanh networks (points) "
-            "and in theory (lines). It is constant in h only if σ_v/√h is a standard deviation.",
-            "figure3": "The paper's Figure 3: two draws of the sign kernel's Gaussian process on "
-            "a line and two on a disc, with δ = 1. The variance of an increment over "
-            f"{samples} draws (points) is the Brownian 2θ‖x − y‖ (lines).",
-            "sign_networks": "Sign networks under Theorem 3's prior, on a line and on a disc. "
-            "Right: the Kolmogorov–Smirnov distance between the law of an increment of length "
-            f"{STEP}, over {samples} networks, and its law in the Gaussian process.",
-            "neal_limit": f"Neal's limit at σ_u = {config.limit_sigma_u:g}, from {samples} "
-            f"networks of each width. Top: the covariance of f({anchor}) and f(x) is "
-            "σ_b² + ω²·C at every width. Bottom: the excess kurtosis of "
-            f"f({NEIGHBOUR}) − f({anchor}), with two standard errors, falls as the moments "
-            "of single units predict: as 1/h.",
-        }
-
-
-EXPERIMENT = PriorSamples()
+    },
+    compute=_compute,
+    summary=summary,
+    claims=claims,
+    figures=_figures,
+    captions=_captions,
+)

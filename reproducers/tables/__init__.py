@@ -1,1 +1,240 @@
-"""The kernel × σ × λ table behind `usps`, `letters` and `compare`."""
+"""Table 1 (USPS), Table 2 (LETTERS), and the same table for a user's data: `compare`.
+
+Each has its own config, data and splits. `grid` computes the cells, and `rendering` lays them out.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeVar
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from contnet.data.letters import LETTERS_ROWS
+from contnet.data.usps import USPS_TRAINING_ROWS
+from contnet.errors import InputError
+from contnet.kernels import typical_distance
+from contnet.reproducers.cells import Context
+from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences, resolve_config
+from contnet.reproducers.experiment import Experiment
+from contnet.reproducers.provenance import data_checksum
+from contnet.reproducers.store import Frames
+from contnet.reproducers.tables import published
+from contnet.reproducers.tables.grid import (
+    FRAME_RULES,
+    Folds,
+    GridConfig,
+    RandomSplit,
+    Sigma,
+    run_grid,
+    tabulate,
+    untrusted_warnings,
+)
+from contnet.reproducers.tables.rendering import (
+    PERCENT,
+    PaperLayout,
+    latex,
+    lay_out,
+    markdown,
+    terminal_tables,
+)
+from contnet.reproducers.workers import Rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from contnet.models.dataset import Dataset
+
+AnyGrid = TypeVar("AnyGrid", bound=GridConfig)
+
+# The paper gives no seed, and either θ is the paper's: one as derived, the other as printed.
+_NOT_PROTOCOL = {"kernels", "sigmas", "lambdas", "seed", "theta"}
+_SIGMA_FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2)
+_CAPTION = (
+    "Validation error against the Gaussian kernel's width σ, for each λ. The sign kernel has no "
+    "width: its band is one standard error either side of the mean. Diamonds and the dashed line "
+    "are the paper's values."
+)
+
+
+class UspsConfig(GridConfig):
+    runs: Annotated[Count, Field(ge=2, le=USPS_TRAINING_ROWS)]
+    blur: bool
+    shuffle_folds: bool
+
+    def splits(self) -> list[Folds]:
+        return [Folds(USPS_TRAINING_ROWS, self.runs, self.seed if self.shuffle_folds else None)]
+
+
+class LettersConfig(GridConfig):
+    train_size: Count
+    validation_size: Count
+    test_size: Count
+
+    @model_validator(mode="after")
+    def _sizes_fit(self) -> Self:
+        total = self.train_size + self.validation_size + self.test_size
+        if total > LETTERS_ROWS:
+            raise ValueError(
+                f"train_size ({self.train_size}), validation_size ({self.validation_size}) and "
+                f"test_size ({self.test_size}) add up to {total}, but LETTERS has {LETTERS_ROWS} "
+                "rows. Lower one of them"
+            )
+        return self
+
+    def splits(self) -> list[RandomSplit]:
+        sizes = self.train_size, self.validation_size, self.test_size
+        return [RandomSplit(run, self.seed, *sizes) for run in range(self.runs)]
+
+
+ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
+ColumnNames = Annotated[
+    tuple[ColumnName, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+]
+
+
+class CompareConfig(GridConfig):
+    sigmas: Axis[Sigma] | None  # type: ignore[assignment]  # `compute` fills it in.
+    runs: Annotated[Count, Field(ge=2)]
+    test_share: Annotated[Number, Field(gt=0, lt=1)]
+    max_rows: Count
+    target: ColumnName | None
+    task: Literal["classification", "regression"] | None
+    drop: ColumnNames
+    categorical: ColumnNames
+
+
+def _usps(config: UspsConfig, context: Context) -> Frames:
+    rows = run_grid("USPS", config, config.splits(), context.usps(), context, blurred=config.blur)
+    return _beside_the_paper("usps", config, rows)
+
+
+def _letters(config: LettersConfig, context: Context) -> Frames:
+    rows = run_grid("LETTERS", config, config.splits(), context.letters(), context)
+    return _beside_the_paper("letters", config, rows)
+
+
+def _beside_the_paper(name: str, config: GridConfig, rows: Rows) -> Frames:
+    comparable = not _protocol_changes(name, config)
+    return tabulate(config, rows, published.published_cells(name) if comparable else None)
+
+
+def _protocol_changes(name: str, config: GridConfig) -> list[str]:
+    papers = {"usps": USPS, "letters": LETTERS}[name].config()
+    return [key for key in differences(config, papers) if key not in _NOT_PROTOCOL]
+
+
+def _paper_notes(name: str, config: GridConfig, frames: Frames) -> list[str]:
+    if changed := _protocol_changes(name, config):
+        return [f"The paper's values are left out: its protocol differs in {', '.join(changed)}."]
+    chosen = frames["table"][frames["table"]["selected"]]
+    if (chosen["paper_val_error"].notna() & chosen["paper_test_error"].isna()).any():
+        return ["The paper's test error is left out where it belongs to another λ."]
+    return []
+
+
+def _usps_warnings(config: UspsConfig, frames: Frames) -> list[str]:
+    found = untrusted_warnings(config, frames)
+    if config.seed != USPS.config().seed and not config.shuffle_folds:
+        found.append(
+            "The seed changes nothing, since the folds are in file order. "
+            "Set `shuffle_folds: true` in a --config file to use it."
+        )
+    return found
+
+
+def _table(
+    name: str,
+    compute: Callable[[AnyGrid, Context], Frames],
+    config_type: type[AnyGrid],
+    title: str,
+    notes: Callable[[AnyGrid, Frames], list[str]],
+    metric: str = PERCENT,
+) -> Experiment[AnyGrid]:
+    """An experiment that is shown as the paper's tables are, with `notes` at the foot."""
+
+    def layout(config: AnyGrid, frames: Frames) -> PaperLayout:
+        return lay_out(frames["table"], title, metric, notes(config, frames))
+
+    def documents(config: AnyGrid, frames: Frames) -> Mapping[str, str]:
+        table = layout(config, frames)
+        return {"table.md": markdown(table), "table.tex": latex(table)}
+
+    def figures(config: AnyGrid, frames: Frames) -> Mapping[str, "Figure"]:
+        from contnet.reproducers.tables.figures import error_figure  # A cached run draws nothing.
+
+        return {"errors": error_figure(frames["table"], metric)}
+
+    return Experiment(
+        name,
+        compute,
+        config_type,
+        defaults=CONFIGS / f"{name}.yaml",
+        title=title,
+        summary=lambda config, frames: terminal_tables(layout(config, frames)),
+        figures=figures,
+        captions=lambda *_: {"errors": _CAPTION},
+        documents=documents,
+        report=lambda config, frames: markdown(layout(config, frames)),
+        warnings=untrusted_warnings,
+        frame_rules=FRAME_RULES,
+        headline=("table",),
+    )
+
+
+USPS: Experiment[UspsConfig] = replace(
+    _table("usps", _usps, UspsConfig, "Table 1: USPS", partial(_paper_notes, "usps")),
+    claims=partial(published.claims, "3.3.2", "Table 1"),
+    departures=published.departures,
+    warnings=_usps_warnings,
+)
+LETTERS: Experiment[LettersConfig] = replace(
+    _table(
+        "letters", _letters, LettersConfig, "Table 2: LETTERS", partial(_paper_notes, "letters")
+    ),
+    claims=partial(published.claims, "3.3.3", "Table 2"),
+    departures=published.departures,
+)
+
+
+def compare_config(file: Path | None, flags: Mapping[str, object]) -> CompareConfig:
+    """It says how to read the data, so it is needed before there is an experiment."""
+    return resolve_config(CompareConfig, CONFIGS / "compare.yaml", file, flags)
+
+
+def comparison(path: Path, dataset: "Dataset", config: CompareConfig) -> Experiment[CompareConfig]:
+    """Folds of a training part, as on USPS. Preprocessing, δ and σ come from that whole part."""
+    from contnet.models.table_model import require_two_classes  # It loads scikit-learn.
+
+    require_two_classes(dataset)
+    given = len(dataset.targets)
+    order = np.random.default_rng(config.seed).permutation(given)[: config.max_rows]
+    test_size = max(1, round(config.test_share * len(order)))
+    train_size = len(order) - test_size
+    if train_size < config.runs:
+        raise InputError(
+            f"{path} leaves {train_size} training rows, too few for {config.runs} folds. "
+            "Lower --runs, or add rows."
+        )
+    rows = dataset.preprocessing(order[:train_size])(dataset.values[order])
+    data = {"rows": rows, "targets": dataset.targets[order]}
+    metric = PERCENT if dataset.task == "classification" else "RMSE"
+    notes = [f"{config.runs} folds of {train_size:,} rows; {test_size:,} test rows."]
+    if given > config.max_rows:
+        notes.append(f"They are a sample of the {given:,} rows: see --max-rows.")
+
+    def compute(config: CompareConfig, context: Context) -> Frames:
+        distance = typical_distance(rows[:train_size])
+        sigmas = config.sigmas or tuple(float(f"{f * distance:.2g}") for f in _SIGMA_FACTORS)
+        # The numeric columns are scaled already, and one-hot ones must not be.
+        grid = config.model_copy(update={"sigmas": sigmas, "standardize": False})
+        splits = [Folds(train_size, config.runs)]
+        runs = run_grid("Comparing", grid, splits, context.use("data", data), context)
+        return tabulate(grid, runs, rmse=metric != PERCENT)
+
+    title = f"{path.name}: {dataset.schema.target.name}"
+    table = _table("compare", compute, CompareConfig, title, lambda *_: notes, metric)
+    return replace(table, variant=f"{path.stem}_{data_checksum(data)[:6]}")

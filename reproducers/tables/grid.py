@@ -1,4 +1,4 @@
-"""The settings that every table has."""
+"""The cells of a table: each kernel, σ and λ, solved on each split and averaged over the runs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -270,7 +270,7 @@ def lambda_text(lam: float) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
-def untrusted_warnings(frames: Frames) -> list[str]:
+def untrusted_warnings(config: GridConfig, frames: Frames) -> list[str]:
     """One warning that names every untrustworthy cell, and a λ that avoids the trouble."""
     failed = frames["runs"][~frames["runs"]["trusted"]]
     if failed.empty:

@@ -1,23 +1,19 @@
-"""The numbers printed in Tables 1 and 2 of the paper. They are only ever compared against."""
+"""The numbers printed in Tables 1 and 2, which are only ever compared against, and the verdicts."""
 
 import math
-from typing import ClassVar
 
 import pandas as pd
 
-from contnet.reproducers.config import differences
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.store import Frames
-from contnet.reproducers.tables.experiment import AnyGridConfig, GridExperiment
 from contnet.reproducers.tables.grid import (
     CELL,
     PAPER_COLUMNS,
+    GridConfig,
     cell_label,
     lambda_text,
     ranked,
-    tabulate,
 )
-from contnet.reproducers.workers import Rows
 
 # σ (None for the sign kernel): (validation error, its ±) for each λ, then the test error.
 _Printed = dict[float | None, tuple[tuple[float, float], tuple[float, float], float]]
@@ -60,53 +56,28 @@ def published_cells(name: str) -> pd.DataFrame:
 PAPER_TOLERANCE = 0.75
 """Points of error within which two results count as alike."""
 
-# The paper gives no seed, and either θ is the paper's: one as derived, the other as printed.
-_NOT_PROTOCOL = {"kernels", "sigmas", "lambdas", "seed", "theta"}
+
+def departures(config: GridConfig, frames: Frames) -> list[str]:
+    return [
+        f"{gap['cell']} is {gap['ours']:.2f}, and the paper's is {gap['paper']:.2f}"
+        for gap in paper_gaps(frames["table"]).to_dict("records")
+        if not gap["size"] <= PAPER_TOLERANCE
+    ]
 
 
-class PaperTable(GridExperiment[AnyGridConfig]):
-    section: ClassVar[str]
-    place: ClassVar[str]
-
-    def frames(self, config: AnyGridConfig, rows: Rows) -> Frames:
-        comparable = not self._protocol_changes(config)
-        return tabulate(config, rows, published_cells(self.name) if comparable else None)
-
-    def notes(self, config: AnyGridConfig, frames: Frames) -> list[str]:
-        if changed := self._protocol_changes(config):
-            return [
-                f"The paper's values are left out: its protocol differs in {', '.join(changed)}."
-            ]
-        table = frames["table"]
-        chosen = table[table["selected"]]
-        if (chosen["paper_val_error"].notna() & chosen["paper_test_error"].isna()).any():
-            return ["The paper's test error is left out where it belongs to another λ."]
-        return []
-
-    def departures(self, config: AnyGridConfig, frames: Frames) -> list[str]:
-        table = frames["table"]
-        return [
-            f"{gap['cell']} is {gap['ours']:.2f}, and the paper's is {gap['paper']:.2f}"
-            for gap in paper_gaps(table).to_dict("records")
-            if not gap["size"] <= PAPER_TOLERANCE
-        ]
-
-    def claims(self, config: AnyGridConfig, frames: Frames) -> list[Claim]:
-        table = frames["table"]
-        sign, gaussian = (table[table["kernel"] == name] for name in ("sign", "gaussian"))
-        findings = [
-            _agreement(table),
-            _comparable(sign, gaussian),
-            _insensitive(sign, gaussian),
-            _no_weight_decay(sign, frames["runs"]),
-        ]
-        return [
-            Claim(self.section, self.place, statement, evidence, Verdict.holds_if(holds))
-            for statement, evidence, holds in findings
-        ]
-
-    def _protocol_changes(self, config: AnyGridConfig) -> list[str]:
-        return [key for key in differences(config, self.config()) if key not in _NOT_PROTOCOL]
+def claims(section: str, place: str, config: GridConfig, frames: Frames) -> list[Claim]:
+    table = frames["table"]
+    sign, gaussian = (table[table["kernel"] == name] for name in ("sign", "gaussian"))
+    findings = [
+        _agreement(table),
+        _comparable(sign, gaussian),
+        _insensitive(sign, gaussian),
+        _no_weight_decay(sign, frames["runs"]),
+    ]
+    return [
+        Claim(section, place, statement, evidence, Verdict.holds_if(holds))
+        for statement, evidence, holds in findings
+    ]
 
 
 def paper_gaps(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 from contnet.data.files import cache_folder
+from contnet.reproducers.experiment import Experiment
 from contnet.reproducers.report import report_text
 from contnet.reproducers.runner import experiments
+from contnet.reproducers.tables import LETTERS
 from contnet.reproducers.tables import published as _paper_table
-from contnet.reproducers.tables.letters import Letters
 
 from support import ROOT
 from support.tables import read_table, snapshot
@@ -18,8 +19,10 @@ from support.tables import read_table, snapshot
 def small_paper(monkeypatch, no_figures):
     """Makes a small table the paper's own. It is far from the published one, so that is waived."""
     sizes = {"train_size": 120, "validation_size": 80, "test_size": 80, "runs": 2}
-    config = Letters().config(flags=sizes)
-    monkeypatch.setattr(Letters, "config", lambda *_: config)
+    config, usual = LETTERS.config(flags=sizes), Experiment.config
+    monkeypatch.setattr(
+        Experiment, "config", lambda one, *given: config if one is LETTERS else usual(one, *given)
+    )
     monkeypatch.setattr(_paper_table, "PAPER_TOLERANCE", 100)
 
 

@@ -7,9 +7,8 @@ import pytest
 
 from contnet.data.usps import DataUnavailableError
 from contnet.reproducers import cells as _context
+from contnet.reproducers.tables import LettersConfig, UspsConfig
 from contnet.reproducers.tables.grid import Folds, RandomSplit
-from contnet.reproducers.tables.letters import LettersConfig
-from contnet.reproducers.tables.usps import UspsConfig
 
 SMALL = """
 training: {runs: 2, steps: 4, tasks: [bump, letters], letters_train_size: 100, test_size: 50}

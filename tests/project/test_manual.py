@@ -10,9 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from contnet.reproducers.tables.compare import CompareConfig
-from contnet.reproducers.tables.letters import LettersConfig
-from contnet.reproducers.tables.usps import UspsConfig
+from contnet.reproducers.tables import CompareConfig, LettersConfig, UspsConfig
 
 from support import ROOT
 from support.manual import PAGES, blocks

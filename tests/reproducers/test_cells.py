@@ -12,7 +12,7 @@ from contnet.models.computer import cpu_count
 from contnet.reproducers import cells as _cache
 from contnet.reproducers import workers as _backends
 from contnet.reproducers.cells import Context, RunOptions
-from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
+from contnet.reproducers.tables import LETTERS
 
 SMALL = {"train_size": 100, "validation_size": 50, "test_size": 50, "runs": 2, "sigmas": [2]}
 

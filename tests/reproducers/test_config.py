@@ -6,7 +6,7 @@ import pytest
 from contnet import InputError
 from contnet.reproducers.config import config_text, trial_name
 from contnet.reproducers.runner import default_folder, experiments
-from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
+from contnet.reproducers.tables import LETTERS
 
 
 def load(content, experiment=LETTERS, **flags):

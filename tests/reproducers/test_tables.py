@@ -9,10 +9,9 @@ from contnet.data.letters import load_letters
 from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.experiment import escape_latex, escape_markdown
+from contnet.reproducers.tables import LETTERS, USPS, _beside_the_paper
 from contnet.reproducers.tables.grid import CELL, Folds, run_grid, tabulate
-from contnet.reproducers.tables.letters import EXPERIMENT as LETTERS
 from contnet.reproducers.tables.published import paper_gaps
-from contnet.reproducers.tables.usps import EXPERIMENT as USPS
 
 from support import REFERENCE, ROOT
 from support.ridge import plain_ridge
@@ -121,7 +120,8 @@ def test_a_cell_far_from_the_paper_is_a_departure_and_changes_the_verdicts():
 def as_if_computed(experiment, **flags):
     config, runs = experiment.config(flags=flags), committed(experiment.name)["runs"]
     runs = runs[runs["lambda"].isin(config.lambdas)].astype(object)
-    frames = experiment.frames(config, runs.where(runs.notna(), None).to_dict("records"))
+    rows = runs.where(runs.notna(), None).to_dict("records")
+    frames = _beside_the_paper(experiment.name, config, rows)
     return frames["table"], experiment.documents(config, frames)["table.md"]
 
 
