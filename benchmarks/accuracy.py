@@ -19,7 +19,7 @@ from sklearn.svm import SVC, SVR
 from benchmarks.measuring import contnet, data_file, measure, seconds, show
 from contnet import SignKernelClassifier, SignKernelRegressor
 from contnet.arrays import Floats, Scaling, one_against_all
-from contnet.data.letters import load_letters
+from contnet.data.datasets import load_letters
 from contnet.models.dataset import DataOptions, read_dataset
 from contnet.models.schema import Task
 

@@ -1,1 +1,22 @@
-"""The data sets, and the readers of users' files. Nothing here is public."""
+"""The paper's data sets and splits, and a reader of your own files. Each loads on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contnet.data.datasets import load_letters, load_usps
+    from contnet.data.reading import read_table
+    from contnet.data.splits import Split, letters_splits, usps_splits
+
+__all__ = ["Split", "letters_splits", "load_letters", "load_usps", "read_table", "usps_splits"]
+_MODULES = {"load_letters": "datasets", "load_usps": "datasets", "read_table": "reading"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'splits')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from contnet.data.header import usual
-from contnet.data.records import (
+from contnet.data.layout import (
     FilledRecords,
     Record,
     columns_of,
     lay_out,
     take_head,
+    usual,
     with_decimal_mark,
 )
 from contnet.data.streams import TextFile
@@ -21,7 +21,7 @@ from contnet.data.values import is_number, parse_number
 from contnet.errors import InputError
 
 ONE_COLUMN = "\0"
-"""A separator that never occurs, since `TextFile` removes it."""
+"""A separator that never occurs, since `TextFile` refuses it."""
 _FORMATS = {
     "\t": "tab-separated",
     ";": "semicolon-separated",

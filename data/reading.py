@@ -1,18 +1,18 @@
-"""Opening a user's file: its content, not its name, chooses the reader."""
+"""Opening a user's file or data frame as a `Table`. A file's content chooses its reader."""
 
-from collections.abc import Iterator
+import os
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pandas as pd
 
-from contnet.data.binary import NPY_MAGIC, array_table, is_idx, open_npy, read_idx, read_npz
 from contnet.data.delimited import ONE_COLUMN, read_delimited, sample_lines
-from contnet.data.libsvm import is_libsvm, read_libsvm
-from contnet.data.records import column_names, with_decimal_mark
+from contnet.data.layout import column_names, with_decimal_mark
+from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
 from contnet.data.streams import TextFile, open_archive, open_file, peek, share_read, unpack
 from contnet.data.table import (
     LABEL,
@@ -24,7 +24,8 @@ from contnet.data.table import (
     numbered_name,
     rows_per_block,
 )
-from contnet.errors import InputError
+from contnet.data.values import typed_column
+from contnet.errors import InputError, did_you_mean
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
@@ -36,6 +37,46 @@ _OTHER_FORMATS = {
 }
 
 
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    categorical: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """Any file that `contnet fit` reads, as a frame of numbers, dates in UTC, and text as spelt.
+
+    The keywords are that command's flags (see docs/files.md), but `decimal` is "." or ",". The
+    columns named in `categorical` stay text. What was skipped or guessed gives a warning.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "sales.csv")
+    ...     _ = path.write_text("region;price\\nNA;1,5\\nEU;NA\\n")
+    ...     read_table(path).to_dict("list")
+    {'region': ['NA', 'EU'], 'price': [1.5, nan]}
+    """
+    options = ReadOptions(
+        Path(labels) if labels else None, header, decimal, sheet, encoding=encoding
+    )
+    as_text = [categorical] if isinstance(categorical, str) else list(categorical)
+    with open_table(Path(path).expanduser(), options) as table:
+        for name in set(as_text) - set(table.names):
+            raise InputError(
+                f"{path} has no column {name!r}. {did_you_mean(str(name), table.names)}"
+            )
+        cells = table.read_whole()
+    for warning in table.notes.warnings:
+        warnings.warn(warning, stacklevel=2)
+    columns = {
+        name: typed_column(table, cells[at], name in as_text) for at, name in enumerate(table.names)
+    }
+    return pd.DataFrame(columns)
+
+
 @contextmanager
 def open_table(
     path: Path, options: ReadOptions, expected: Expected | None = None
@@ -45,21 +86,14 @@ def open_table(
     Every fault of the file is an `InputError`, raised here or while its blocks are read.
     """
     with ExitStack() as stack:
-        file = open_file(path, stack)
-        table = _read(file, path, stack, options, expected)
+        table = _read(path, stack, options, expected)
         if options.labels:
             if table.has_labels:
                 raise InputError(f"{path} holds its own labels. Leave out --labels.")
-            labels = _read(
-                open_file(options.labels, stack),
-                options.labels,
-                stack,
-                ReadOptions(decimal=options.decimal, encoding=options.encoding),
-                None if table.has_header else Expected(names=()),
-                ONE_COLUMN,
-            )
-            table = _with_labels(table, labels)
-        yield replace(table, share_read=lambda: share_read(file))
+            shared = ReadOptions(decimal=options.decimal, encoding=options.encoding)
+            layout = None if table.has_header else Expected(names=())
+            table = _with_labels(table, _read(options.labels, stack, shared, layout, ONE_COLUMN))
+        yield table
 
 
 def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
@@ -95,40 +129,42 @@ def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
 
 
 def _read(
-    file: IO[bytes],
     path: Path,
     stack: ExitStack,
     options: ReadOptions,
     expected: Expected | None,
     separator: str | None = None,
 ) -> Table:
+    file = open_file(path, stack)
     stream = unpack(file, path, stack)
     start = peek(stream, 8)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
-        archive = open_archive(stream, path, "an .xlsx or .npz file")
-        members = archive.namelist()
+        members = open_archive(stream, path, "an .xlsx or .npz file").namelist()
         if "[Content_Types].xml" in members:
             from contnet.data.workbook import read_workbook  # openpyxl is slow to load.
 
-            return read_workbook(stream, path, stack, options, expected)
+            table = read_workbook(stream, path, stack, options, expected)
+            return replace(table, share_read=lambda: share_read(stream))
         if not members or not all(member.endswith(".npy") for member in members):
             raise InputError(
                 f"{path} is a ZIP archive, but not .xlsx or .npz. Unpack it, or save it as CSV."
             )
-        features, *targets = read_npz(archive, path, stack)
+        features, *targets = read_npz(stream, path)
         return _with_labels(features, targets[0]) if targets else features
-    if start.startswith(NPY_MAGIC):
-        return array_table(open_npy(stream, path), ".npy", stack)
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
+        return read_npy(path if stream is file and path.is_file() else stream, path)
     if is_idx(start):
-        return read_idx(stream, path, stack)
+        return read_idx(stream, path)
     for magic, described in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
     notes = Notes()
     text = TextFile(stream, path, notes, options.encoding)
     if separator is None and is_libsvm(sample_lines(text)):
-        return read_libsvm(text, notes, expected)
-    return read_delimited(text, notes, options, expected, separator)
+        table = read_libsvm(text, notes, expected)
+    else:
+        table = read_delimited(text, notes, options, expected, separator)
+    return replace(table, share_read=lambda: share_read(stream))
 
 
 def _with_labels(table: Table, labels: Table) -> Table:

@@ -1,4 +1,4 @@
-"""The limits on users' files. Each is far above real use; docs/files.md lists them."""
+"""The `Table` that every reader gives, the limits on it, and how messages name its parts."""
 
 import re
 import unicodedata
@@ -10,6 +10,7 @@ import pandas as pd
 
 from contnet.errors import InputError
 
+# Each limit is far above real use; docs/files.md lists them.
 MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 2_000
 """In one text column."""

@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, a date, a missing value or a word."""
+"""What cells and columns of text mean: numbers, dates, missing values or words."""
 
 import math
 import re
@@ -196,6 +196,21 @@ def read_numbers(
             f"is infinite or beyond the limit of {MAX_MAGNITUDE:g}. Correct or empty the cell.",
         )
     return values
+
+
+def typed_column(table: Table, column: pd.Series, as_text: bool) -> Any:
+    """A column's values as numbers, dates or text. An empty cell is missing in each."""
+    kind = "category" if as_text else infer_kind(column)
+    if kind == "category":
+        texts, rows = distinct_texts(column)
+        return np.array([text or None for text in texts], dtype=object)[rows]
+    if column.dtype != object:
+        return column.to_numpy()
+    values = read_numbers(table, column, kind, ", or name the column in `categorical`")
+    if kind == "date":  # Days are exact to about a microsecond.
+        return pd.to_datetime(np.round(values * _SECONDS_A_DAY * 1000), unit="ms")
+    are_whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+    return values.astype(np.int64) if are_whole else values
 
 
 def _plain_numbers(cells: NDArray[np.object_], decimal: str) -> Floats | None:

@@ -13,7 +13,7 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils import column_index_from_string
 
-from contnet.data.records import FilledRecords, Record, lay_out, take_head, with_decimal_mark
+from contnet.data.layout import FilledRecords, Record, lay_out, take_head, with_decimal_mark
 from contnet.data.streams import reporting_damage
 from contnet.data.table import (
     MAX_EMPTY_ROWS,

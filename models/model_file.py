@@ -1,5 +1,6 @@
 """Version 1 of the model file's JSON, and the arrays beside it. docs/files.md describes both."""
 
+import io
 import json
 import math
 import zipfile
@@ -13,7 +14,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from contnet import __version__
 from contnet.arrays import LARGEST_VALUE, Scaling
-from contnet.data.binary import open_npy
 from contnet.data.files import atomic_writer
 from contnet.data.streams import open_archive, open_file, peek, reporting_damage
 from contnet.data.table import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES, require_at_most
@@ -183,11 +183,7 @@ def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
 
 def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> NDArray[Any]:
     with archive.open(f"{name}.npy") as member:
-        array = open_npy(member, path)
-        if array.dtype.hasobject or array.size_in_bytes > archive.getinfo(member.name).file_size:
-            raise ValueError(f"{name} is not a whole array of numbers")
-        values = np.frombuffer(member.read(), array.dtype)
-    return values.reshape(array.shape, order="F" if array.by_columns else "C")
+        return np.asarray(np.load(io.BytesIO(member.read()), allow_pickle=False))
 
 
 def _document(model: Model) -> Document:

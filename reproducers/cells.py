@@ -12,9 +12,8 @@ from typing import Any, TypeVar
 from pydantic_core import to_jsonable_python
 
 from contnet.arrays import Progress, no_progress
+from contnet.data.datasets import load_letters, load_usps
 from contnet.data.files import cache_folder, write_files
-from contnet.data.letters import load_letters
-from contnet.data.usps import load_usps
 from contnet.errors import RunError
 from contnet.reproducers.provenance import code_checksum, data_checksum, versions
 from contnet.reproducers.workers import CellBatch, Data, Rows, run_tasks

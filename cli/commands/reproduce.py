@@ -31,7 +31,7 @@ def command(
     Example: contnet reproduce --offline
     """
     from contnet.cli.experiments import RunOptions, show_run, shown
-    from contnet.data.usps import DataUnavailableError
+    from contnet.data.datasets import DataUnavailableError
     from contnet.reproducers.report import write_report
     from contnet.reproducers.runner import experiments, require_own_folder, run_experiment
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, model_validator
 
-from contnet.data.letters import LETTERS_ROWS
+from contnet.data.datasets import LETTERS_ROWS
 from contnet.kernels import KernelName
 from contnet.reproducers.claims.targets import SyntheticName
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive, Section

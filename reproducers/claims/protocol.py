@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from contnet.data.usps import DataUnavailableError
+from contnet.data.datasets import DataUnavailableError
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import CHOICES, ClaimsConfig
 from contnet.reproducers.claims.intervals import interval_text, mean_interval

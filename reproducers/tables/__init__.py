@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from contnet.data.letters import LETTERS_ROWS
-from contnet.data.usps import USPS_TRAINING_ROWS
+from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS
 from contnet.errors import InputError
 from contnet.kernels import typical_distance
 from contnet.reproducers.cells import Context

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from contnet.arrays import Floats, Indices, Scaling, one_against_all
-from contnet.data.usps import blur
+from contnet.data.datasets import blur_scans
 from contnet.kernels import KernelName, ThetaRule, make_kernel
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
@@ -138,7 +138,7 @@ def run_grid(
 
 def prepared_rows(setup: Setup, data: Data) -> Floats:
     """All the rows, preprocessed with what the training rows give."""
-    rows = blur(data["rows"]) if setup.blur else data["rows"]
+    rows = blur_scans(data["rows"]) if setup.blur else data["rows"]
     if not setup.standardize:
         return rows
     return Scaling.standardizing(rows[setup.split.partition(len(rows)).train])(rows)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from contnet.data.usps import DataUnavailableError
+from contnet.data.datasets import DataUnavailableError
 from contnet.reproducers import cells as _context
 from contnet.reproducers.tables import LettersConfig, UspsConfig
 from contnet.reproducers.tables.grid import Folds, RandomSplit

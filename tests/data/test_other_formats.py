@@ -162,7 +162,7 @@ def test_labels_in_a_text_file_may_hold_spaces():
         (as_idx(IMAGES)[:-1], as_idx(DIGITS), "ends early"),
         (as_idx(IMAGES) + b"\0", as_idx(DIGITS), "longer than its header"),
         (as_idx(DIGITS), as_idx(IMAGES), "6 columns"),
-        (b"\0\0\x08\x02\xff\xff\xff\xff\0\0\1\0", as_idx(DIGITS), "limit"),
+        (b"\0\0\x08\x02\xff\xff\xff\xff\0\0\1\0", as_idx(DIGITS), "damaged"),
     ],
     ids=range(5),
 )

@@ -13,10 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data import records
-from contnet.data import streams as _streams
+from contnet.data import layout, streams, values
 from contnet.data import table as _limits
-from contnet.data import values as _columns
 from contnet.data.values import parse_number
 from contnet.models.dataset import DataOptions, read_dataset
 
@@ -135,9 +133,10 @@ def test_a_header_of_numbers_is_asked_about(first):
         ("day,y\n01.02.2024,5\n03.02.2024,6\n", "line 2.*year first"),
         ('[{"x": 1, "y": 2},\n{"x": 2, "y": 3}]', "JSON"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", r"\.xls"),
-        (bytes(range(256)), "neither text nor"),
+        (bytes(range(256)), "neither text .* nor"),
         (gzip.compress(CLEAN.encode())[:-20], "damaged"),
-        (CLEAN.encode("utf-16")[:-1], "not valid UTF-16"),
+        (CLEAN.encode("utf-16")[:-1], "damaged.*UTF-16"),
+        ("x,y\n0,0\n1\x002,4\n", "line 3 holds a NUL"),
     ],
     ids=lambda value: value if len(value) < 60 and isinstance(value, str) else "file",
 )
@@ -191,9 +190,9 @@ def test_a_pipe():
         (_limits, "MAX_COLUMNS", "more columns"),
         (_limits, "MAX_ROWS_HELD", "more rows"),
         (_limits, "MAX_CELLS_HELD", "more cells"),
-        (records, "MAX_EMPTY_ROWS", "more empty rows"),
-        (_streams, "MAX_UNPACKED_BYTES", "more unpacked bytes"),
-        (_streams, "MAX_LINE_CHARACTERS", "more characters"),
+        (layout, "MAX_EMPTY_ROWS", "more empty rows"),
+        (streams, "MAX_UNPACKED_BYTES", "more unpacked bytes"),
+        (streams, "MAX_LINE_CHARACTERS", "more characters"),
     ],
 )
 def test_limits(monkeypatch, module, limit, message):
@@ -210,12 +209,12 @@ def test_a_number_reads_back_in_either_notation(number):
 
 
 @settings(max_examples=300)
-@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(_columns._OFTEN_MISSING))
+@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(values._OFTEN_MISSING))
 def test_the_quick_way_to_read_numbers_agrees_with_the_slow_one(cell):
     for mark in ".,":
-        quick = _columns._plain_numbers(np.array([cell], dtype=object), mark)
+        quick = values._plain_numbers(np.array([cell], dtype=object), mark)
         if quick is not None:
-            np.testing.assert_equal(quick[0], _columns._parse(cell, "number", mark))
+            np.testing.assert_equal(quick[0], values._parse(cell, "number", mark))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

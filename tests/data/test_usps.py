@@ -10,11 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from contnet import InputError
-from contnet.data import usps as _download
-from contnet.data import usps as _usps
+from contnet.data import datasets
+from contnet.data.datasets import DataUnavailableError, blur_scans, load_letters, load_usps
 from contnet.data.files import cache_folder
-from contnet.data.letters import load_letters
-from contnet.data.usps import DataUnavailableError, blur, load_usps
 
 TEXT = b"3 0.5 -1 \n7 0.25 1 \n"
 PACKED = gzip.compress(TEXT)
@@ -25,7 +23,7 @@ def tiny_usps(monkeypatch, no_usps):
     """The loader, expecting two tiny files in place of the real ones."""
     values = np.array([[3000, 500, -1000], [7000, 250, 1000]], "<i2")
     checksum = hashlib.sha256(values.tobytes()).hexdigest()
-    monkeypatch.setattr(_usps, "CHECKSUMS", dict.fromkeys(_usps.CHECKSUMS, checksum))
+    monkeypatch.setattr(datasets, "CHECKSUMS", dict.fromkeys(datasets.CHECKSUMS, checksum))
 
 
 @pytest.fixture
@@ -54,7 +52,7 @@ def serve(monkeypatch, tiny_usps):
 
     def point_at(*behaviours):
         base = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(_usps, "ADDRESSES", [f"{base}/{name}/" for name in behaviours])
+        monkeypatch.setattr(datasets, "ADDRESSES", [f"{base}/{name}/" for name in behaviours])
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("CONTNET_OFFLINE")
         return requested
@@ -67,7 +65,7 @@ def serve(monkeypatch, tiny_usps):
 
 def put(root, content=PACKED):
     (Path(root) / "usps").mkdir(parents=True, exist_ok=True)
-    for name in _usps.CHECKSUMS:
+    for name in datasets.CHECKSUMS:
         (Path(root) / "usps" / name).write_bytes(content)
 
 
@@ -94,7 +92,7 @@ def test_a_download_falls_back_shows_progress_and_is_cached(serve):
 def test_a_bad_download_is_named_and_never_cached(serve, behaviour, cause, monkeypatch):
     serve(behaviour)
     if behaviour == "silent":
-        monkeypatch.setattr(_download, "TIMEOUT_SECONDS", 0.2)
+        monkeypatch.setattr(datasets, "TIMEOUT_SECONDS", 0.2)
     with pytest.raises(DataUnavailableError, match=rf"zip\.train\.gz: .*({cause})"):
         load_usps()
     assert not [path for path in cache_folder().rglob("*") if path.is_file()]
@@ -133,7 +131,7 @@ def test_the_blur_gives_libsvms_usps(data_file):
     expected, digits = load_svmlight_file(str(reference))
     assert rows.shape == (9298, 256)
     assert_array_equal(labels[7291:7331] + 1, digits)
-    assert_allclose(blur(rows[7291:7331]), expected.toarray(), atol=1e-6)
+    assert_allclose(blur_scans(rows[7291:7331]), expected.toarray(), atol=1e-6)
 
 
 def test_letters_ships_with_the_package():

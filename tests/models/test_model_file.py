@@ -82,7 +82,7 @@ def altered(document=None, **arrays):
         ({"bias": None}, "bias"),
         ({"bias": np.zeros(3)}, "bias has the shape"),
         ({"bias": np.array([0, np.nan])}, "bias is not finite"),
-        ({"bias": np.array([{}, {}])}, "bias is not a whole array of numbers"),
+        ({"bias": np.array([{}, {}])}, "Object arrays cannot be loaded"),
         ({"sources": np.arange(5)}, "no feature"),
         ({"levels": np.arange(5)}, "no category"),
     ],

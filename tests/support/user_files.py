@@ -65,9 +65,9 @@ def save(content, name="table"):
     return Path(name)
 
 
-def load(content, *, labels=None, header=None, decimal=None, sheet=None, **options):
+def load(content, *, labels=None, header=None, decimal=None, sheet=None, encoding=None, **options):
     labels = None if labels is None else save(labels, "labels")
-    reading = ReadOptions(labels, header, decimal, sheet)
+    reading = ReadOptions(labels, header, decimal, sheet, encoding=encoding)
     return read_dataset(save(content), DataOptions(reading=reading, **options))
 
 

@@ -1,0 +1,164 @@
+"""The paper's data sets. LETTERS ships with the package (see LETTERS.md); USPS is downloaded."""
+
+import hashlib
+import io
+import os
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from xopen import xopen
+
+from contnet.arrays import Floats, Indices, Progress, no_progress
+from contnet.data.files import cache_folder, require_writable_folder, write_files
+from contnet.errors import InputError, RunError
+
+LETTERS_ROWS, USPS_ROWS, USPS_TRAINING_ROWS = 20_000, 9298, 7291
+_LETTERS_CHECKSUM = "82e6dacffae9580814e6f0255f4635b932f03be4ab66a26685dd34ee6de57799"
+ADDRESSES = (
+    "https://hastie.su.domains/ElemStatLearn/datasets/",
+    "https://web.stanford.edu/~hastie/ElemStatLearn/datasets/",
+)
+CHECKSUMS = {
+    "zip.train.gz": "2cc216e7da7dd0cd381c17183347bb4a9f06630c9512abdc6401a855ae8d575a",
+    "zip.test.gz": "74bb82c5a296d6087871338c6bb8058fdb0af287a5b31a17f025c74abaea877f",
+}
+_LARGEST_FILE = 64_000_000
+TIMEOUT_SECONDS = 15.0
+
+
+class DataUnavailableError(RunError):
+    """A data set is neither on disk nor to be downloaded."""
+
+
+def load_letters() -> tuple[Floats, Indices]:
+    """LETTERS (§3.3.3): the unscaled features (20000, 16) and the labels, A = 0 to Z = 25.
+
+    >>> X, y = load_letters()
+    >>> X.shape, chr(ord("A") + y[0])
+    ((20000, 16), 'T')
+    """
+    with resources.as_file(resources.files("contnet.data") / "letters.csv.gz") as path:
+        letters = {0: lambda letter: ord(letter) - ord("A")}
+        table = np.loadtxt(path, np.uint8, delimiter=",", converters=letters)
+    if hashlib.sha256(table.tobytes()).hexdigest() != _LETTERS_CHECKSUM:
+        raise InputError("The packaged letters.csv.gz has been altered. Install contnet again.")
+    return table[:, 1:].astype(np.float64), table[:, 0].astype(np.intp)
+
+
+def load_usps(
+    data_dir: str | os.PathLike[str] | None = None,
+    *,
+    subset: Literal["all", "train", "test"] = "all",
+    blur: bool = False,
+    offline: bool = False,
+    progress: Progress = no_progress,
+) -> tuple[Floats, Indices]:
+    """USPS (§3.3.2): scans of 16 × 16 pixels from −1 to 1, as rows of 256, and their digits.
+
+    `subset` is the 7,291 training rows, the 2,007 test rows, or all in that order. Table 1 uses
+    `blur=True`. The files are sought in the folder `usps` of `data_dir`, `$CONTNET_DATA`, `data`
+    and the cache, and then downloaded unless `offline`. Failing that, this raises a `RunError`.
+
+    >>> X, y = load_usps(subset="test", blur=True)  # doctest: +SKIP
+    >>> X.shape  # doctest: +SKIP
+    (2007, 256)
+    """
+    if subset not in ("all", "train", "test"):
+        raise InputError(f"subset must be 'all', 'train' or 'test', not {subset!r}.")
+    roots = [data_dir, os.environ.get("CONTNET_DATA"), "data", cache_folder()]
+    folders = [Path(root) / "usps" for root in roots if root]
+    offline = offline or os.environ.get("CONTNET_OFFLINE", "0") not in ("", "0")
+    tables = []
+    for name in CHECKSUMS if subset == "all" else [f"zip.{subset}.gz"]:
+        if found := next((folder / name for folder in folders if (folder / name).is_file()), None):
+            tables.append(_read(found))
+        elif offline:
+            raise _unavailable(name, folders, "downloading is switched off")
+        else:
+            tables.append(_fetch(name, folders, progress))
+    table = np.concatenate(tables)
+    scans = np.ascontiguousarray(table[:, 1:])
+    return blur_scans(scans) if blur else scans, table[:, 0].astype(np.intp)
+
+
+def blur_scans(scans: Floats) -> Floats:
+    """The USPS that LIBSVM distributes: a Gaussian filter of σ = 0.75 on a background of −1."""
+    from scipy.ndimage import gaussian_filter
+
+    images = scans.reshape(-1, 16, 16)
+    blurred = gaussian_filter(images, 0.75, mode="constant", cval=-1.0, radius=3, axes=(1, 2))
+    return np.asarray(blurred).reshape(scans.shape)
+
+
+def _read(path: Path) -> Floats:
+    try:
+        return _parse(path)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be used: {error}. Delete it, or replace it with "
+            f"{ADDRESSES[0]}{path.name}"
+        ) from error
+
+
+def _fetch(name: str, folders: list[Path], progress: Progress) -> Floats:
+    """Download into the last of `folders`. Only a file with the right values gets there."""
+    import pooch
+    import requests
+
+    try:
+        require_writable_folder(folders[-1])
+    except InputError as error:
+        raise _unavailable(name, folders, f"{folders[-1]} cannot be written to") from error
+    failures = []
+    for url in (address + name for address in ADDRESSES):
+        progress(f"Downloading {name}", 0, 1)
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                # The checksum is of the values, which `_parse` checks, and not of the bytes.
+                downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+                pooch.get_logger().setLevel("WARNING")
+                path = Path(pooch.retrieve(url, None, name, scratch, downloader=downloader))
+                table = _parse(path)
+                write_files({folders[-1] / name: path.read_bytes()})
+                return table
+        except requests.Timeout:
+            failures.append(f"\n  {url}: no answer within {TIMEOUT_SECONDS:g} s")
+        except (requests.HTTPError, ValueError) as error:
+            failures.append(f"\n  {url}: {str(error).partition(' for url')[0]}")
+        except OSError:
+            failures.append(f"\n  {url}: the connection failed or broke off")
+        finally:
+            progress(f"Downloading {name}", 1, 1)
+    raise _unavailable(name, folders, "the download failed:" + "".join(failures))
+
+
+def _parse(path: Path) -> Floats:
+    """The table in the file, which browsers sometimes unpack without renaming it."""
+    packed = io.BytesIO(path.read_bytes())
+    try:
+        content = xopen(packed, "rb", threads=0).read(_LARGEST_FILE)
+    except Exception as error:  # Each decompressor has errors of its own.
+        raise ValueError("it is truncated or damaged") from error
+    if not content.strip():
+        raise ValueError("it is empty")
+    try:
+        table = np.loadtxt(io.BytesIO(content), comments=None, ndmin=2)
+    except ValueError as error:
+        raise ValueError("it is not a table of numbers") from error
+    if np.all(np.abs(table) <= 9):
+        thousandths = np.round(1000 * table).astype("<i2")
+        if hashlib.sha256(thousandths.tobytes()).hexdigest() == CHECKSUMS[path.name]:
+            return np.asarray(thousandths / 1000)
+    raise ValueError(f"its {len(table):,} rows do not have the checksum of USPS's {path.name}")
+
+
+def _unavailable(name: str, folders: list[Path], reason: str) -> DataUnavailableError:
+    return DataUnavailableError(
+        f"USPS is not available: {name} is not in {' or '.join(map(str, folders))}, and {reason}"
+        f"\nTo supply it, download {' and '.join(CHECKSUMS)} from\n  "
+        + " or\n  ".join(ADDRESSES)
+        + "\nand put both in data/usps/, or in DIR/usps/ with --data-dir DIR or CONTNET_DATA=DIR."
+    )
