@@ -58,8 +58,8 @@ def _fit_and_evaluate(name: str, fit: list[object], evaluate: list[object]) -> l
         model = Path(folder) / "model.npz"
         fitted = contnet("fit", *fit, "-o", model)
         score = json.loads(contnet("evaluate", model, *evaluate, "--json").output)
-        state = load_model(model).estimator._state
-    rows, report = state.training_rows, state.ridge.report
+        record = load_model(model).fit
+    rows, report = record.training_rows, record.status
     return [
         name,
         f"{rows:,}",

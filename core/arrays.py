@@ -1,11 +1,13 @@
-"""Type names that the whole package shares."""
+"""Arrays of rows: their types and tolerances, standardising, and exact distances."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from contnet.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -32,6 +34,22 @@ CLOSE_PAIR = {"float64": 1e-5, "float32": 1e-3}
 
 LARGEST_VALUE = 1e150
 """Beyond this, squares overflow."""
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `length` items."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def finite_array(values: ArrayLike, name: str) -> Floats:
+    """A user's numbers as a float64 array."""
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinity.")
+    return array
 
 
 def one_against_all(labels: Indices, classes: int) -> Floats:
@@ -85,9 +103,9 @@ class Points:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def probe(self, part: slice = slice(None)) -> "Probe":
-        """Some of the rows, as the left side of many products."""
-        return Probe(self.rows[part], self._extended[part])
+    def probe(self) -> "Probe":
+        """The rows as the left side of many products."""
+        return Probe(self.rows, self._extended)
 
     def extended(self, part: slice) -> NDArray[Any]:
         """The rows as (x − centre, ‖x − centre‖², 1)."""

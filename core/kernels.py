@@ -1,52 +1,162 @@
-"""The two kernels that the paper compares. Both are functions of distance alone."""
+"""Kernels: the paper's sign kernel (eq. 17 to 20), its rivals, and other infinite networks.
+
+A kernel is an object that you call on two arrays of rows, (n, d) and (m, d), to get an (n, m)
+matrix. Wherever contnet takes a kernel, a plain function k(X, Y) of that kind will do as well.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from contnet.arrays import Floats, squared_distances
+from contnet.arrays import Floats, Points, blocks, finite_array, squared_distances
 from contnet.errors import InputError
-from contnet.networks import with_ones
 
-KernelName: TypeAlias = Literal["sign", "gaussian"]
+__all__ = [
+    "AffineKernel",
+    "ArcCosineKernel",
+    "ErfKernel",
+    "GaussianKernel",
+    "Kernel",
+    "LaplaceKernel",
+    "ReluKernel",
+    "SignKernel",
+    "TanhKernel",
+    "UniformReluKernel",
+    "sign_theta",
+]
+
 ThetaRule: TypeAlias = Literal["exact", "paper"]
+KernelFunction: TypeAlias = Callable[[Floats, Floats], ArrayLike]
+Tiles: TypeAlias = Callable[[slice, NDArray[Any] | None], NDArray[Any]]
+"""Gives k between some queries and a slice of the training rows, in a given array if any."""
+
+
+def sign_theta(dimension: int, delta: float, rule: ThetaRule = "exact") -> float:
+    """The θ of eq. 17, for inputs of this dimension within the ball of radius δ.
+
+    `exact` is the integral of eq. 18: Γ(d/2) / (√π·Γ((d+1)/2)·δ). `paper` is eq. 20,
+    √2 / (δ·√((d − 1)π)), which is its limit for large d.
+
+    >>> round(sign_theta(16, 1.0), 4), round(sign_theta(16, 1.0, "paper"), 4)
+    (0.2026, 0.206)
+    """
+    if dimension < 1 or not delta > 0 or rule not in ("exact", "paper"):
+        raise InputError(
+            "θ needs a dimension of 1 or more, δ > 0 and the rule 'exact' or 'paper', "
+            f"not {dimension}, {delta} and {rule!r}."
+        )
+    if rule == "exact":
+        log_ratio = math.lgamma(dimension / 2) - math.lgamma((dimension + 1) / 2)
+        return math.exp(log_ratio) / (math.sqrt(math.pi) * delta)
+    if dimension == 1:
+        raise InputError("The paper's θ (eq. 20) is infinite in one dimension. Use the exact θ.")
+    return math.sqrt(2 / ((dimension - 1) * math.pi)) / delta
 
 
 class Kernel(ABC):
-    """A kernel only evaluates."""
+    """k(x, y), the inner product of eq. 16. A kernel of your own defines `matrix` alone.
 
-    name: ClassVar[KernelName]
+    >>> class Linear(Kernel):
+    ...     def matrix(self, x, y):
+    ...         return x @ y.T
+    >>> Linear()([[1, 2]], [[3, 4], [0, 1]]).tolist()
+    [[11.0, 2.0]]
+    """
+
+    name: ClassVar[str]
 
     @abstractmethod
-    def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
-        """Turn squared distances into kernel values, in place."""
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        """The values (n, m) for x (n, d) and y (m, d)."""
+
+    def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
+        """The values (n, m) for X (n, d) and Y (m, d). Y defaults to X.
+
+        As in scikit-learn, two flat arrays are two single rows, and give one number.
+        """
+        x, y = finite_array(X, "X"), finite_array(X if Y is None else Y, "Y")
+        if x.ndim not in (1, 2) or x.ndim != y.ndim or x.shape[-1] != y.shape[-1] or not y.size:
+            raise InputError(
+                f"Expected rows of the shapes (n, d) and (m, d), got {x.shape} and {y.shape}. "
+                "For points on a line, pass x[:, None]."
+            )
+        return self.matrix(x, y) if x.ndim == 2 else self.matrix(x[None], y[None])[0, 0]
+
+    def diagonal(self, rows: Floats) -> Floats:
+        """k(x, x) for each row, (n,)."""
+        parts = blocks(len(rows), 64)
+        return np.concatenate([self.matrix(rows[part], rows[part]).diagonal() for part in parts])
 
     def without_constant(self) -> "Kernel":
         """The kernel less any constant term, which a machine with a bias does not see."""
         return self
 
-    def __call__(self, x: Floats, y: Floats) -> Floats:
-        """The matrix (n, m) for x (n, d) and y (m, d)."""
+    def against(self, rows: Floats, dtype: DTypeLike = np.float64) -> Callable[[Floats], Tiles]:
+        """How the solvers evaluate: first the training rows, then queries, then tile by tile."""
+
+        def tiles(queries: Floats) -> Tiles:
+            def tile(part: slice, out: NDArray[Any] | None) -> NDArray[Any]:
+                out = np.empty((len(queries), len(rows[part])), dtype) if out is None else out
+                out[:] = self.matrix(queries, rows[part])
+                return out
+
+            return tile
+
+        return tiles
+
+
+class RadialKernel(Kernel):
+    """A function of distance alone, for which the solvers have a quicker way."""
+
+    @abstractmethod
+    def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
+        """Turn squared distances into kernel values, in place."""
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
         return self.transform(squared_distances(x, y))
 
-    @property
-    def at_zero(self) -> float:
-        """k(x, x)."""
-        return float(self.transform(np.zeros(1))[0])
+    def diagonal(self, rows: Floats) -> Floats:
+        return self.transform(np.zeros(len(rows)))
+
+    def against(self, rows: Floats, dtype: DTypeLike = np.float64) -> Callable[[Floats], Tiles]:
+        points = Points(rows, rows.mean(axis=0), dtype)
+
+        def tiles(queries: Floats) -> Tiles:
+            probe = Points(queries, points.centre, dtype).probe()
+            return lambda part, out: self.transform(probe.squared_distances(points, part, out))
+
+        return tiles
 
 
 @dataclass(frozen=True)
-class SignKernel(Kernel):
-    """1 − θ‖x − y‖ (eq. 17): the covariance of infinitely many sign units."""
+class SignKernel(RadialKernel):
+    """1 − θ‖x − y‖ (Theorem 3, eq. 17): the covariance of infinitely many sign units.
+
+    `constant` replaces the 1. A machine with a bias gives the same predictions whatever it is.
+
+    >>> SignKernel(theta=0.1)([[0, 0]], [[0, 0], [3, 4]]).tolist()
+    [[1.0, 0.5]]
+    >>> SignKernel.for_rows([[-2.0], [1.0]])
+    SignKernel(theta=0.5, constant=1.0)
+    """
 
     name = "sign"
     theta: float
     constant: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_positive("θ", self.theta)
+
+    @classmethod
+    def for_rows(cls, rows: ArrayLike, rule: ThetaRule = "exact") -> Self:
+        """The kernel whose δ is the largest norm among `rows` (n, d), as in the paper."""
+        rows = _as_rows(rows)
+        return cls(sign_theta(rows.shape[1], largest_norm(rows), rule))
 
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
         np.sqrt(squared, out=squared)
@@ -61,43 +171,233 @@ class SignKernel(Kernel):
 
 
 @dataclass(frozen=True)
-class KernelWithWidth(Kernel):
+class KernelWithWidth(RadialKernel):
     sigma: float
+
+    def __post_init__(self) -> None:
+        _require_positive("σ", self.sigma)
 
 
 class GaussianKernel(KernelWithWidth):
-    """exp(−‖x − y‖² / (2σ²))."""
+    """exp(−‖x − y‖² / (2σ²)), the rival in Tables 1 and 2.
+
+    >>> GaussianKernel(sigma=5)([[0, 0]], [[3, 4]]).round(4).tolist()
+    [[0.6065]]
+    """
 
     name = "gaussian"
 
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
-        limits = np.finfo(squared.dtype)
-        with np.errstate(over="ignore"):
-            squared *= -min(0.5 / self.sigma / self.sigma, float(limits.max))
-        # Subnormal numbers make every later product slow, so values stop short of them.
-        floor = 0.6 * math.log(limits.tiny)
-        if squared.min(initial=0.0) < floor:
-            np.maximum(squared, floor, out=squared)
-        np.exp(squared, out=squared)
-        return squared
+        return _decay(squared, 0.5 / self.sigma / self.sigma)
 
 
-KERNELS_WITH_WIDTH: dict[str, Callable[[float], Kernel]] = {
-    kernel.name: kernel for kernel in KernelWithWidth.__subclasses__()
-}
+class LaplaceKernel(KernelWithWidth):
+    """exp(−‖x − y‖ / σ). As σ grows it tends to eq. 17 with θ = 1/σ.
 
-
-def sign_theta(dimension: int, delta: float, rule: ThetaRule = "exact") -> float:
-    """θ for inputs within the ball of radius δ.
-
-    `exact` is Γ(d/2) / (√π·Γ((d+1)/2)·δ). `paper` is eq. 20, its limit for large d.
+    >>> LaplaceKernel(sigma=5)([[0, 0]], [[3, 4]]).round(4).tolist()
+    [[0.3679]]
     """
-    if rule == "exact":
-        log_ratio = math.lgamma(dimension / 2) - math.lgamma((dimension + 1) / 2)
-        return math.exp(log_ratio) / (math.sqrt(math.pi) * delta)
-    if dimension == 1:
-        raise InputError("The paper's θ (eq. 20) is infinite in one dimension. Use the exact θ.")
-    return math.sqrt(2 / ((dimension - 1) * math.pi)) / delta
+
+    name = "laplace"
+
+    def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
+        return _decay(np.sqrt(squared, out=squared), 1 / self.sigma)
+
+
+@dataclass(frozen=True)
+class UniformReluKernel(Kernel):
+    """δ²/6 + x·y/(2d) + θ‖x − y‖³/(12(d + 1)): relu units under the prior of Theorem 3.
+
+    Like eq. 17, it is the network's covariance only where ‖x‖ and ‖y‖ are at most δ.
+
+    >>> UniformReluKernel(delta=3)([[0.0]]).tolist()
+    [[1.5]]
+    """
+
+    name = "uniform-relu"
+    delta: float
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        d = x.shape[1]
+        cubic = sign_theta(d, self.delta) / (12 * (d + 1)) * squared_distances(x, y) ** 1.5
+        return np.asarray(self.delta**2 / 6 + x @ y.T / (2 * d) + cubic)
+
+
+@dataclass(frozen=True)
+class GaussianPriorKernel(Kernel):
+    """E[g(x̃·V)·g(ỹ·V)] under the prior of §2.6: weights of s.d. σ_u, and biases of s.d. σ_a.
+
+    The formulas use A = Var(x̃·V), B = Var(ỹ·V), their covariance C, and φ = arccos(C/√(AB)).
+    """
+
+    sigma_u: float = 1.0
+    sigma_a: float = 1.0
+
+    @classmethod
+    def for_rows(cls, rows: ArrayLike) -> Self:
+        """The kernel in which, on `rows` (n, d), the weights and the bias count alike."""
+        rows = _as_rows(rows)
+        return cls(1 / (math.sqrt(np.einsum("ij,ij->", rows, rows) / len(rows)) or 1.0))
+
+    def _scaled(self, rows: Floats) -> Floats:
+        return np.column_stack([rows * self.sigma_u, np.full(len(rows), self.sigma_a)])
+
+    def _moments(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """A as (n, 1), B as (m,) and C as (n, m)."""
+        left, right = self._scaled(x), self._scaled(y)
+        return (left**2).sum(axis=1)[:, None], (right**2).sum(axis=1), left @ right.T
+
+    def _lengths_and_angle(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """√(AB) and φ. φ comes from chords, since arccos loses half the digits near x = y."""
+        left, right = self._scaled(x), self._scaled(y)
+        a, b = (np.linalg.norm(rows, axis=1, keepdims=True) for rows in (left, right))
+        left, right = left / np.where(a > 0, a, 1), right / np.where(b > 0, b, 1)
+        near, far = (np.sqrt(squared_distances(left, other)) for other in (right, -right))
+        return a * b.T, 2 * np.arctan2(near, far)
+
+
+class ErfKernel(GaussianPriorKernel):
+    """Erf units (§3.2, from Williams, 1997): (2/π)·arcsin(2C/√((1 + 2A)(1 + 2B))).
+
+    >>> ErfKernel(sigma_u=1, sigma_a=1)([[0.0]]).round(4).tolist()
+    [[0.4646]]
+    """
+
+    name = "erf"
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        a, b, c = self._moments(x, y)
+        return _arcsine(a + 0.5, b + 0.5, c)
+
+
+class ArcCosineKernel(GaussianPriorKernel):
+    """Sign units under a Gaussian prior (§3.2), where Theorem 3 has a uniform one: 1 − 2φ/π.
+
+    >>> ArcCosineKernel()([[0.0]], [[0.0], [1.0]]).round(4).tolist()
+    [[1.0, 0.5]]
+    """
+
+    name = "arc-cosine"
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        lengths, angle = self._lengths_and_angle(x, y)
+        return np.where(lengths > 0, 1 - 2 * angle / np.pi, 0.0)
+
+
+class ReluKernel(GaussianPriorKernel):
+    """Relu units in eq. 15, under a Gaussian prior: √(AB)·(sin φ + (π − φ)·cos φ)/(2π).
+
+    >>> ReluKernel()([[1.0]]).round(4).tolist()
+    [[1.0]]
+    """
+
+    name = "relu"
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        lengths, angle = self._lengths_and_angle(x, y)
+        return np.asarray(lengths * (np.sin(angle) + (np.pi - angle) * np.cos(angle)) / (2 * np.pi))
+
+
+class TanhKernel(GaussianPriorKernel):
+    """The tanh units of eq. 1: Neal's limit. It has no closed form; this quadrature holds 1e-8.
+
+    >>> TanhKernel()([[0.0]]).round(4).tolist()
+    [[0.3943]]
+    """
+
+    name = "tanh"
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        return _tanh_covariance(*self._moments(x, y))
+
+
+class AffineKernel(GaussianPriorKernel):
+    """The affine units of eq. 7, between independent knots. Slow, so meant for plots.
+
+    A unit is the mean of tanh along a piece, so this is the tanh kernel averaged over two places
+    on it. The quadrature holds 1e-5 for x̃·V of standard deviation up to 10, and 1e-3 beyond.
+
+    >>> AffineKernel()([[0.0]]).round(2).tolist()
+    [[0.23]]
+    """
+
+    name = "affine"
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        a, b, c = self._moments(x, y)
+        nodes, weights = np.polynomial.legendre.leggauss(24)
+        overlap = (1 + np.outer(nodes, nodes)) / 2  # Cov(V(z), V(z′)) over a knot's variance.
+        total = np.zeros_like(c)
+        for i, j in np.ndindex(overlap.shape):
+            at_pair = _tanh_covariance(overlap[i, i] * a, overlap[j, j] * b, overlap[i, j] * c)
+            total += weights[i] * weights[j] / 4 * at_pair
+        return total
+
+
+@dataclass(frozen=True)
+class _CheckedKernel(Kernel):
+    """A user's kernel, whose answers are not taken on trust."""
+
+    function: KernelFunction
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        values = finite_array(self.function(x, y), "The kernel's result")
+        if values.shape != (len(x), len(y)):
+            raise InputError(
+                f"For arrays of the shapes {x.shape} and {y.shape}, the kernel must give the "
+                f"shape {(len(x), len(y))}, not {values.shape}."
+            )
+        return values
+
+
+KERNELS: dict[str, Any] = {
+    kernel.name: kernel
+    for kernel in (
+        SignKernel,
+        GaussianKernel,
+        LaplaceKernel,
+        ErfKernel,
+        ArcCosineKernel,
+        ReluKernel,
+    )
+}
+"""The kernels that go by name. Each has a width or `for_rows`, which sets its first field."""
+
+if TYPE_CHECKING:
+    KernelName: TypeAlias = str
+else:
+    KernelName = Literal[tuple(KERNELS)]
+
+
+def has_width(kernel: object) -> bool:
+    """Whether this is the name of a kernel that takes σ."""
+    return isinstance(kernel, str) and issubclass(KERNELS.get(kernel, object), KernelWithWidth)
+
+
+def make_kernel(
+    kernel: str | KernelFunction,
+    rows: Floats,
+    sigma: float | None = None,
+    theta: ThetaRule = "exact",
+) -> Kernel:
+    """A name, an object or a function as the kernel for these training rows."""
+    if callable(kernel) and not isinstance(kernel, type):
+        if isinstance(kernel, Kernel) and type(kernel).__module__ == __name__:
+            return kernel
+        checked, some = _CheckedKernel(kernel), rows[:5]
+        values = checked(some, some[::-1][:4])[::-1][:4]
+        if not np.allclose(values, values.T, 1e-4, 1e-6 * np.abs(values).max()):
+            raise InputError("The kernel is not symmetric: k(x, y) must equal k(y, x).")
+        return checked
+    if not isinstance(kernel, str) or kernel not in KERNELS:
+        raise InputError(
+            f"kernel must be one of {', '.join(KERNELS)}, a kernel object or a function k(X, Y), "
+            f"not {kernel!r}."
+        )
+    if kernel == "sign":
+        return SignKernel.for_rows(rows, theta)
+    made: Kernel = KERNELS[kernel](sigma) if has_width(kernel) else KERNELS[kernel].for_rows(rows)
+    return made
 
 
 def largest_norm(rows: Floats) -> float:
@@ -111,85 +411,29 @@ def typical_distance(rows: Floats, weights: Floats | None = None) -> float:
     return math.sqrt(2 * np.average(squared, weights=weights)) or 1.0
 
 
-def make_kernel(
-    name: KernelName, rows: Floats, sigma: float | None, theta: ThetaRule = "exact"
-) -> Kernel:
-    """The named kernel for these training rows. `sigma` is for kernels that have a width."""
-    if name == "sign":
-        return SignKernel(sign_theta(rows.shape[1], largest_norm(rows), theta))
-    if sigma is None:
-        raise InputError(f"The {name} kernel needs a width σ.")
-    return KERNELS_WITH_WIDTH[name](sigma)
+def _as_rows(rows: ArrayLike) -> Floats:
+    values = finite_array(rows, "rows")
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"Expected rows of the shape (n, d), got {values.shape}.")
+    return values
 
 
-_POSITIONS_ALONG_A_PIECE = 24
+def _require_positive(name: str, value: float) -> None:
+    if value is None or not 0 < value < math.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
 
 
-def uniform_relu_kernel(x: Floats, y: Floats, delta: float) -> Floats:
-    """δ²/6 + x·y/(2d) + θ‖x − y‖³/(12(d + 1)), under the prior of Theorem 3, for ‖x‖, ‖y‖ ≤ δ."""
-    d = x.shape[1]
-    cubic = sign_theta(d, delta) / (12 * (d + 1)) * squared_distances(x, y) ** 1.5
-    return np.asarray(delta**2 / 6 + np.asarray(x, np.float64) @ y.T / (2 * d) + cubic)
-
-
-def gaussian_erf_kernel(x: Floats, y: Floats, variances: Floats) -> Floats:
-    """(2/π)·arcsin(2C/√((1 + 2A)(1 + 2B))), from Williams (1997)."""
-    a, b, c = _moments(x, y, variances)
-    return _arcsine(a + 0.5, b + 0.5, c)
-
-
-def gaussian_sign_kernel(x: Floats, y: Floats, variances: Floats) -> Floats:
-    """1 − 2φ/π, with φ = arccos(C/√(AB))."""
-    lengths, angle = _lengths_and_angle(x, y, variances)
-    return np.where(lengths > 0, 1 - 2 * angle / np.pi, 0.0)
-
-
-def gaussian_relu_kernel(x: Floats, y: Floats, variances: Floats) -> Floats:
-    """√(AB)·(sin φ + (π − φ)·cos φ)/(2π)."""
-    lengths, angle = _lengths_and_angle(x, y, variances)
-    return np.asarray(lengths * (np.sin(angle) + (np.pi - angle) * np.cos(angle)) / (2 * np.pi))
-
-
-def gaussian_tanh_kernel(x: Floats, y: Floats, variances: Floats) -> Floats:
-    """Neal's C(x, y) for tanh units. It has no closed form; this quadrature holds 1e-8."""
-    return _tanh_covariance(*_moments(x, y, variances))
-
-
-def gaussian_affine_kernel(x: Floats, y: Floats, variances: Floats) -> Floats:
-    """E[m(x)·m(y)] for the affine unit m between two independent knots.
-
-    m is the mean of tanh along a piece, so this is the tanh kernel averaged over two positions on
-    it. The quadrature holds 1e-5 for x̃·V of standard deviation up to 10, and 1e-3 beyond.
-    """
-    a, b, c = _moments(x, y, variances)
-    nodes, weights = np.polynomial.legendre.leggauss(_POSITIONS_ALONG_A_PIECE)
-    overlap = (1 + np.outer(nodes, nodes)) / 2  # Cov(V(z), V(z′)), as a share of a knot's variance.
-    total = np.zeros_like(c)
-    for i, j in np.ndindex(overlap.shape):
-        at_pair = _tanh_covariance(overlap[i, i] * a, overlap[j, j] * b, overlap[i, j] * c)
-        total += weights[i] * weights[j] / 4 * at_pair
-    return total
-
-
-def _scaled(inputs: Floats, variances: Floats) -> Floats:
-    return np.asarray(with_ones(inputs, len(variances) - 1) * np.sqrt(variances))
-
-
-def _moments(x: Floats, y: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
-    """A = Var(x̃·V) as (n, 1), B = Var(ỹ·V) as (m,), and their covariance C as (n, m)."""
-    left, right = _scaled(x, variances), _scaled(y, variances)
-    return (left**2).sum(axis=1)[:, None], (right**2).sum(axis=1), left @ right.T
-
-
-def _lengths_and_angle(x: Floats, y: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """√(AB) and φ. φ comes from chords, since arccos loses half the digits near x = y."""
-    left, right = _scaled(x, variances), _scaled(y, variances)
-    norms = [np.linalg.norm(rows, axis=1, keepdims=True) for rows in (left, right)]
-    left, right = (
-        rows / np.where(norm > 0, norm, 1) for rows, norm in zip((left, right), norms, strict=True)
-    )
-    near, far = np.sqrt(squared_distances(left, right)), np.sqrt(squared_distances(left, -right))
-    return norms[0] * norms[1].T, 2 * np.arctan2(near, far)
+def _decay(values: NDArray[Any], rate: float) -> NDArray[Any]:
+    """exp(−rate·values), in place."""
+    limits = np.finfo(values.dtype)
+    with np.errstate(over="ignore"):
+        values *= -min(rate, float(limits.max))
+    # Subnormal numbers make every later product slow, so values stop short of them.
+    floor = 0.6 * math.log(limits.tiny)
+    if values.min(initial=0.0) < floor:
+        np.maximum(values, floor, out=values)
+    np.exp(values, out=values)
+    return values
 
 
 def _arcsine(a: Floats, b: Floats, c: Floats) -> Floats:

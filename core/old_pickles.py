@@ -1,26 +1,46 @@
-"""The module paths in estimators that the release 6cff80c pickled."""
+"""What it takes to open the estimators that the release 6cff80c pickled."""
 
 import sys
 from importlib import import_module
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 _MOVED = {
     "contnet._kernels": "contnet.kernels",
-    "contnet._solvers": "contnet.solvers",
-    "contnet._solvers._expansion": "contnet.solvers.fit",
-    "contnet._solvers._fit": "contnet.solvers.selection",
-    "contnet._solvers._report": "contnet.solvers.fit",
     "contnet.models._affine_estimators": "contnet.models.network_estimators",
-    "contnet.models._kernel_base": "contnet.models.kernel_estimators",
     "contnet.models._kernel_estimators": "contnet.models.kernel_estimators",
 }
+_OF_RECORDS = ["contnet.models._kernel_base", "contnet._solvers"]
+_OF_RECORDS += [f"contnet._solvers._{name}" for name in ("expansion", "fit", "report")]
 
 
-class _MovedModule(ModuleType):
+class _OldModule(ModuleType):
+    """Finds a class where it now is. A record that is gone becomes a plain bag of its fields."""
+
     def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(import_module(_MOVED[self.__name__]), name)
+        moved = _MOVED.get(self.__name__)
+        return getattr(import_module(moved), name) if moved else SimpleNamespace
 
 
-sys.modules.update({name: _MovedModule(name) for name in _MOVED})
+sys.modules.update({name: _OldModule(name) for name in (*_MOVED, *_OF_RECORDS)})
+
+
+def upgraded(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A kernel estimator's attributes, with the old nest of records as one `KernelFit`."""
+    if "_state" not in attributes:
+        return attributes
+    from contnet.solvers.fit import KernelFit, Status
+
+    attributes = dict(attributes)
+    fields = dict(vars(attributes.pop("_state")))
+    fields |= vars(fields.pop("ridge"))
+    fields |= vars(fields.pop("model"))
+    fields["status"] = Status(**vars(fields.pop("report")))
+    if "_sharpness" in attributes:
+        fields |= {"sharpness": attributes.pop("_sharpness"), "error": attributes.pop("loo_error_")}
+    else:
+        weights, squares = fields["residual_weights"], (fields["residuals"] ** 2).mean(axis=1)
+        fields["error"] = float(weights @ squares / weights.sum()) ** 0.5
+    return attributes | {"_fit": KernelFit(**fields)}

@@ -10,22 +10,21 @@ from scipy.linalg import eigh
 from scipy.special import erf
 
 from contnet.affine_unit import affine_chain
-from contnet.arrays import Floats
+from contnet.arrays import Floats, blocks
 from contnet.errors import InputError
 from contnet.kernels import (
+    AffineKernel,
+    ArcCosineKernel,
+    ErfKernel,
     Kernel,
+    ReluKernel,
     SignKernel,
-    gaussian_affine_kernel,
-    gaussian_erf_kernel,
-    gaussian_relu_kernel,
-    gaussian_sign_kernel,
-    gaussian_tanh_kernel,
+    TanhKernel,
+    UniformReluKernel,
     largest_norm,
     sign_theta,
-    uniform_relu_kernel,
 )
 from contnet.networks import with_ones
-from contnet.resources import blocks
 
 Unit: TypeAlias = Literal["tanh", "erf", "sign", "relu", "affine"]
 
@@ -44,12 +43,12 @@ _ACTIVATIONS: dict[Unit, Callable[[Floats], Floats]] = {
     "relu": lambda products: np.maximum(products, 0.0),
     "affine": _affine_loop,
 }
-_GAUSSIAN_KERNELS: dict[Unit, Callable[[Floats, Floats, Floats], Floats]] = {
-    "tanh": gaussian_tanh_kernel,
-    "erf": gaussian_erf_kernel,
-    "sign": gaussian_sign_kernel,
-    "relu": gaussian_relu_kernel,
-    "affine": gaussian_affine_kernel,
+_GAUSSIAN_KERNELS: dict[Unit, Callable[[float, float], Kernel]] = {
+    "tanh": TanhKernel,
+    "erf": ErfKernel,
+    "sign": ArcCosineKernel,
+    "relu": ReluKernel,
+    "affine": AffineKernel,
 }
 
 
@@ -66,7 +65,7 @@ class GaussianWeights:
 
     def kernel(self, unit: Unit, x: Floats, y: Floats) -> Floats:
         """E[unit(x)·unit(y)], (n, m)."""
-        return _GAUSSIAN_KERNELS[unit](x, y, self._deviations(x.shape[1]) ** 2)
+        return _GAUSSIAN_KERNELS[unit](self.sigma_u, self.sigma_a)(x, y)
 
     def _deviations(self, dimension: int) -> Floats:
         return np.array([self.sigma_u] * dimension + [self.sigma_a], dtype=np.float64)
@@ -95,7 +94,7 @@ class UniformWeights:
         if unit == "sign":
             return SignKernel(sign_theta(x.shape[1], self.delta))(x, y)
         if unit == "relu":
-            return uniform_relu_kernel(x, y, self.delta)
+            return UniformReluKernel(self.delta)(x, y)
         raise InputError(f"The uniform prior has no kernel for {unit} units. Use sign or relu.")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -14,6 +14,10 @@ from contnet.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+LARGEST_SYMMETRIC = 10_000
+"""OpenBLAS's threaded `syrk`, on which its Cholesky rests, overruns a fixed buffer and kills the
+process from about 15,000 rows on, depending on the CPU. Its other products work in blocks."""
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -24,24 +28,39 @@ class Resources:
     progress: Progress = no_progress
     serial_blas: Callable[[], AbstractContextManager[object]] = nullcontext
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`map` on all threads, in order, with few results waiting and one BLAS thread each."""
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item, on all threads, with one BLAS thread each."""
+        results: list[Result] = []
+        self.stream(function, items, results.append)
+        return results
+
+    def stream(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        receive: Callable[[Result], object],
+    ) -> None:
+        """As `map`, but hands the results over in order as they come, so that few are held.
+
+        It is no generator, since an abandoned one would leave BLAS on one thread.
+        """
         items = list(items)
         if self.threads == 1 or len(items) < 2:
-            yield from map(function, items)
+            for item in items:
+                receive(function(item))
             return
         waiting: deque[Future[Result]] = deque()
         with self.serial_blas(), ThreadPoolExecutor(self.threads) as pool:
             for item in items:
                 waiting.append(pool.submit(function, item))
                 if len(waiting) > 2 * self.threads:
-                    yield waiting.popleft().result()
+                    receive(waiting.popleft().result())
             while waiting:
-                yield waiting.popleft().result()
+                receive(waiting.popleft().result())
 
-    def each(self, action: Callable[[Item], None], items: Iterable[Item]) -> None:
-        """`map`, for its effects."""
-        deque(self.map(action, items), maxlen=0)
+    def safe_for_symmetric(self, rows: int) -> AbstractContextManager[object]:
+        """Around one call that factorises, or forms AᵀA, with a result of so many rows."""
+        return self.serial_blas() if rows > LARGEST_SYMMETRIC else nullcontext()
 
     def require(self, size: float, purpose: str, remedy: str) -> None:
         """Refuse, before allocating, `size` bytes that the budget does not cover."""
@@ -61,8 +80,3 @@ def format_size(size: float) -> str:
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size:.0f} bytes"
-
-
-def blocks(length: int, size: int) -> list[slice]:
-    """Consecutive slices of at most `size` that cover `length` items."""
-    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

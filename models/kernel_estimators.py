@@ -1,190 +1,115 @@
-"""What the two kernel estimators share: parameters, input checks and the fitted state."""
+"""The infinite network (§3.3) as scikit-learn estimators: a regressor and a classifier."""
 
-import math
-import warnings
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, Literal, Self, TypeAlias, get_args, overload
+from dataclasses import fields, replace
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from contnet.arrays import (
-    ITERATIVE_RESIDUAL,
-    LARGEST_VALUE,
-    Floats,
-    Progress,
-    no_progress,
-    one_against_all,
-)
+from contnet.arrays import Floats, Progress, finite_array, one_against_all
 from contnet.errors import InputError
-from contnet.kernels import Kernel, KernelName, make_kernel, typical_distance
-from contnet.models.calibration import conformal_radius, fit_sharpness
-from contnet.models.computer import available_memory, local_resources, parse_size
-from contnet.models.margin_losses import fit_margin_loss
-from contnet.resources import Resources
+from contnet.kernels import Kernel, KernelFunction, SignKernel
+from contnet.models.calibration import conformal_radius
+from contnet.models.computer import local_resources
+from contnet.models.fitting import FitSettings, Loss, fit_kernel_machine
+from contnet.models.validation import (
+    all_or_nothing,
+    as_input_error,
+    check_magnitude,
+    checked_data,
+    checked_weights,
+)
+from contnet.old_pickles import upgraded
 from contnet.solvers.cholesky import predictive_deviation
-from contnet.solvers.problem import MergedRows, Problem
-from contnet.solvers.selection import RidgeFit, SolverName, fit_kernel_ridge
+from contnet.solvers.fit import KernelFit
+from contnet.solvers.selection import SolverName
 
-_DEFAULT_MEMORY_SHARE = 0.48
-
-
-@dataclass(frozen=True)
-class FittedState:
-    """All that a fitted estimator knows, as arrays and numbers.
-
-    `row_weights` (m,) belong to the model's distinct rows, and `residual_weights` (s,) to the
-    ridge fit's residuals. `training_rows` counts the given rows that have any weight.
-    """
-
-    ridge: RidgeFit
-    training_rows: int
-    row_weights: Floats
-    residual_weights: Floats
+__all__ = ["SignKernelClassifier", "SignKernelRegressor"]
 
 
-class KernelEstimator(BaseEstimator):  # type: ignore[misc]
-    lam: float | Literal["auto"]
-    kernel: KernelName
-    sigma: float | None
-    solver: SolverName
-    memory: str | float | None
-    random_state: Any
-    _state: FittedState
+class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
+    _fit: KernelFit
+    _flat_targets = False
+
+    @property
+    def kernel_(self) -> Kernel:
+        kernel = self._fit.kernel
+        # The solvers drop the sign kernel's 1, which Σαᵢ = 0 cancels.
+        return replace(kernel, constant=1.0) if isinstance(kernel, SignKernel) else kernel
+
+    @property
+    def theta_(self) -> float:
+        if not isinstance(self._fit.kernel, SignKernel):
+            raise AttributeError("Only the sign kernel has a θ.")
+        return self._fit.kernel.theta
+
+    @property
+    def rows_(self) -> Floats:
+        return self._fit.rows
+
+    @property
+    def dual_coef_(self) -> Floats:
+        return self._shaped(self._fit.coefficients)
+
+    @property
+    def intercept_(self) -> Any:
+        return self._fit.bias[0] if self._flat_targets else self._fit.bias
 
     @property
     def lambda_(self) -> float:
-        return self._state.ridge.lam
+        return self._fit.lam
+
+    @property
+    def loo_error_(self) -> float:
+        return self._fit.error
 
     @property
     def solver_(self) -> str:
-        return self._state.ridge.solver
+        return self._fit.solver
 
     @property
     def residual_(self) -> float:
-        return self._state.ridge.report.residual
+        return self._fit.status.residual
 
     @property
     def n_merged_(self) -> int:
-        return self._state.training_rows - len(self._state.row_weights)
+        return self._fit.training_rows - len(self._fit.rows)
 
     @property
     def n_loo_samples_(self) -> int:
-        return len(self._state.ridge.residual_rows)
+        return len(self._fit.residual_rows)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state")
+        return hasattr(self, "_fit")
 
-    def _check_parameters(self) -> None:
-        for name, choices in (("kernel", KernelName), ("solver", SolverName)):
-            check_choice(name, getattr(self, name), get_args(choices))
-        if self.lam != "auto" and not (_is_number(self.lam) and 0 <= self.lam <= 1e100):
-            raise InputError(f'λ (lam) must be "auto" or a number from 0 up, not {self.lam!r}.')
-        if self.sigma is not None and not (_is_number(self.sigma) and self.sigma > 0):
-            raise InputError(f"σ (sigma) must be a positive number, not {self.sigma!r}.")
-        if self.memory is not None:
-            parse_size(self.memory)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded(state))
 
-    def _problem(self, rows: Floats, targets: Floats, weights: Floats) -> tuple[Kernel, Problem]:
-        _check_magnitude(rows, "X")
-        _check_magnitude(targets, "y")
-        if not weights.all():
-            rows, targets, weights = (values[weights > 0] for values in (rows, targets, weights))
-        problem = Problem(MergedRows.of(rows), targets, weights)
-        sigma = self.sigma
-        if self.kernel != "sign" and sigma is None:
-            sigma = typical_distance(rows, weights) / 2  # scikit-learn's gamma="scale"
-        return make_kernel(self.kernel, rows, sigma), problem
-
-    def _resources(self, progress: Progress | None = None) -> Resources:
-        """By default a fit leaves over half of the free memory to others."""
-        if self.memory is not None:
-            budget = parse_size(self.memory)
-        else:
-            budget = available_memory() * (1 if self.solver == "direct" else _DEFAULT_MEMORY_SHARE)
-        return local_resources(budget, progress or no_progress)
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31))
-
-    def _fit_ridge(self, kernel: Kernel, problem: Problem, progress: Progress | None) -> RidgeFit:
-        lam = None if self.lam == "auto" else float(self.lam)
-        resources = self._resources(progress)
-        if problem.is_mostly_copies and problem.size > 1:
-            warnings.warn(
-                "Most rows have an exact copy, so leave-one-out leaves a row's copies out with "
-                "it. Its error is that on rows unlike any training row.",
-                stacklevel=3,
-            )
-        ridge = fit_kernel_ridge(kernel, problem, lam, self.solver, resources, self._seed())
-        if ridge.solver == "iterative" and ridge.report.residual > ITERATIVE_RESIDUAL:
-            warnings.warn(
-                f"Conjugate gradients stopped at a residual of {ridge.report.residual:.1e}, "
-                f"short of {ITERATIVE_RESIDUAL:.0e}. A larger λ, or more memory, converges sooner.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        return ridge
-
-    def _keep(self, ridge: RidgeFit, problem: Problem) -> None:
-        weights = problem.weights
-        totals = problem.systems.full_weights
-        self._state = FittedState(ridge, len(weights), totals, weights[ridge.residual_rows])
+    def _settings(self) -> FitSettings:
+        names = (field.name for field in fields(FitSettings))
+        return FitSettings(**{name: getattr(self, name) for name in names if hasattr(self, name)})
 
     def _queries(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        queries: Floats = validate_data(self, X, dtype=np.float64, reset=False)
-        _check_magnitude(queries, "X")
+        queries: Floats = checked_data(self, X, dtype=np.float64, reset=False)
+        check_magnitude(queries, "X")
         return queries
 
-    def _scores(self, queries: Floats) -> Floats:
-        return self._state.ridge.model.predict(queries, local_resources())
+    def _scores(self, X: ArrayLike) -> Floats:
+        queries = self._queries(X)
+        return self._fit.predict(queries, local_resources())
+
+    def _shaped(self, values: Floats) -> Floats:
+        return values[:, 0] if self._flat_targets else values
 
 
-def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows)
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(rows, sample_weight)
-    weights: Floats = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
-    )
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight must have the shape {(rows,)}, not {weights.shape}.")
-    if weights.min() < 0 or not weights.any():
-        raise InputError("sample_weight must have no negative weight, and not all weights zero.")
-    return weights
-
-
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _check_magnitude(values: Floats, name: str) -> None:
-    if max(values.max(), -values.min()) > LARGEST_VALUE:
-        raise InputError(f"{name} has values beyond {LARGEST_VALUE:.0e}. Rescale them.")
-
-
-Loss: TypeAlias = Literal["squared", "logistic", "hinge"]
-
-
-class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  # type: ignore[misc]
-    """Kernel ridge regression with the kernel 1 − θ‖x − y‖ and an unpenalised bias.
+class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  # type: ignore[misc]
+    """Kernel ridge regression with the kernel 1 − θ‖x − y‖ (eq. 17) and an unpenalised bias.
 
     Solves (K + λW⁻¹)α + b·1 = y with 1ᵀα = 0, which has a solution for every λ ≥ 0. Features are
     used as given: put a `StandardScaler` first unless they share a unit.
@@ -193,10 +118,12 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
     ----------
     lam : float or "auto", default="auto"
         The weight decay λ. "auto" minimises the squared leave-one-out residuals, 0 included.
-    kernel : {"sign", "gaussian"}, default="sign"
+    kernel : str, kernel object or function, default="sign"
+        One of "sign", "gaussian", "laplace", "erf", "arc-cosine" and "relu", an object from
+        `contnet.kernels`, or your own k(X, Y), which gives an (n, m) matrix.
     sigma : float, optional
-        The width in exp(−‖x − y‖²/(2σ²)). By default, half the root-mean-square distance between
-        rows. The sign kernel has no width, and ignores it.
+        The width of "gaussian" or "laplace". By default, half the root-mean-square distance
+        between rows. Other kernels ignore it.
     solver : {"auto", "direct", "iterative"}, default="auto"
         "direct" takes O(n³) time and 12·n² bytes. "iterative" reaches the same model, to a
         residual of 1e-4, within `memory`. "auto" is direct up to 15,000 distinct rows, if they fit.
@@ -207,6 +134,12 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
 
     Attributes
     ----------
+    kernel_, rows_, dual_coef_, intercept_
+        The kernel, the distinct training rows (m, d), α as (m,) or (m, outputs), and b.
+        `predict(X)` is `kernel_(X, rows_) @ dual_coef_ + intercept_`, with one exception: under
+        lam="auto", a row that training gave five times or more can keep its own mean target.
+    theta_ : float
+        The sign kernel's θ.
     lambda_ : float
         The λ that was used.
     loo_error_ : float
@@ -219,13 +152,21 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
     solver_ : {"direct", "iterative"}
     residual_ : float
         The relative residual of the solved system.
+
+    Examples
+    --------
+    >>> model = SignKernelRegressor(lam=0).fit([[0], [1], [2]], [0, 4, 0])
+    >>> model.predict([[0.5]]).round(6).tolist()
+    [2.0]
+    >>> (model.kernel_([[0.5]], model.rows_) @ model.dual_coef_ + model.intercept_).round(6).tolist()
+    [2.0]
     """
 
     def __init__(
         self,
         lam: float | Literal["auto"] = "auto",
         *,
-        kernel: KernelName = "sign",
+        kernel: str | KernelFunction = "sign",
         sigma: float | None = None,
         solver: SolverName = "auto",
         memory: str | float | None = None,
@@ -238,6 +179,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
         self.memory = memory
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(
         self,
         X: ArrayLike,
@@ -251,20 +193,13 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
         Leave-one-out removes a row with all its weight. Raises `RunError` rather
         than keep a solution that cannot be trusted.
         """
-        self._check_parameters()
-        rows, values = validate_data(
-            self, X, y, dtype=np.float64, multi_output=True, y_numeric=True
-        )
-        targets = np.asarray(values, np.float64).reshape(len(rows), -1)
-        kernel, problem = self._problem(rows, targets, checked_weights(sample_weight, len(rows)))
-        self._keep(self._fit_ridge(kernel, problem, progress), problem)
+        settings = self._settings()
+        rows, values = checked_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
+        targets = finite_array(values, "y").reshape(len(rows), -1)
+        weights = checked_weights(sample_weight, len(rows))
+        self._fit = fit_kernel_machine(settings, rows, targets, weights, progress, classify=False)
         self._flat_targets = values.ndim == 1
         return self
-
-    @property
-    def loo_error_(self) -> float:
-        squares = (self._state.ridge.residuals**2).mean(axis=1)
-        return float(np.sqrt(np.average(squares, weights=self._state.residual_weights)))
 
     @overload
     def predict(self, X: ArrayLike, return_std: Literal[False] = False) -> Floats: ...
@@ -276,37 +211,26 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):  #
         The deviations are the Gaussian process's, in the target's units. They cost as much as a
         fit, and are refused after an iterative one.
         """
-        queries = self._queries(X)
+        mean = self._shaped(self._scores(X))
         if not return_std:
-            return self._shaped(self._scores(queries))
-        ridge, weights = self._state.ridge, self._state.row_weights
-        if ridge.solver == "iterative":
+            return mean
+        if self._fit.solver == "iterative":
             raise InputError(
                 "return_std needs a dense factorisation, and this model was fitted iteratively. "
                 'Use predict_interval, or fit with solver="direct".'
             )
-        noise = ridge.lam * self._state.training_rows / float(weights.sum())  # At the mean weight.
-        deviation = predictive_deviation(
-            ridge.model, weights, ridge.lam, noise, queries, local_resources()
-        )
-        return self._shaped(self._scores(queries)), self._shaped(deviation)
+        deviation = predictive_deviation(self._fit, self._queries(X), local_resources())
+        return mean, self._shaped(deviation)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold about `level` of new rows like the training ones."""
-        queries = self._queries(X)
-        radius = self._interval_radius(level)
-        centre = self._scores(queries)
+        centre = self._scores(X)
+        radius = conformal_radius(self._fit.residuals, self._fit.residual_weights, level)
         return self._shaped(centre - radius), self._shaped(centre + radius)
 
-    def _interval_radius(self, level: float) -> Floats:
-        return conformal_radius(self._state.ridge.residuals, self._state.residual_weights, level)
 
-    def _shaped(self, values: Floats) -> Floats:
-        return values[:, 0] if self._flat_targets else values
-
-
-class SignKernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    """Classification with the kernel 1 − θ‖x − y‖: by default, ridge on targets of ±1.
+class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[misc]
+    """Classification with the kernel 1 − θ‖x − y‖ (eq. 17): by default, ridge on targets of ±1.
 
     Features are used as given: put a `StandardScaler` first unless they share a unit.
 
@@ -323,8 +247,16 @@ class SignKernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mi
     classes_ : ndarray of shape (classes,)
     loo_error_ : float
         The share of rows that leave-one-out misclassifies; NaN unless the loss is squared.
-    lambda_, n_loo_samples_, n_merged_, solver_, residual_
+    kernel_, rows_, dual_coef_, intercept_
+        As in `SignKernelRegressor`, with a column for each class. The largest score wins.
+    theta_, lambda_, n_loo_samples_, n_merged_, solver_, residual_
         As in `SignKernelRegressor`.
+
+    Examples
+    --------
+    >>> model = SignKernelClassifier().fit([[0], [1], [2], [8], [9], [10]], list("aaabbb"))
+    >>> model.predict([[1.5], [7]]).tolist()
+    ['a', 'b']
     """
 
     def __init__(
@@ -332,7 +264,7 @@ class SignKernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mi
         lam: float | Literal["auto"] = "auto",
         *,
         loss: Loss = "squared",
-        kernel: KernelName = "sign",
+        kernel: str | KernelFunction = "sign",
         sigma: float | None = None,
         solver: SolverName = "auto",
         memory: str | float | None = None,
@@ -346,6 +278,7 @@ class SignKernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mi
         self.memory = memory
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(
         self,
         X: ArrayLike,
@@ -355,47 +288,31 @@ class SignKernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mi
         progress: Progress | None = None,
     ) -> Self:
         """Fit to X (n, d) and labels y (n,). The rest is as in `SignKernelRegressor.fit`."""
-        self._check_parameters()
-        check_choice("loss", self.loss, get_args(Loss))
-        if self.loss != "squared" and (self.lam == 0 or self.solver == "iterative"):
-            raise InputError(f"The {self.loss} loss needs lam > 0, and has no iterative solver.")
-        rows, values = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(values)
+        settings = self._settings()
+        rows, values = checked_data(self, X, y, dtype=np.float64)
+        with as_input_error():
+            check_classification_targets(values)
         classes, labels = np.unique(values, return_inverse=True)
         weights = checked_weights(sample_weight, len(rows))
         if len(np.unique(labels[weights > 0])) < 2:
             raise InputError("Classification needs at least two classes, and y has only one class.")
-        kernel, problem = self._problem(rows, one_against_all(labels, len(classes)), weights)
-        if self.loss == "squared":
-            ridge = self._fit_ridge(kernel, problem, progress)
-            targets, weights = (
-                problem.targets[ridge.residual_rows],
-                problem.weights[ridge.residual_rows],
-            )
-            scores, labels = targets - ridge.residuals, targets.argmax(axis=1)
-            self.loo_error_ = float(np.average(scores.argmax(axis=1) != labels, weights=weights))
-            self._sharpness = fit_sharpness(scores, labels, weights)
-        else:
-            lam = None if self.lam == "auto" else float(self.lam)
-            resources = self._resources(progress)
-            ridge = fit_margin_loss(self.loss, kernel, problem, lam, resources, self._seed())
-            self.loo_error_, self._sharpness = float("nan"), 1.0
+        targets = one_against_all(labels, len(classes))
+        self._fit = fit_kernel_machine(settings, rows, targets, weights, progress, classify=True)
         self.classes_ = classes
-        self._keep(ridge, problem)
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """A score for each class (n, classes); with two classes, the second's lead (n,)."""
-        scores = self._scores(self._queries(X))
+        scores = self._scores(X)
         return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The class with the largest score."""
-        best = self._scores(self._queries(X)).argmax(axis=1)
+        best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     @available_if(lambda self: self.loss != "hinge")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities (n, classes). For the squared loss, calibrated on leave-one-out scores."""
-        scores = self._scores(self._queries(X))
-        return np.asarray(softmax(self._sharpness * scores, axis=1))
+        scores = self._scores(X)
+        return np.asarray(softmax(self._fit.sharpness * scores, axis=1))

@@ -13,9 +13,8 @@ from contnet.arrays import Floats, Indices, Progress
 from contnet.data.table import MAX_CLASSES, Table, counted, listed, require_at_most
 from contnet.data.values import distinct_texts, is_missing, is_number
 from contnet.errors import InputError
-from contnet.models.preprocessing import read_batches
 from contnet.models.schema import UNSEEN
-from contnet.models.table_model import Model
+from contnet.models.table_model import TableModel, score_table
 
 
 @dataclass(frozen=True)
@@ -61,19 +60,14 @@ class RegressionScores:
 _Pairs = Iterator[tuple[pd.Series, NDArray[Any]]]
 
 
-def evaluate(model: Model, table: Table, progress: Progress) -> ClassScores | RegressionScores:
-    batches = read_batches(table, model.schema, model.preprocessing, progress, with_targets=True)
-    pairs = (
-        (batch.targets, model.estimator.predict(batch.matrix))
-        for batch in batches
-        if batch.targets is not None
-    )
+def evaluate(model: TableModel, table: Table, progress: Progress) -> ClassScores | RegressionScores:
+    batches = score_table(model, table, progress, with_targets=True)
     if model.schema.task == "classification":
-        return _score_classes(model, table, pairs)
-    return _score_numbers(model, table, pairs)
+        return _score_classes(model, table, ((cells, f.argmax(axis=1)) for f, cells in batches))
+    return _score_numbers(model, table, ((cells, f[:, 0]) for f, cells in batches))
 
 
-def _score_numbers(model: Model, table: Table, pairs: _Pairs) -> RegressionScores:
+def _score_numbers(model: TableModel, table: Table, pairs: _Pairs) -> RegressionScores:
     target = model.schema.target
     actual, predicted = np.hstack([(target.read(table, cells), made) for cells, made in pairs])
     known = ~np.isnan(actual)
@@ -81,7 +75,7 @@ def _score_numbers(model: Model, table: Table, pairs: _Pairs) -> RegressionScore
     return RegressionScores(target.name, actual[known], predicted[known])
 
 
-def _score_classes(model: Model, table: Table, pairs: _Pairs) -> ClassScores:
+def _score_classes(model: TableModel, table: Table, pairs: _Pairs) -> ClassScores:
     target = model.schema.target
     are_numbers = all(map(is_number, target.categories))
     codes = {label: code for code, label in enumerate(target.categories)}

@@ -1,10 +1,11 @@
-"""Version 1 of the model file's JSON, and the arrays beside it. docs/files.md describes both."""
+"""The model file: JSON and arrays in one .npz, with no pickle. docs/files.md describes it."""
 
 import io
 import json
 import math
 import zipfile
 from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,20 +19,22 @@ from contnet.data.files import atomic_writer
 from contnet.data.streams import open_archive, open_file, peek, reporting_damage
 from contnet.data.table import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES, require_at_most
 from contnet.errors import InputError
-from contnet.kernels import KERNELS_WITH_WIDTH, Kernel, KernelName, KernelWithWidth, SignKernel
-from contnet.models.kernel_estimators import FittedState, SignKernelClassifier, SignKernelRegressor
+from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
 from contnet.models.preprocessing import NUMERIC, Preprocessing
 from contnet.models.schema import Column, DecimalMark, Schema
-from contnet.models.table_model import Model
-from contnet.solvers.fit import Expansion, SolveReport
-from contnet.solvers.selection import RidgeFit
+from contnet.models.table_model import TableModel
+from contnet.solvers.fit import KernelFit, Status
+
+__all__ = ["load_model"]
 
 FORMAT, VERSION = "contnet-model", 1
 ARRAYS = (
     *("sources", "levels", "fill", "mean", "factor"),
     *("rows", "coefficients", "bias", "row_weights", "residuals", "residual_rows"),
 )
-_WHOLE_ARRAYS = ("sources", "levels", "residual_rows")
+_RECALLED = ("recalled_rows", "recalled_scores")
+"""Written only by a model that recalls some rows."""
+_WHOLE_ARRAYS = ("sources", "levels", "residual_rows", "recalled_rows")
 
 _Count = Annotated[int, Field(ge=0)]
 _Size = Annotated[float, Field(ge=0)]
@@ -56,7 +59,7 @@ class ColumnRecord(_Record):
 class KernelRecord(_Record):
     name: KernelName
     parameter: Annotated[float, Field(gt=0)]
-    """θ or σ."""
+    """The kernel's first field, such as θ or σ."""
     constant: float = 0.0
 
 
@@ -103,6 +106,9 @@ def check_arrays(document: Document, arrays: dict[str, NDArray[Any]]) -> None:
         raise ValueError("it holds no training rows")
     (rows, inputs), scored = arrays["rows"].shape, arrays["residual_rows"].size
     outputs = len(document.target.categories) or 1
+    recalled = arrays.get("recalled_rows", np.empty(0)).ravel()
+    if ((recalled < 0) | (recalled >= rows)).any():
+        raise ValueError("a recalled row is not among the rows")
     shapes = dict.fromkeys(("sources", "levels", "fill", "mean", "factor"), (inputs,)) | {
         "rows": (rows, inputs),
         "coefficients": (rows, outputs),
@@ -110,6 +116,8 @@ def check_arrays(document: Document, arrays: dict[str, NDArray[Any]]) -> None:
         "row_weights": (rows,),
         "residuals": (scored, outputs),
         "residual_rows": (scored,),
+        "recalled_rows": (len(recalled),),
+        "recalled_scores": (len(recalled), outputs),
     }
     for name, array in arrays.items():
         if array.shape != shapes[name]:
@@ -136,7 +144,7 @@ _JSON, _KIND = "model.json", "a contnet model"
 _Arrays = dict[str, NDArray[Any]]
 
 
-def save_model(model: Model, path: Path) -> None:
+def save_model(model: TableModel, path: Path) -> None:
     """Write the file whole or not at all. The same model gives the same bytes."""
     document = _document(model).model_dump_json(indent=1)
     with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -146,7 +154,9 @@ def save_model(model: Model, path: Path) -> None:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: str | PathLike[str]) -> TableModel:
+    """Open a file that `contnet fit` wrote. The model's `predict` takes a data frame."""
+    path = Path(path)
     with ExitStack() as stack:
         file = open_file(path, stack)
         is_archive = peek(file, 2) == b"PK"
@@ -157,7 +167,8 @@ def load_model(path: Path) -> Model:
             )
         with reporting_damage(path, _KIND):
             document = _read_document(archive, path)
-            arrays = {name: _read_array(archive, name, path) for name in ARRAYS}
+            names = ARRAYS + _RECALLED * (f"{_RECALLED[0]}.npy" in archive.namelist())
+            arrays = {name: _read_array(archive, name) for name in names}
             check_arrays(document, arrays)
     return _model(document, arrays)
 
@@ -181,14 +192,12 @@ def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
         raise ValueError(f"{'.'.join(map(str, first['loc'])) or _JSON}: {first['msg']}") from error
 
 
-def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> NDArray[Any]:
-    with archive.open(f"{name}.npy") as member:
-        return np.asarray(np.load(io.BytesIO(member.read()), allow_pickle=False))
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    return np.asarray(np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False))
 
 
-def _document(model: Model) -> Document:
-    schema, estimator = model.schema, model.estimator
-    ridge, error = estimator._state.ridge, estimator.loo_error_
+def _document(model: TableModel) -> Document:
+    schema, fit = model.schema, model.fit
 
     def record(column: Column) -> ColumnRecord:
         return ColumnRecord(
@@ -206,44 +215,32 @@ def _document(model: Model) -> Document:
         target_in_features=schema.target_in_features,
         features=tuple(map(record, schema.features)),
         target=record(schema.target),
-        kernel=_kernel_record(ridge.model.kernel),
+        kernel=_kernel_record(fit.kernel),
         fit=FitRecord(
-            lam=ridge.lam,
-            search_rows=ridge.search_rows,
-            training_rows=estimator._state.training_rows,
-            solver=ridge.solver,
-            method=ridge.report.method,
-            residual=ridge.report.residual,
-            steps=ridge.report.steps,
-            loo_error=error if math.isfinite(error) else None,
-            sharpness=estimator._sharpness if schema.target.categories else None,
+            lam=fit.lam,
+            search_rows=fit.search_rows,
+            training_rows=fit.training_rows,
+            solver=fit.solver,
+            method=fit.status.method,
+            residual=fit.status.residual,
+            steps=fit.status.steps,
+            loo_error=fit.error if math.isfinite(fit.error) else None,
+            sharpness=fit.sharpness if schema.target.categories else None,
         ),
     )
 
 
 def _kernel_record(kernel: Kernel) -> KernelRecord:
-    if isinstance(kernel, SignKernel):
-        return KernelRecord(name="sign", parameter=kernel.theta, constant=kernel.constant)
-    assert isinstance(kernel, KernelWithWidth)
-    return KernelRecord(name=kernel.name, parameter=kernel.sigma)
+    constant = kernel.constant if isinstance(kernel, SignKernel) else 0.0
+    return KernelRecord(
+        name=kernel.name, parameter=next(iter(vars(kernel).values())), constant=constant
+    )
 
 
-def _arrays(model: Model) -> _Arrays:
-    steps, state = model.preprocessing, model.estimator._state
-    expansion = state.ridge.model
-    return {
-        "sources": steps.sources,
-        "levels": steps.levels,
-        "fill": steps.fill,
-        "mean": steps.scaling.mean,
-        "factor": steps.scaling.factor,
-        "rows": _narrowest(expansion.rows),
-        "coefficients": expansion.coefficients,
-        "bias": expansion.bias,
-        "row_weights": state.row_weights,
-        "residuals": state.ridge.residuals,
-        "residual_rows": state.ridge.residual_rows,
-    }
+def _arrays(model: TableModel) -> _Arrays:
+    fields = vars(model.preprocessing) | vars(model.preprocessing.scaling) | vars(model.fit)
+    fields["rows"] = _narrowest(model.fit.rows)
+    return {name: fields[name] for name in ARRAYS + _RECALLED * bool(len(model.fit.recalled_rows))}
 
 
 def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
@@ -256,7 +253,7 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def _model(document: Document, arrays: _Arrays) -> Model:
+def _model(document: Document, arrays: _Arrays) -> TableModel:
     arrays = {
         name: array.astype(np.intp if array.dtype.kind == "i" else np.float64, copy=False)
         for name, array in arrays.items()
@@ -275,38 +272,23 @@ def _model(document: Document, arrays: _Arrays) -> Model:
         document.decimal_mark,
         document.target_in_features,
     )
-    scaling = Scaling(arrays["mean"], arrays["factor"])
-    preprocessing = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)
-    return Model(schema, preprocessing, _estimator(document, arrays))
+    scaling = Scaling(arrays.pop("mean"), arrays.pop("factor"))
+    steps = Preprocessing(arrays.pop("sources"), arrays.pop("levels"), arrays.pop("fill"), scaling)
+    return TableModel(schema, steps, _fit(document, arrays))
 
 
-def _estimator(document: Document, arrays: _Arrays) -> SignKernelClassifier | SignKernelRegressor:
+def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
     fit, record = document.fit, document.kernel
-    sigma = None if record.name == "sign" else record.parameter
-    kernel = (
-        KERNELS_WITH_WIDTH[record.name](sigma)
-        if sigma
-        else SignKernel(record.parameter, record.constant)
-    )
-    ridge = RidgeFit(
-        model=Expansion(kernel, arrays["rows"], arrays["coefficients"], arrays["bias"]),
+    constant = [record.constant] if record.name == "sign" else []
+    return KernelFit(
+        kernel=KERNELS[record.name](record.parameter, *constant),
         lam=fit.lam,
+        status=Status(fit.method, fit.residual, fit.steps, trusted=True),
         solver=fit.solver,
-        report=SolveReport(fit.method, fit.residual, fit.steps, trusted=True),
+        training_rows=fit.training_rows,
         search_rows=fit.search_rows,
-        residual_rows=arrays["residual_rows"],
-        residuals=arrays["residuals"],
+        residual_weights=np.ones(len(arrays["residuals"])),
+        error=math.nan if fit.loo_error is None else fit.loo_error,
+        sharpness=fit.sharpness or 1.0,
+        **arrays,
     )
-    estimator: SignKernelClassifier | SignKernelRegressor
-    if document.target.categories and fit.sharpness:
-        estimator = SignKernelClassifier(fit.lam, kernel=record.name, sigma=sigma)
-        estimator.classes_ = np.arange(len(document.target.categories))
-        estimator.loo_error_ = math.nan if fit.loo_error is None else fit.loo_error
-        estimator._sharpness = fit.sharpness
-    else:
-        estimator = SignKernelRegressor(fit.lam, kernel=record.name, sigma=sigma)
-        estimator._flat_targets = True
-    estimator.n_features_in_ = arrays["rows"].shape[1]
-    unweighted = np.ones(len(ridge.residuals))
-    estimator._state = FittedState(ridge, fit.training_rows, arrays["row_weights"], unweighted)
-    return estimator

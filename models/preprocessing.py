@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling
+from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling, blocks
 from contnet.data.table import (
     Table,
     column_phrase,
@@ -20,7 +20,6 @@ from contnet.data.table import (
 )
 from contnet.errors import InputError
 from contnet.models.schema import UNSEEN, Column, Schema, read_values
-from contnet.resources import blocks
 
 NUMERIC = -1
 _CELLS_AT_ONCE = 2**20

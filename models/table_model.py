@@ -1,32 +1,92 @@
-"""A model of a user's table: its columns, their preprocessing and a fitted estimator."""
+"""A model of a user's table: its columns, their preprocessing and a fit."""
 
 import csv
 import io
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
 
-from contnet.arrays import Floats, Progress
+from contnet.arrays import Floats, Progress, no_progress, one_against_all
+from contnet.data.reading import frame_table
 from contnet.data.table import Table, column_phrase, counted, listed, quoted
 from contnet.data.values import is_number
 from contnet.errors import InputError
 from contnet.kernels import KernelWithWidth
+from contnet.models.calibration import conformal_radius
+from contnet.models.computer import local_resources
 from contnet.models.dataset import Dataset
-from contnet.models.kernel_estimators import SignKernelClassifier, SignKernelRegressor
+from contnet.models.fitting import FitSettings, fit_kernel_machine
 from contnet.models.preprocessing import Preprocessing, read_batches
 from contnet.models.schema import Schema
+from contnet.solvers.fit import KernelFit
+
+__all__ = ["TableModel"]
 
 
 @dataclass(frozen=True)
-class Model:
-    """A classifier predicts indices into the categories of `schema.target`."""
+class TableModel:
+    """What `contnet fit` writes and `contnet.load_model` reads.
+
+    Its methods take a data frame with the training file's columns, in any order, as they are:
+    text, dates and missing cells too. They give what `contnet predict` gives for the same rows.
+    """
 
     schema: Schema
     preprocessing: Preprocessing
-    estimator: SignKernelClassifier | SignKernelRegressor
+    fit: KernelFit
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The labels, as numbers if all are written as numbers. Empty for a regression."""
+        spelt = np.array(self.schema.target.categories, object)
+        numbers = pd.to_numeric(spelt, errors="coerce")
+        is_plain = np.isfinite(numbers).all() and len(set(numbers)) == len(spelt)
+        has_codes = any(label[:1] == "0" and label[1:2].isdigit() for label in spelt)
+        return np.asarray(numbers if is_plain and not has_codes else spelt)
+
+    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """A number or a label for each row."""
+        scores = self._frame_scores(frame)
+        return self.classes[scores.argmax(axis=1)] if len(self.classes) else scores[:, 0]
+
+    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+        """Each row's probabilities (rows, classes), in the order of `classes`."""
+        if not len(self.classes):
+            raise InputError("This is a regression model. Use predict or predict_interval.")
+        return np.asarray(softmax(self.fit.sharpness * self._frame_scores(frame), axis=1))
+
+    def predict_interval(self, frame: pd.DataFrame, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Lower and upper bounds that hold about `level` of new rows like the training ones."""
+        if len(self.classes):
+            raise InputError("This model has classes. Use predict or predict_proba.")
+        radius = conformal_radius(self.fit.residuals, self.fit.residual_weights, level)
+        centre = self._frame_scores(frame)[:, 0]
+        return centre - radius, centre + radius
+
+    def _frame_scores(self, frame: pd.DataFrame) -> Floats:
+        table = frame_table(frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(frame))
+        parts = [scores for scores, _ in score_table(self, table, no_progress)]
+        for warning in table.notes.warnings:
+            warnings.warn(warning, stacklevel=3)
+        return np.concatenate([np.empty((0, len(self.fit.bias))), *parts])
+
+
+def score_table(
+    model: TableModel, table: Table, progress: Progress, *, with_targets: bool = False
+) -> Iterator[tuple[Floats, Any]]:
+    """Batch after batch, f (rows, outputs) and, if asked for, the target's cells."""
+    resources = local_resources()
+    for batch in read_batches(
+        table, model.schema, model.preprocessing, progress, with_targets=with_targets
+    ):
+        yield model.fit.predict(batch.matrix, resources), batch.targets
 
 
 def require_two_classes(dataset: Dataset) -> None:
@@ -37,42 +97,51 @@ def require_two_classes(dataset: Dataset) -> None:
         )
 
 
-def fit_model(dataset: Dataset, progress: Progress, **parameters: Any) -> Model:
-    """Fit to every row. `parameters` are the estimator's."""
+def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
+    """Fit to every row."""
     require_two_classes(dataset)
-    preprocessing = dataset.preprocessing()
-    estimator = (SignKernelClassifier if dataset.classes else SignKernelRegressor)(**parameters)
-    estimator.fit(preprocessing(dataset.values), dataset.targets, progress=progress)
-    return Model(dataset.schema, preprocessing, estimator)
+    preprocessing, classes = dataset.preprocessing(), len(dataset.classes)
+    targets = one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
+    rows, weights = preprocessing(dataset.values), np.ones(len(targets))
+    fit = fit_kernel_machine(settings, rows, targets, weights, progress, classify=classes > 0)
+    return TableModel(dataset.schema, preprocessing, fit)
 
 
-def describe_fit(model: Model, dataset: Dataset) -> list[str]:
+def describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
     """How the model was fitted and how good it is, and which figures come from a subsample."""
-    estimator, rows = model.estimator, len(dataset.targets)
-    ridge = estimator._state.ridge
-    kernel = ridge.model.kernel
-    name: str = kernel.name
-    if isinstance(kernel, KernelWithWidth):
-        name = f"{name.capitalize()}, σ = {kernel.sigma:.4g}"
+    fit, rows = model.fit, len(dataset.targets)
+    name: str = fit.kernel.name
+    if isinstance(fit.kernel, KernelWithWidth):
+        name = f"{name.capitalize()}, σ = {fit.kernel.sigma:.4g}"
     lines = [f"Kernel: {name}, on {counted(len(model.preprocessing.sources), 'input')}"]
-    if estimator.n_merged_:
-        lines.append(f"Merged: {counted(estimator.n_merged_, 'row')} with another row's features")
+    if merged := rows - len(fit.rows):
+        lines.append(f"Merged: {counted(merged, 'row')} with another row's features")
+    if len(fit.recalled_rows):
+        lines.append(
+            f"Recalled: the mean target of {counted(len(fit.recalled_rows), 'distinct row')} "
+            "seen five times or more"
+        )
 
     source = "as given"
-    if ridge.search_rows:
-        searched = "" if ridge.search_rows == rows else "a subsample of "
-        source = f"chosen by leave-one-out on {searched}{counted(ridge.search_rows, 'row')}"
-    lines.append(f"λ: {ridge.lam:.3g}, {source}")
-    steps = f", {counted(ridge.report.steps, 'step')}" if ridge.solver == "iterative" else ""
+    if fit.search_rows:
+        searched = "" if fit.search_rows == rows else "a subsample of "
+        source = f"chosen by leave-one-out on {searched}{counted(fit.search_rows, 'row')}"
+    lines.append(f"λ: {fit.lam:.3g}, {source}")
+    steps = f", {counted(fit.status.steps, 'step')}" if fit.solver == "iterative" else ""
     lines.append(
-        f"Solve: {ridge.solver} ({ridge.report.method}{steps}) on {counted(rows, 'row')}, "
-        f"relative residual {ridge.report.residual:.1e}"
+        f"Solve: {fit.solver} ({fit.status.method}{steps}) on {counted(rows, 'row')}, "
+        f"relative residual {fit.status.residual:.1e}"
     )
-    return lines + _describe_error(model, dataset)
+    lines += _describe_error(model, dataset)
+    if len(fit.recalled_rows) and math.isfinite(fit.error):
+        lines.append(
+            "That error leaves a row's copies out with it, so it is for rows not yet seen."
+        )
+    return lines
 
 
-def _describe_error(model: Model, dataset: Dataset) -> list[str]:
-    error, used = model.estimator.loo_error_, model.estimator.n_loo_samples_
+def _describe_error(model: TableModel, dataset: Dataset) -> list[str]:
+    error, used = model.fit.error, len(model.fit.residual_rows)
     if not math.isfinite(error):
         return ["Leave-one-out error: unknown, with so few rows"]
     if dataset.classes:
@@ -92,7 +161,7 @@ def _describe_error(model: Model, dataset: Dataset) -> list[str]:
 
 
 def prediction_csv(
-    model: Model, table: Table, progress: Progress, *, proba: bool, interval: float | None
+    model: TableModel, table: Table, progress: Progress, *, proba: bool, interval: float | None
 ) -> Iterator[tuple[int, bytes]]:
     """Consecutive parts of the CSV file, each with its number of rows."""
     classes = model.schema.target.categories
@@ -107,19 +176,17 @@ def prediction_csv(
         )
     header = ["prediction"]
     header += [f"probability_{label}" for label in classes] if proba else []
-    estimator, offsets = model.estimator, []
+    offsets = []
     if interval is not None:
-        (radius,) = estimator._interval_radius(interval)
+        (radius,) = conformal_radius(model.fit.residuals, model.fit.residual_weights, interval)
         header, offsets = [*header, "lower", "upper"], [-radius, radius]
 
     pending = _csv([header])  # Held back until the first rows prove readable.
-    for batch in read_batches(table, model.schema, model.preprocessing, progress):
+    for scores, _ in score_table(model, table, progress):
+        predicted = scores.argmax(axis=1) if classes else scores[:, 0]
+        extra = [_spelt(predicted + offset) for offset in offsets]
         if proba:
-            shares = estimator.predict_proba(batch.matrix)
-            predicted, extra = shares.argmax(axis=1), [_spelt(share, 6) for share in shares.T]
-        else:
-            predicted = estimator.predict(batch.matrix)
-            extra = [_spelt(predicted + offset) for offset in offsets]
+            extra = [_spelt(share, 6) for share in softmax(model.fit.sharpness * scores, axis=1).T]
         columns = [[labels[index] for index in predicted] if classes else _spelt(predicted), *extra]
         yield len(predicted), pending + _csv(zip(*columns, strict=True))
         pending = b""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
-from contnet.arrays import Floats
+from contnet.arrays import LARGEST_VALUE, Floats
 from contnet.errors import InputError
 
 _Arguments = ParamSpec("_Arguments")
@@ -50,6 +50,16 @@ def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
     if weights.min() < 0 or not weights.any():
         raise InputError("sample_weight must have no negative weight, and not all weights zero.")
     return weights
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def check_magnitude(values: Floats, name: str) -> None:
+    if not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
+        raise InputError(f"{name} has NaN, or values beyond {LARGEST_VALUE:.0e}. Rescale them.")
 
 
 def is_finite_number(value: object) -> bool:

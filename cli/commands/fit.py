@@ -4,7 +4,7 @@ import math
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
@@ -41,11 +41,14 @@ def command(
         float | None, _option("--lambda", "λ", "The weight decay. Default: by leave-one-out.")
     ] = None,
     kernel: Annotated[
-        str | None, _option("--kernel", "NAME", "sign (the default) or gaussian.")
+        str | None,
+        _option(
+            "--kernel", "NAME", "sign (the default), gaussian, laplace, erf, arc-cosine or relu."
+        ),
     ] = None,
     sigma: Annotated[
         float | None,
-        _option("--sigma", "σ", "Use a Gaussian kernel of this width, after standardising."),
+        _option("--sigma", "σ", "The width of a Gaussian or Laplace kernel, after standardising."),
     ] = None,
     solver: Annotated[
         SolverName, _option("--solver", "NAME", "auto (the default), direct or iterative.")
@@ -70,23 +73,27 @@ def command(
         raise InputError(f"--lambda must be a number from 0 up, not {lam:g}.")
     if sigma is not None and not 0 < sigma < math.inf:
         raise InputError(f"--sigma must be a number above 0, not {sigma:g}.")
-    if sigma and kernel == "sign":
-        raise InputError("The sign kernel has no width. Leave out --sigma, or --kernel sign.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
     data_options.require_output(out, train, labels)
 
     from sklearn.exceptions import ConvergenceWarning
 
-    from contnet.kernels import KernelName
-    from contnet.models.computer import parse_size
-    from contnet.models.kernel_estimators import check_choice
+    from contnet.kernels import KERNELS, has_width
+    from contnet.models.fitting import FitSettings
     from contnet.models.model_file import save_model
     from contnet.models.table_model import describe_fit, fit_model
+    from contnet.models.validation import check_choice
 
     kernel = kernel or ("gaussian" if sigma else "sign")
-    check_choice("--kernel", kernel, get_args(KernelName))
-    budget = None if memory is None else parse_size(memory)
+    check_choice("--kernel", kernel, tuple(KERNELS))
+    if sigma and not has_width(kernel):
+        raise InputError(
+            f"The {kernel} kernel has no width. Leave out --sigma, or --kernel {kernel}."
+        )
+    settings = FitSettings(
+        "auto" if lam is None else lam, kernel, sigma, "squared", solver.value, memory, seed
+    )
     dataset = data_options.load_dataset(
         train,
         target=target,
@@ -98,16 +105,7 @@ def command(
     )
     with warnings.catch_warnings(record=True) as caught, progress_display() as progress:
         warnings.simplefilter("always", ConvergenceWarning)
-        model = fit_model(
-            dataset,
-            progress,
-            lam="auto" if lam is None else lam,
-            kernel=kernel,
-            sigma=sigma,
-            solver=solver.value,
-            memory=budget,
-            random_state=seed,
-        )
+        model = fit_model(dataset, progress, settings)
     for warning in caught:
         show_warning(str(warning.message))
     save_model(model, out)

@@ -8,11 +8,28 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import linalg
 from scipy.linalg import lapack
 
-from contnet.arrays import Floats, Indices
-from contnet.resources import Resources, blocks
-from contnet.solvers.fit import Expansion
+from contnet.arrays import Floats, Indices, blocks
+from contnet.resources import LARGEST_SYMMETRIC, Resources
+from contnet.solvers.fit import KernelFit
 from contnet.solvers.operator import PANEL, KernelOperator, direct_size
 from contnet.solvers.problem import RidgeSystems
+
+
+def _factorise(matrix: NDArray[Any]) -> NDArray[Any]:
+    """U with UᵀU = `matrix`, in place in its upper triangle. A large one goes panel by panel."""
+    potrf, trtrs = linalg.get_lapack_funcs(("potrf", "trtrs"), (matrix,))
+    (syrk,) = linalg.get_blas_funcs(("syrk",), (matrix,))
+    for panel in blocks(len(matrix), PANEL if len(matrix) > LARGEST_SYMMETRIC else len(matrix)):
+        corner = matrix[panel, panel]
+        if done := panel.start:
+            # Whole columns are contiguous, so not copied; `trtrs` reads their top square.
+            matrix[:done, panel] = above = trtrs(matrix[:, :done], matrix[:done, panel], trans=1)[0]
+            corner = syrk(-1.0, above, 1.0, corner, trans=1)
+            del above  # Or two panels would be held at once.
+        matrix[panel, panel], failed = potrf(corner, lower=0, overwrite_a=1, clean=0)
+        if failed or not np.isfinite(matrix.diagonal()[panel]).all():
+            raise linalg.LinAlgError("not positive definite in this precision")
+    return matrix
 
 
 class Cholesky:
@@ -40,10 +57,7 @@ class Cholesky:
         matrix = gram.lower_triangle(shift, dtype)
         matrix[np.diag_indices_from(matrix)] += penalty
         # LAPACK sees this C-ordered lower triangle as a Fortran-ordered upper one: no copies.
-        potrf: Any = lapack.spotrf if self.dtype == np.float32 else lapack.dpotrf
-        upper, failed = potrf(matrix.T, lower=0, overwrite_a=1, clean=0)
-        if failed or not np.isfinite(upper.diagonal()).all():
-            raise linalg.LinAlgError("not positive definite in this precision")
+        upper = _factorise(matrix.T)
         self._lower: NDArray[Any] = upper.T
         self._inverted = False
         self._constraint = np.zeros(len(gram), dtype)
@@ -135,16 +149,15 @@ class FoldInverse:
 
         def downdate(fold: int) -> _Downdate:
             rows = np.flatnonzero(changed[:, fold])
-            columns, block = factor.inverse_columns(rows)
-            block[np.diag_indices_from(block)] += softness[rows, fold]
-            block_factor = linalg.cho_factor(block.T, overwrite_a=True, check_finite=False)
+            with resources.safe_for_symmetric(len(rows)):
+                columns, block = factor.inverse_columns(rows)
+                block[np.diag_indices_from(block)] += softness[rows, fold]
+                block_factor = linalg.cho_factor(block.T, overwrite_a=True, check_finite=False)
             return _Downdate(fold, rows[0], columns, block_factor)
 
         if changed.any():
             factor.invert()
-        self._downdates = list(
-            resources.map(downdate, np.flatnonzero(changed.any(axis=0)).tolist())
-        )
+        self._downdates = resources.map(downdate, np.flatnonzero(changed.any(axis=0)).tolist())
 
     def __call__(self, values: Floats) -> Floats:
         """Each fold's inverse applied to its own columns of `values` (m, folds, k)."""
@@ -159,29 +172,22 @@ class FoldInverse:
             )
             part -= (held.T @ downdate.columns.T).T
 
-        self._resources.each(correct, self._downdates)
+        self._resources.map(correct, self._downdates)
         return self._systems.project(self.factor.unwhiten(white).reshape(values.shape))
 
 
 _QUERIES_AT_ONCE = 1024
 
 
-def predictive_deviation(
-    model: Expansion,
-    weights: Floats,
-    lam: float,
-    noise: float,
-    queries: Floats,
-    resources: Resources,
-) -> Floats:
+def predictive_deviation(model: KernelFit, queries: Floats, resources: Resources) -> Floats:
     """The standard deviation (q, k) of a new observation at each query, in the targets' units.
 
     The process has the covariance s²·k, noise of variance s²·λ/w on a row of weight w, and a flat
-    prior on the bias. A new observation has noise of variance s²·`noise`.
+    prior on the bias. A new observation has the noise of a row of the mean weight.
     s² is the value that gives the distinct rows' standardised leave-one-out residuals, αᵢ/√Gᵢᵢ,
     a mean square of 1. The factor is not kept with a model, so this costs as much as a fit.
     """
-    rows, kernel = model.rows, model.kernel
+    rows, kernel, weights, lam = model.rows, model.kernel, model.row_weights, model.lam
     if len(rows) == 1:
         return np.full((len(queries), len(model.bias)), np.nan)
     resources.require(direct_size(len(rows), 1), "return_std", "Use predict_interval instead.")
@@ -192,10 +198,14 @@ def predictive_deviation(
     # The weighted mean of the targets is one unbiased predictor; G gives what the best one gains.
     shares = weights / weights.sum()
     to_mean = gram @ shares
-    base = kernel.at_zero + shares @ to_mean + lam / weights.sum() + noise
+    base = (
+        kernel.diagonal(queries)
+        + shares @ to_mean
+        + lam * (1 + model.training_rows) / weights.sum()
+    )
     variance = np.empty(len(queries))
     for part in blocks(len(queries), _QUERIES_AT_ONCE):
         covariances = kernel(queries[part], rows)
         gain = (factor.whiten((covariances - to_mean).T) ** 2).sum(axis=0)
-        variance[part] = base - 2 * covariances @ shares - gain
+        variance[part] = base[part] - 2 * covariances @ shares - gain
     return np.outer(np.sqrt(np.maximum(variance, 0)), amplitude)

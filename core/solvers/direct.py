@@ -1,7 +1,6 @@
 """Kernel ridge by dense factorisation, for several λ and all folds."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,23 +11,14 @@ from contnet.errors import RunError
 from contnet.kernels import Kernel
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.cholesky import Cholesky, FoldInverse
-from contnet.solvers.fit import Expansion, SolveReport
-from contnet.solvers.iterative import conjugate_gradients
+from contnet.solvers.fit import KernelFit, Status
+from contnet.solvers.iterative import ridge_iterates
 from contnet.solvers.operator import KernelOperator, direct_size
 from contnet.solvers.problem import MergedRows, RidgeSystems
 
 _SHORTCUTS_FROM_ROWS = 2000
 _MOST_REFINING_STEPS = 16
 _REUSE_CONTRACTION = 0.6
-
-
-@dataclass(frozen=True)
-class Solution:
-    """`model` predicts (q, folds, k). `fitted` (m, folds, k) is its value at the merged rows."""
-
-    model: Expansion
-    fitted: Floats
-    reports: list[SolveReport]
 
 
 def require_direct_memory(rows: int, outputs: int, folds: int, resources: Resources) -> None:
@@ -45,6 +35,9 @@ class DirectSolver:
     The plain way is a float64 factorisation for each λ. `solve` first tries two cheaper ones as
     preconditioners of float64 conjugate gradients, and keeps a result only if it has converged.
     """
+
+    fitted: Floats
+    """The last solve's values (m, folds, k) at all the rows, those that a fold left out too."""
 
     def __init__(
         self, kernel: Kernel, rows: Floats, systems: RidgeSystems, resources: Resources = ONE_THREAD
@@ -65,8 +58,8 @@ class DirectSolver:
             raise LookupError("nothing has been solved yet")
         return self._inverse.factor
 
-    def solve(self, lam: float) -> Solution:
-        """The solution for λ, by the cheapest way that works."""
+    def solve(self, lam: float) -> list[KernelFit]:
+        """Each fold's fit for λ, by the cheapest way that works."""
         solution = None
         if len(self.gram) >= _SHORTCUTS_FROM_ROWS:
             if self._last_factor_is_near(lam):
@@ -75,7 +68,7 @@ class DirectSolver:
                 solution = self._refine(lam, "float32 cholesky + cg")
         return solution or self.solve_plainly(lam)
 
-    def solve_plainly(self, lam: float) -> Solution:
+    def solve_plainly(self, lam: float) -> list[KernelFit]:
         """The solution for λ from its own float64 factorisation, which `factor` then holds.
 
         If the matrix is singular to working precision, λ is raised until it is not, and the
@@ -87,7 +80,10 @@ class DirectSolver:
                 alpha = inverse(self.systems.targets)
                 method = "cholesky with jitter" if jitter else "cholesky"
                 return self._solution(lam, alpha, self.gram @ alpha, method, 0, singular=jitter > 0)
-        raise RunError("The kernel matrix could not be factorised. Rescale the features.")
+        raise RunError(
+            "The kernel matrix could not be factorised. Rescale the features, and check that the "
+            "kernel is positive definite."
+        )
 
     def _factorise(self, lam: float, dtype: DTypeLike) -> FoldInverse | None:
         self._inverse = None  # Frees the last factor before the next is allocated.
@@ -119,15 +115,15 @@ class DirectSolver:
 
     def _refine(
         self, lam: float, method: str, start: tuple[Floats, Floats] | None = None
-    ) -> Solution | None:
+    ) -> list[KernelFit] | None:
         """Conjugate gradients from `start`, which is α and Kα, or from 0."""
         assert self._inverse is not None
         systems = self.systems
         alpha, kernel_alpha = start or (np.zeros_like(systems.targets),) * 2
         remaining = systems.targets - systems.apply(lam, alpha, kernel_alpha)
-        for found in conjugate_gradients(self.gram, systems, lam, self._inverse, remaining):
+        for found in ridge_iterates(self.gram, systems, lam, self._inverse, remaining):
             if found.residual <= REFINED_RESIDUAL:
-                alpha, kernel_alpha = alpha + found.alpha, kernel_alpha + found.kernel_alpha
+                alpha, kernel_alpha = alpha + found.solution, kernel_alpha + found.by_product
                 return self._solution(lam, alpha, kernel_alpha, method, found.steps)
             if found.steps == _MOST_REFINING_STEPS:
                 break
@@ -142,25 +138,24 @@ class DirectSolver:
         steps: int,
         *,
         singular: bool = False,
-    ) -> Solution:
+    ) -> list[KernelFit]:
         self._last = alpha, kernel_alpha
-        reports = [
-            SolveReport(method, residual, steps, residual <= TRUSTED_RESIDUAL and not singular)
-            for residual in self.systems.residuals(lam, alpha, kernel_alpha).tolist()
-        ]
-        coefficients, bias, fitted = self.systems.in_target_units(lam, alpha, kernel_alpha)
-        model = Expansion(self.gram.kernel, self.gram.rows, coefficients, bias)
-        return Solution(model, fitted, reports)
+        residuals = self.systems.residuals(lam, alpha, kernel_alpha).tolist()
+        coefficients, bias, self.fitted = self.systems.in_target_units(lam, alpha, kernel_alpha)
+        kernel, rows, fits = self.gram.kernel, self.gram.rows, []
+        for fold, residual in enumerate(residuals):
+            status = Status(method, residual, steps, residual <= TRUSTED_RESIDUAL and not singular)
+            fits.append(KernelFit(kernel, rows, coefficients[:, fold], bias[fold], lam, status))
+        return fits
 
 
 def fit_ridge(
     kernel: Kernel, rows: Floats, targets: Floats, lam: float, *, bias: bool = True
-) -> tuple[Expansion, SolveReport]:
+) -> KernelFit:
     """One small fit: (K + λI)α + b·1 = Y with 1ᵀα = 0, for `rows` (n, d) and `targets` (n, k).
 
     Solvable for any λ ≥ 0 with the sign kernel and a bias; O(n³) time and O(n²) memory.
     """
     merged = MergedRows.of(rows)
     systems = RidgeSystems(merged, np.asarray(targets, np.float64), bias=bias)
-    solution = DirectSolver(kernel, merged.rows, systems).solve_plainly(lam)
-    return solution.model.of_fold(0), solution.reports[0]
+    return DirectSolver(kernel, merged.rows, systems).solve_plainly(lam)[0]

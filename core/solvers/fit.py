@@ -1,18 +1,20 @@
-"""How a solve went."""
+"""The record of a fitted kernel machine: what solvers return, estimators hold and files store."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
-from contnet.arrays import Floats, Points
+from contnet.arrays import Floats, Indices, blocks
 from contnet.kernels import Kernel
-from contnet.resources import ONE_THREAD, Resources, blocks
+from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.operator import TILE
 
 
 @dataclass(frozen=True)
-class SolveReport:
+class Status:
     """The method used, its relative residual and steps, and whether to believe the solution."""
 
     method: str
@@ -21,39 +23,74 @@ class SolveReport:
     trusted: bool
 
 
+def _no_rows() -> Indices:
+    return np.empty(0, np.intp)
+
+
+def _no_values() -> Floats:
+    return np.empty(0)
+
+
 @dataclass(frozen=True)
-class Expansion:
-    """f(x) = Σᵢ αᵢ·k(x, xᵢ) + b, with `rows` (m, d), `coefficients` (m, …) and `bias` (…)."""
+class KernelFit:
+    """f(x) = Σᵢ αᵢ·k(x, xᵢ) + b, with `rows` (m, d), `coefficients` (m, k) and `bias` (k,).
+
+    One solve sets the fields up to `status`. A whole fit adds the rest.
+    """
 
     kernel: Kernel
     rows: Floats
     coefficients: Floats
     bias: Floats
+    lam: float
+    status: Status
 
-    @classmethod
-    def stack(cls, models: Sequence["Expansion"]) -> "Expansion":
-        """Machines with the same kernel and rows as one, whose predictions gain an axis 1."""
-        coefficients = np.stack([model.coefficients for model in models], axis=1)
-        return cls(
-            models[0].kernel, models[0].rows, coefficients, np.stack([m.bias for m in models])
-        )
+    solver: Literal["direct", "iterative"] = "direct"
+    training_rows: int = 0
+    """The given rows that have any weight."""
+    row_weights: Floats = field(default_factory=_no_values)
+    """(m,): the total weight of the given rows that equal each of `rows`."""
+    search_rows: int = 0
+    """How many given rows λ was chosen on, and 0 if it was given."""
+
+    residual_rows: Indices = field(default_factory=_no_rows)
+    """(s,): all the given rows after a direct fit, and a subsample after an iterative one."""
+    residuals: Floats = field(default_factory=_no_values)
+    """(s, k): their leave-one-out residuals, in a fit to those rows."""
+    residual_weights: Floats = field(default_factory=_no_values)
+    error: float = math.nan
+    """What the residuals give: the RMSE, or the share misclassified."""
+    sharpness: float = 1.0
+    """The classes' probabilities are softmax(sharpness·f)."""
+
+    recalled_rows: Indices = field(default_factory=_no_rows)
+    """(r,): those of `rows` that were seen so often that their own targets count."""
+    recalled_scores: Floats = field(default_factory=_no_values)
+    """(r, k): what stands in for f at exactly those rows."""
 
     def predict(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
-        """f at `queries` (q, d), shape (q, …), a tile at a time."""
-        points = Points(self.rows, self.rows.mean(axis=0))
-        flat = np.ascontiguousarray(self.coefficients.reshape(len(self.rows), -1))
+        """f at `queries` (q, d), as (q, k)."""
+        queries = np.asarray(queries, np.float64)
+        scores = predict_together([self], queries, resources)[:, 0]
+        if len(self.recalled_rows):
+            keys = map(bytes, self.rows[self.recalled_rows] + 0.0)  # −0.0 + 0.0 is 0.0
+            recalled = dict(zip(keys, self.recalled_scores, strict=True))
+            for position, query in enumerate(queries):
+                scores[position] = recalled.get(bytes(query + 0.0), scores[position])
+        return scores
 
-        def predict_band(band: slice) -> Floats:
-            probe = Points(np.asarray(queries[band], np.float64), points.centre).probe()
-            total = np.zeros((band.stop - band.start, flat.shape[1]))
-            for part in blocks(len(points), TILE):
-                total += self.kernel.transform(probe.squared_distances(points, part)) @ flat[part]
-            return total
 
-        bands = resources.map(predict_band, blocks(len(queries), TILE))
-        sums = np.concatenate([np.empty((0, flat.shape[1])), *bands])
-        return sums.reshape(len(queries), *self.bias.shape) + self.bias
+def predict_together(fits: Sequence[KernelFit], queries: Floats, resources: Resources) -> Floats:
+    """f (q, fits, k) for fits that share their kernel and rows, in one pass over the kernel."""
+    rows, bias = fits[0].rows, np.stack([fit.bias for fit in fits])
+    coefficients = np.ascontiguousarray(np.hstack([fit.coefficients for fit in fits]))
+    tiles = fits[0].kernel.against(rows)
 
-    def of_fold(self, fold: int) -> "Expansion":
-        """One machine out of several whose coefficients have the shape (m, folds, k)."""
-        return Expansion(self.kernel, self.rows, self.coefficients[:, fold], self.bias[fold])
+    def predict_band(band: slice) -> Floats:
+        tile, total = tiles(queries[band]), np.zeros((band.stop - band.start, bias.size))
+        for part in blocks(len(rows), TILE):
+            total += tile(part, None) @ coefficients[part]
+        return total
+
+    bands = resources.map(predict_band, blocks(len(queries), TILE))
+    return np.concatenate([np.empty((0, bias.size)), *bands]).reshape(-1, *bias.shape) + bias

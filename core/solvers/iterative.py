@@ -1,4 +1,4 @@
-"""Preconditioned conjugate gradients on all the folds and outputs at once."""
+"""Conjugate gradients, and with them kernel ridge on tables too large to factorise."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ import numpy as np
 from contnet.arrays import ITERATIVE_RESIDUAL, TRUSTED_RESIDUAL, Floats
 from contnet.kernels import Kernel, typical_distance
 from contnet.resources import Resources
-from contnet.solvers.fit import Expansion, SolveReport
+from contnet.solvers.fit import KernelFit, Status
 from contnet.solvers.nystrom import NystromPreconditioner, NystromShape
 from contnet.solvers.operator import KernelOperator, iterative_size, triangle_size
 from contnet.solvers.problem import RidgeSystems
@@ -17,45 +17,64 @@ from contnet.solvers.problem import RidgeSystems
 
 @dataclass(frozen=True)
 class Iterate:
-    """α and Kα, which the next step updates in place, and the worst column's residual norm."""
+    """The solution so far, its by-product and its residuals. The next step updates all in place."""
 
-    alpha: Floats
-    kernel_alpha: Floats
-    residual: float
+    solution: Floats
+    by_product: Floats
+    residuals: Floats
     steps: int
+
+    @property
+    def residual(self) -> float:
+        """The worst column's norm."""
+        return float(np.sqrt(_dot(self.residuals, self.residuals).max()))
 
 
 def conjugate_gradients(
+    apply: Callable[[Floats], tuple[Floats, Floats]],
+    precondition: Callable[[Floats], Floats],
+    targets: Floats,
+) -> Iterator[Iterate]:
+    """The iterates for A·x = `targets` (m, …) from x = 0 on, for ever: the caller stops.
+
+    Each column has its own step lengths; they share the products. `apply` gives A·x and a
+    by-product that is linear in x, such as K·x, which thus comes free for the solution.
+    """
+    solution, by_product, direction, image = (np.zeros_like(targets) for _ in range(4))
+    residuals, curvature, steps = targets.copy(), np.zeros(targets.shape[1:]), 0
+    while True:
+        yield Iterate(solution, by_product, residuals, steps)
+        guess = precondition(residuals)
+        # The flexible form of β, since a float32 preconditioner is not exactly symmetric.
+        direction *= -_ratio(_dot(guess, image), curvature)
+        direction += guess
+        image, side = apply(direction)
+        curvature = _dot(direction, image)
+        length = _ratio(_dot(direction, residuals), curvature)
+        solution += length * direction
+        by_product += length * side
+        residuals -= length * image
+        steps += 1
+
+
+def ridge_iterates(
     gram: KernelOperator,
     systems: RidgeSystems,
     lam: float,
     precondition: Callable[[Floats], Floats],
     targets: Floats,
 ) -> Iterator[Iterate]:
-    """The iterates from α = 0 on, for ever: the caller decides when to stop.
+    """`conjugate_gradients` on all the folds and outputs at once: α, with Kα as the by-product."""
 
-    Each column of `targets` (m, folds, k) has its own step lengths; they share the products.
-    """
-    alpha, kernel_alpha, direction, image = (np.zeros_like(targets) for _ in range(4))
-    residual, curvature, steps = targets.copy(), np.zeros(targets.shape[1:]), 0
-    while True:
-        yield Iterate(alpha, kernel_alpha, float(np.sqrt(_dot(residual, residual).max())), steps)
-        guess = precondition(residual)
-        # The flexible form of β, since a float32 preconditioner is not exactly symmetric.
-        direction *= -_ratio(_dot(guess, image), curvature)
-        direction += guess
-        kernel_direction = gram @ direction
-        image = systems.apply(lam, direction, kernel_direction)
-        curvature = _dot(direction, image)
-        length = _ratio(_dot(direction, residual), curvature)
-        alpha += length * direction
-        kernel_alpha += length * kernel_direction
-        residual -= length * image
-        steps += 1
+    def apply(alpha: Floats) -> tuple[Floats, Floats]:
+        kernel_alpha = gram @ alpha
+        return systems.apply(lam, alpha, kernel_alpha), kernel_alpha
+
+    return conjugate_gradients(apply, precondition, targets)
 
 
 def _dot(left: Floats, right: Floats) -> Floats:
-    products: Floats = np.einsum("mfk,mfk->fk", left, right)
+    products: Floats = np.einsum("m...,m...->...", left, right)
     return products
 
 
@@ -84,7 +103,7 @@ def require_iterative_memory(rows: Floats, outputs: int, resources: Resources) -
 
 def solve_iteratively(
     kernel: Kernel, rows: Floats, systems: RidgeSystems, lam: float, resources: Resources
-) -> tuple[Expansion, SolveReport]:
+) -> KernelFit:
     """Solve to `ITERATIVE_RESIDUAL` within the memory budget, with a bias and one fold.
 
     Wide rows whose float64 tiles do not fit get float32 tiles. Those only propose corrections:
@@ -108,7 +127,7 @@ def solve_iteratively(
             )
         remaining = systems.targets - systems.apply(lam, alpha, kernel_alpha)
         found = _iterate(gram, systems, lam, precondition, remaining, MOST_STEPS - steps)
-        alpha, steps = systems.project(alpha + found.alpha), steps + found.steps
+        alpha, steps = systems.project(alpha + found.solution), steps + found.steps
         exact = KernelOperator(kernel, rows, resources, storage=0) if single else gram
         kernel_alpha = exact.times(alpha, "Checking the residual")
         del exact
@@ -118,8 +137,8 @@ def solve_iteratively(
         if residual > min(before, 1.0) / 10:  # Too ill-conditioned for float32.
             single, gram = False, None
     coefficients, bias, _ = systems.in_target_units(lam, alpha, kernel_alpha)
-    report = SolveReport(method, residual, steps, residual <= TRUSTED_RESIDUAL)
-    return Expansion(kernel, rows, coefficients, bias).of_fold(0), report
+    status = Status(method, residual, steps, residual <= TRUSTED_RESIDUAL)
+    return KernelFit(kernel, rows, coefficients[:, 0], bias[0], lam, status, "iterative")
 
 
 def _iterate(
@@ -132,7 +151,7 @@ def _iterate(
 ) -> Iterate:
     """Run until the residual is met, with a margin for rounding, or has stopped falling."""
     goal, best, best_step = 0.8 * ITERATIVE_RESIDUAL, 1.0, 0
-    iterates = conjugate_gradients(gram, systems, lam, precondition, targets)
+    iterates = ridge_iterates(gram, systems, lam, precondition, targets)
     while (found := next(iterates)).residual > goal:
         if found.residual < best:
             best, best_step = found.residual, found.steps

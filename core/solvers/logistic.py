@@ -1,90 +1,64 @@
-"""What the logistic and hinge machines share: their problem, and the form of their answer.
+"""Multi-class kernel logistic regression (§3.3), by Newton's method with conjugate gradients.
 
-Both minimise Σ wᵢ·loss(yᵢ, (Kα + b)ᵢ) + (λ/2)·αᵀKα with b unpenalised. That makes 1ᵀα = 0, so
-K need only be positive semidefinite on such α, as 1 − θ‖x − y‖ is for every θ > 0.
+Like the hinge machine, it minimises Σ wᵢ·loss(yᵢ, (Kα + b)ᵢ) + (λ/2)·αᵀKα with b unpenalised. That
+makes 1ᵀα = 0, so K need only be positive semidefinite on such α, as 1 − θ‖x − y‖ is for any θ > 0.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Indices
+from contnet.arrays import Floats, Indices, blocks
 from contnet.errors import InputError
-
-
-@dataclass(frozen=True)
-class DualSolution:
-    """Scores are K·coefficients + bias, with coefficients (n, classes) and bias (classes,)."""
-
-    coefficients: Floats
-    bias: Floats
-    converged: bool
-    steps: int
-
-
-def checked_weights(gram: Floats, labels: Indices, lam: float, weights: Floats | None) -> Floats:
-    """The weight of each row, (n,), once the problem is known to have a finite solution."""
-    rows = len(labels)
-    weights = np.ones(rows) if weights is None else np.asarray(weights, dtype=np.float64)
-    if gram.shape != (rows, rows) or labels.shape != (rows,) or weights.shape != (rows,):
-        raise InputError(
-            f"Expected a kernel matrix ({rows}, {rows}), labels ({rows},) and weights ({rows},), "
-            f"but got {gram.shape}, {labels.shape} and {weights.shape}."
-        )
-    if not 0 < lam < np.inf:
-        raise InputError(f"The logistic and hinge losses need a finite λ > 0, not {lam}. Try 1e-3.")
-    if not np.isfinite(gram).all():
-        raise InputError("The kernel matrix holds NaN or infinity. Rescale the features.")
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise InputError("Sample weights must be finite and not negative.")
-    if labels.dtype.kind not in "iu" or (labels < 0).any():
-        raise InputError("Labels must be the integers 0, 1, 2, …: encode them first.")
-    totals = np.bincount(labels, weights, minlength=2)
-    if not totals.all():
-        raise InputError(
-            f"Class {totals.argmin()} has no row of positive weight. Give at least two classes, "
-            "numbered from 0 without gaps."
-        )
-    return weights
-
-
-def centred(gram: Floats) -> tuple[Floats, Floats]:
-    """A copy of K without its row and column means, and those means, (n,).
-
-    For 1ᵀα = 0, K·α = centred·α + means·α: the two differ by a bias alone.
-    """
-    means = gram.mean(axis=0, dtype=np.float64)
-    matrix = np.subtract(gram, means, order="C")
-    matrix -= (means - means.mean())[:, None]
-    return matrix, means
-
+from contnet.kernels import Kernel
+from contnet.resources import ONE_THREAD, Resources
+from contnet.solvers.fit import KernelFit, Status
+from contnet.solvers.iterative import conjugate_gradients
+from contnet.solvers.operator import TILE
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEADING_FEATURES = 400  # The preconditioner is dense on these, and diagonal on the rest.
 _MAX_INNER_STEPS = 200
 
 
+def centred_matrix(kernel: Kernel, rows: Floats) -> tuple[Floats, Floats, float]:
+    """K (n, n) without its row and column means, those means (n,), and K's rounding error.
+
+    For 1ᵀα = 0, K·α = centred·α + means·α: the two differ by a bias alone.
+    """
+    matrix, tiles = np.empty((len(rows), len(rows))), kernel.against(rows)
+    for band in blocks(len(rows), TILE):
+        tiles(rows[band])(slice(None), matrix[band])
+    means, noise = matrix.mean(axis=0), _EPSILON * max(matrix.max(), -matrix.min())
+    matrix -= means
+    matrix -= (means - means.mean())[:, None]
+    return matrix, means, noise
+
+
 def fit_logistic(
-    gram: Floats,
+    kernel: Kernel,
+    rows: Floats,
     labels: Indices,
     lam: float,
     weights: Floats | None = None,
+    resources: Resources = ONE_THREAD,
     *,
     tolerance: float = 1e-10,
     max_steps: int = 100,
-) -> DualSolution:
+) -> KernelFit:
     """Minimise Σ wᵢ·(−ln softmax(Kα + b)[i, yᵢ]) + (λ/2)·tr αᵀKα over b, and α with 1ᵀα = 0.
 
-    `gram` is (n, n) and is left unchanged; `labels` (n,) run from 0 to classes − 1. The result has
-    converged if Newton's estimate of the cost still to gain fell below `tolerance` times the cost.
-    Takes one n × n copy and its factorisation, then O(n²·classes) for each inner step.
+    λ and the weights are positive, and `labels` (n,) hold each of 0 to classes − 1. The result is
+    trusted if Newton's estimate of the cost still to gain fell below `tolerance` times the cost.
+    Takes one n × n matrix and its factorisation, then O(n²·classes) for each inner step.
     """
-    weights = checked_weights(gram, labels, lam, weights)
-    matrix, means = centred(gram)
-    features, order = _features(matrix, noise=_EPSILON * max(gram.max(), -gram.min()))
+    weights = np.ones(len(rows)) if weights is None else weights
+    matrix, means, noise = centred_matrix(kernel, rows)
+    with resources.safe_for_symmetric(len(rows)):
+        features, order = _features(matrix, noise)
     cost = _Cost(features, labels[order], weights[order], lam)
     parameters, converged, steps = _minimise(cost, tolerance, max_steps)
 
@@ -95,7 +69,8 @@ def fit_logistic(
             features[:rank, 1:], parameters[1:], lower=True, trans="T", check_finite=False
         )
     coefficients -= coefficients.mean(axis=0)
-    return DualSolution(coefficients, parameters[0] - means @ coefficients, converged, steps)
+    status = Status("logistic", math.nan, steps, converged)
+    return KernelFit(kernel, rows, coefficients, parameters[0] - means @ coefficients, lam, status)
 
 
 def _features(matrix: Floats, noise: float) -> tuple[Floats, Indices]:
@@ -215,25 +190,23 @@ def _minimise(cost: _Cost, tolerance: float, max_steps: int) -> tuple[Floats, bo
 def _newton_direction(cost: _Cost, probabilities: Floats, gradient: Floats) -> tuple[Floats, bool]:
     """−H⁻¹·gradient, roughly, and whether conjugate gradients got there.
 
-    SciPy's `cg` stops on the plain norm of the residual, which the first features swamp.
+    The residual is judged through the preconditioner, or the first features would swamp it.
     """
     hessian, precondition = cost.hessian(probabilities), cost.preconditioner(probabilities)
-    solution, residual = np.zeros_like(gradient), -gradient
-    search = precondition(residual)
-    size = initial = np.vdot(residual, search)
-    for _ in range(_MAX_INNER_STEPS):
-        if size <= 1e-2 * initial:
-            return solution, True
-        curved = hessian(search)
-        curvature = np.vdot(search, curved)
-        if curvature <= 0:
+
+    def apply(column: Floats) -> tuple[Floats, Floats]:
+        return hessian(column.reshape(gradient.shape)).reshape(-1, 1), column
+
+    def solve(column: Floats) -> Floats:
+        return precondition(column.reshape(gradient.shape)).reshape(-1, 1)
+
+    targets = -gradient.reshape(-1, 1)
+    goal = 1e-2 * np.vdot(targets, solve(targets))
+    for found in conjugate_gradients(apply, solve, targets):
+        solved = bool(np.vdot(found.residuals, solve(found.residuals)) <= goal)
+        if solved or found.steps == _MAX_INNER_STEPS:
             break
-        solution += size / curvature * search
-        residual -= size / curvature * curved
-        preconditioned = precondition(residual)
-        size, previous = np.vdot(residual, preconditioned), size
-        search = preconditioned + size / previous * search
-    return solution, False
+    return found.solution.reshape(gradient.shape), solved
 
 
 def _step_length(

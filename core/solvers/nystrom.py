@@ -1,4 +1,4 @@
-"""Splitting rows into compact groups of equal size."""
+"""The preconditioner for large tables: low rank from afar, and exact among near rows."""
 
 import math
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from contnet.arrays import Floats, Indices, Points, squared_distances
+from contnet.arrays import Floats, Indices, blocks, squared_distances
+from contnet.errors import InputError
 from contnet.kernels import Kernel
-from contnet.resources import Resources, blocks
+from contnet.resources import Resources
 
 _LEADING_DIRECTIONS = 48
 _ROWS_FOR_DIRECTIONS = 2000
@@ -77,30 +78,29 @@ class _Features:
     """The anchored kernel, and its Nyström features U on the given landmarks."""
 
     def __init__(self, kernel: Kernel, rows: Floats, landmarks: Floats) -> None:
-        self._kernel, self._anchor = kernel, rows.mean(axis=0)
-        self._landmarks = self._placed(landmarks)
-        to_anchor = self._placed(rows[:: 1 + len(rows) // 500])[1]
-        self.scale = kernel.at_zero - 2 * float(to_anchor.mean())
-        among_landmarks = self._anchored(self._landmarks, self._landmarks)
-        self._inverse = _inverse_factor(among_landmarks, self.scale)
+        self._kernel, self._anchor = kernel, rows.mean(axis=0)[None]
+        self._tiles, self._landmark_shares = kernel.against(landmarks), self._shares(landmarks)
+        some = rows[:: 1 + len(rows) // 500]
+        self.scale = float(np.mean(kernel.diagonal(some) - 2 * self._shares(some)))
+        self._inverse = _inverse_factor(self._to_landmarks(landmarks), self.scale)
 
     def with_remainder(self, rows: Floats) -> tuple[Floats, Floats]:
         """U (n, landmarks) for these rows, and K − UUᵀ among them."""
-        placed = self._placed(rows)
-        to_landmarks = self._anchored(placed, self._landmarks)
+        to_landmarks, shares = self._to_landmarks(rows), self._shares(rows)
         features = np.empty_like(to_landmarks)
         for part in blocks(len(self._inverse), 512):  # Skips the triangular factor's zeros.
             features[:, part] = to_landmarks[:, : part.stop] @ self._inverse[part, : part.stop].T
-        return features, self._anchored(placed, placed) - features @ features.T
+        anchored = self._kernel.matrix(rows, rows) - shares[:, None] - shares
+        return features, anchored - features @ features.T
 
-    def _placed(self, rows: Floats) -> tuple[Points, Floats]:
-        """The points, and each one's share of the anchoring: k(x, x₀) − k(x₀, x₀)/2."""
-        to_anchor = self._kernel(rows, self._anchor[None])[:, 0]
-        return Points(rows, self._anchor), to_anchor - self._kernel.at_zero / 2
+    def _shares(self, rows: Floats) -> Floats:
+        """Each row's share of the anchoring: k(x, x₀) − k(x₀, x₀)/2."""
+        to_anchor = self._kernel.matrix(rows, self._anchor)[:, 0]
+        return to_anchor - self._kernel.diagonal(self._anchor) / 2
 
-    def _anchored(self, x: tuple[Points, Floats], y: tuple[Points, Floats]) -> Floats:
-        values = self._kernel.transform(x[0].probe().squared_distances(y[0]))
-        values -= x[1][:, None] + y[1]
+    def _to_landmarks(self, rows: Floats) -> Floats:
+        values = self._tiles(rows)(slice(None), None)
+        values -= self._shares(rows)[:, None] + self._landmark_shares
         return values
 
 
@@ -143,10 +143,13 @@ class NystromPreconditioner:
         self._features = np.empty((len(rows), len(landmarks)))
         ends = np.cumsum([len(members) for members in self._members])
         self._spans = [slice(end - len(m), end) for end, m in zip(ends, self._members, strict=True)]
-        for index, (inverse, features) in enumerate(resources.map(factorise, grouped)):
-            self._inverses.append(inverse)
-            self._features[self._spans[index]] = features
-            resources.progress("Preconditioning", index + 1, len(self._members))
+
+        def store(block: tuple[Floats, Floats]) -> None:
+            self._features[self._spans[len(self._inverses)]] = block[1]
+            self._inverses.append(block[0])
+            resources.progress("Preconditioning", len(self._inverses), len(self._members))
+
+        resources.stream(factorise, grouped, store)
         capacitance = np.eye(len(landmarks))
         for part in blocks(len(rows), 8192):
             capacitance += self._features[part].T @ self._features[part]
@@ -198,4 +201,4 @@ def _inverse_factor(matrix: Floats, scale: float) -> Floats:
         except linalg.LinAlgError:
             continue
         return np.asarray(lapack.dtrtri(lower.T, lower=0, overwrite_c=1)[0].T, np.float64)
-    raise linalg.LinAlgError("the kernel is not conditionally positive definite")
+    raise InputError("The kernel is not positive definite, even where 1ᵀα = 0. Use another.")

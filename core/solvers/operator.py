@@ -1,4 +1,7 @@
-"""The training kernel matrix, held as the tiles of its lower triangle."""
+"""The training kernel matrix, held as the tiles of its lower triangle, and what solvers take.
+
+It loads no SciPy, so a cached run can afford to ask for a size.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from contnet.arrays import Floats, Points
+from contnet.arrays import Floats, blocks
 from contnet.kernels import Kernel
-from contnet.resources import Resources, blocks
+from contnet.resources import Resources
 
 TILE = 288
 """Rows in a tile: enough for fast products, and few enough to stay in cache between passes."""
@@ -38,19 +41,20 @@ class KernelOperator:
             resources,
             np.dtype(dtype),
         )
-        self._points = Points(rows, rows.mean(axis=0), dtype)
+        self._against_rows = kernel.against(rows, dtype)
         self._bands = blocks(len(rows), TILE)
         ends = np.cumsum([(band.stop - band.start) * band.stop for band in self._bands])
         ends = ends[ends * self.dtype.itemsize <= storage]
         # One allocation gets huge pages, and goes back to the system whole.
         space = np.split(np.empty(ends.max(initial=0), dtype), ends[:-1])
         self._stored: list[list[NDArray[Any]]] = []
-        for index, tiles in enumerate(
-            resources.map(lambda index: list(self._tiles(index, space[index])), range(len(ends)))
-        ):
+
+        def store(tiles: list[NDArray[Any]]) -> None:
             self._stored.append(tiles)
             if stage:
-                resources.progress(stage, ends[index], ends[-1])
+                resources.progress(stage, ends[len(self._stored) - 1], ends[-1])
+
+        resources.stream(lambda i: list(self._tiles(i, space[i])), range(len(ends)), store)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,21 +67,26 @@ class KernelOperator:
         """K·values, with progress under the name `stage` if there is one."""
         flat = np.ascontiguousarray(values.reshape(len(self), -1), self.dtype)
         total = np.zeros(flat.shape)
-        # Summed in the bands' order, so the result does not depend on the number of threads.
-        for part in self.resources.map(lambda i: self._band_product(i, flat), self._band_indices):
+
+        def add(part: Floats) -> None:
             total[: len(part)] += part
             if stage:
                 self.resources.progress(stage, len(part) ** 2, len(self) ** 2)
+
+        # Summed in the bands' order, so the result does not depend on the number of threads.
+        self.resources.stream(lambda i: self._band_product(i, flat), self._band_indices, add)
         return total.reshape(values.shape)
 
     @cached_property
     def row_means(self) -> Floats:
         return self @ np.full(len(self), 1 / len(self))
 
-    @property
+    @cached_property
     def spread(self) -> float:
         """The mean eigenvalue of the centred matrix: the scale on which λ is large or small."""
-        return max(self.kernel.at_zero - float(self.row_means.mean()), 0.0) or 1.0
+        return (
+            max(float(self.kernel.diagonal(self.rows).mean() - self.row_means.mean()), 0.0) or 1.0
+        )
 
     def lower_triangle(self, shift: Floats, dtype: DTypeLike) -> NDArray[Any]:
         """Kᵢⱼ − shiftᵢ − shiftⱼ on and below the diagonal, and 0 above. Needs every tile."""
@@ -90,7 +99,7 @@ class KernelOperator:
                 shifted -= shift[columns]
                 matrix[band, columns] = np.tril(shifted) if columns == band else shifted
 
-        self.resources.each(fill, self._band_indices)
+        self.resources.map(fill, self._band_indices)
         return matrix
 
     @property
@@ -100,12 +109,12 @@ class KernelOperator:
     def _tiles(self, index: int, space: NDArray[Any] | None = None) -> Iterator[NDArray[Any]]:
         """Computes a band's tiles, one after another in `space` if it is given."""
         band = self._bands[index]
-        probe, height = self._points.probe(band), band.stop - band.start
+        tile_at, height = self._against_rows(self.rows[band]), band.stop - band.start
         for columns in self._bands[: index + 1]:
             tile = None
             if space is not None:
                 tile = space[height * columns.start : height * columns.stop].reshape(height, -1)
-            yield self.kernel.transform(probe.squared_distances(self._points, columns, tile))
+            yield tile_at(columns, tile)
 
     def _band_product(self, index: int, values: NDArray[Any]) -> Floats:
         """What one band, and its mirror image above the diagonal, add to K·values."""

@@ -1,10 +1,11 @@
-"""Merging repeated rows, which would make the kernel matrix singular."""
+"""A training set with its repeated rows merged, and the linear systems of kernel ridge on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 
@@ -137,15 +138,17 @@ class Problem:
         return len(self.merged.rows)
 
     @cached_property
-    def is_mostly_copies(self) -> bool:
-        """Whether over 3/4 of the rows have a copy, and no equal rows differ in their targets.
+    def copied(self) -> NDArray[np.bool_]:
+        """Which distinct rows were given several times with one target, so look copied.
 
-        Such a table was weighted or resampled by copying. A copy would give a left-out row away.
+        Where over a tenth of the repeated rows differ in their targets, repeats are evidently
+        observations of their own, and those that agree do so by chance.
         """
         group = self.merged.group
         first = np.unique(group, return_index=True)[1]
-        copied = np.mean(np.bincount(group)[group] > 1)
-        return bool(copied > 0.75 and np.array_equal(self.targets, self.targets[first[group]]))
+        mixed = np.bincount(group, (self.targets != self.targets[first[group]]).any(axis=1)) > 0
+        repeated = np.bincount(group) > 1
+        return np.asarray(repeated & ~mixed & (10 * mixed.sum() <= repeated.sum()))
 
     def subsample(self, size: int, seed: int) -> tuple["Problem", Indices]:
         """At most `size` distinct rows with all their repeats, and which given rows those are."""

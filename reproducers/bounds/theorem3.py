@@ -9,13 +9,12 @@ import pandas as pd
 from scipy.integrate import quad
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Indices
+from contnet.arrays import Floats, Indices, blocks
 from contnet.kernels import SignKernel, largest_norm, sign_theta
 from contnet.models.margin_losses import fit_svm
 from contnet.priors import UniformWeights, hidden_units
 from contnet.reproducers.bounds.statements import EXACT, Statement, without_noise
 from contnet.reproducers.experiment import STANDARD_ERRORS
-from contnet.resources import blocks
 from contnet.solvers.direct import fit_ridge
 from contnet.solvers.logistic import fit_logistic
 
@@ -135,11 +134,11 @@ class _Problem:
         gram, lam = kernel(self.rows, self.rows), lam * change.lambda_scale
         signs = 2 * np.eye(_CLASSES)[self.labels] - 1
         if machine.startswith("ridge"):
-            model, _ = fit_ridge(kernel, self.rows, signs, lam, bias=machine == "ridge")
-            alpha, bias = model.coefficients, model.bias
+            fit = fit_ridge(kernel, self.rows, signs, lam, bias=machine == "ridge")
         else:
-            solution = (fit_svm if machine == "svm" else fit_logistic)(gram, self.labels, lam)
-            alpha, bias = solution.coefficients, solution.bias
+            solve = fit_svm if machine == "svm" else fit_logistic
+            fit = solve(kernel, self.rows, self.labels, lam)
+        alpha, bias = fit.coefficients, fit.bias
         violation = _violation(machine, signs, gram @ alpha + bias, lam * alpha)
         return kernel(self.queries, self.rows) @ alpha + bias, violation
 

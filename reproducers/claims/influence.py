@@ -61,8 +61,8 @@ def influence(kernel: Kernel, rows: Floats, queries: Floats, lam: float) -> dict
     The contrast is the mean of w_i at x_i less w_i at the example nearest to x_i. The other two
     are the mean shares of Σ|w_i| on the examples that are near to and far from a query.
     """
-    model, report = fit_ridge(kernel, rows, np.eye(len(rows)), lam)
-    if not report.trusted:
+    model = fit_ridge(kernel, rows, np.eye(len(rows)), lam)
+    if not model.status.trusted:
         raise RunError(f"{kernel} is singular at λ={lam:g}. Raise influence.weight_decay.")
     nearest_first = np.argsort(squared_distances(queries, rows), axis=1)
     sizes = np.take_along_axis(np.abs(model.predict(queries)), nearest_first, axis=1)

@@ -17,7 +17,7 @@ from contnet.reproducers.store import FrameRules, Frames
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
 from contnet.solvers.direct import fit_ridge
-from contnet.solvers.fit import Expansion
+from contnet.solvers.fit import KernelFit
 from contnet.solvers.l1 import distinct_sign_units, least_l1_network, sign_units
 
 _TARGETS = {1: "wave", 2: "bump"}
@@ -79,9 +79,9 @@ def spread_of_l2_weights(points: Floats, alpha: Floats, delta: float) -> tuple[f
     return float(norm), float(gaps[size > 1e-10 * size.max()].sum() / gaps.sum())
 
 
-def _least_l2(points: Floats, targets: Floats) -> Expansion:
+def _least_l2(points: Floats, targets: Floats) -> KernelFit:
     kernel = SignKernel(sign_theta(points.shape[1], largest_norm(points)))
-    return fit_ridge(kernel, points, targets[:, None], 0.0)[0]
+    return fit_ridge(kernel, points, targets[:, None], 0.0)
 
 
 def _solve(cell: _Cell, data: Data, resources: Resources) -> Rows:

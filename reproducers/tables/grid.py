@@ -18,7 +18,7 @@ from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positiv
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, stored_form
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
-from contnet.solvers.fit import Expansion
+from contnet.solvers.fit import predict_together
 from contnet.solvers.operator import direct_size
 from contnet.solvers.problem import MergedRows, RidgeSystems
 
@@ -155,19 +155,21 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
     systems = RidgeSystems(merged, targets, held_out=part.folds, bias=setup.bias)
     kernel = make_kernel(setup.kernel, merged.rows, setup.sigma, setup.theta)
     solver = DirectSolver(kernel, merged.rows, systems, resources)
-    by_lambda = {lam: solver.solve(lam) for lam in sorted((c.lam for c in cells), reverse=True)}
-    solutions = [by_lambda[cell.lam] for cell in cells]
+    fits, fitted = {}, {}
+    for lam in sorted((cell.lam for cell in cells), reverse=True):
+        fits[lam], fitted[lam] = solver.solve(lam), solver.fitted
     # One pass over the test kernel serves every λ and fold.
-    together = Expansion.stack([solution.model for solution in solutions])
-    validation_scores = together.predict(rows[part.validation], resources)
-    test_scores = together.predict(rows[part.test], resources)
+    together, runs = [fit for cell in cells for fit in fits[cell.lam]], setup.split.runs
+    validation_scores = predict_together(together, rows[part.validation], resources)
+    test_scores = predict_together(together, rows[part.test], resources)
 
     def run_row(index: int, run: int) -> dict[str, Any]:
-        solution, report = solutions[index], solutions[index].reports[run]
-        held, scores, trained = part.validation, validation_scores[:, index, run], len(part.train)
+        at = index * runs + run
+        report = together[at].status
+        held, scores, trained = part.validation, validation_scores[:, at], len(part.train)
         if part.folds:
             fold = part.folds[run]
-            held, scores = part.train[fold], solution.fitted[merged.group[fold], run]
+            held, scores = part.train[fold], fitted[cells[index].lam][merged.group[fold], run]
             trained -= len(fold)
         return {
             "kernel": setup.kernel,
@@ -175,7 +177,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
             "lambda": cells[index].lam,
             "run": part.first_run + run,
             "val_error": _error(scores, truth[held]),
-            "test_error": _error(test_scores[:, index, run], truth[part.test]),
+            "test_error": _error(test_scores[:, at], truth[part.test]),
             "merged_rows": trained - np.count_nonzero(systems.weights[:, run]),
             "method": report.method,
             "residual": float(f"{report.residual:.1e}"),

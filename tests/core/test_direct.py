@@ -11,9 +11,7 @@ from contnet import InputError
 from contnet.arrays import Scaling
 from contnet.kernels import GaussianKernel, SignKernel, make_kernel
 from contnet.resources import Resources
-from contnet.solvers import cholesky as _cholesky
-from contnet.solvers import direct as _direct
-from contnet.solvers import operator as _gram
+from contnet.solvers import cholesky, direct, operator
 from contnet.solvers.direct import DirectSolver, fit_ridge
 from contnet.solvers.operator import direct_size
 from contnet.solvers.problem import MergedRows, RidgeSystems
@@ -28,25 +26,26 @@ def column(*values):
 
 
 def sign_machine(x, y, queries, lam=0.0):
-    model, report = fit_ridge(make_kernel("sign", x, None), x, y, lam)
-    assert report.trusted
+    model = fit_ridge(make_kernel("sign", x, None), x, y, lam)
+    assert model.status.trusted
     return model.predict(queries)
 
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(_gram, "TILE", 16)
-    monkeypatch.setattr(_cholesky, "PANEL", 20)
+    monkeypatch.setattr(operator, "TILE", 16)
+    monkeypatch.setattr(cholesky, "PANEL", 20)
+    monkeypatch.setattr(cholesky, "LARGEST_SYMMETRIC", 20)
 
 
 @pytest.mark.parametrize("lam", [0, 1e-6, 0.5])
 def test_the_sign_machine_is_scipys_linear_rbf_interpolator(lam):
     (x, y), queries = sample(450), sample(400, seed=1)[0]
     oracle = RBFInterpolator(x, y, kernel="linear", degree=0, smoothing=lam / 0.2)
-    model, report = fit_ridge(SignKernel(0.2), x, y, lam)
+    model = fit_ridge(SignKernel(0.2), x, y, lam)
     assert_allclose(model.predict(queries), oracle(queries), atol=1e-9)
-    assert (report.method, report.trusted) == ("cholesky", True)
-    assert 0 < report.residual < 1e-10
+    assert (model.status.method, model.status.trusted) == ("cholesky", True)
+    assert 0 < model.status.residual < 1e-10
 
 
 @pytest.mark.usefixtures("small_tiles")
@@ -58,21 +57,21 @@ def test_folds_from_one_factorisation_equal_plain_refits(
     kernel, bias, repeats, shortcuts, monkeypatch
 ):
     if shortcuts:
-        monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
+        monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
     (x, y), queries = sample(90, repeats=repeats), sample(9, seed=1)[0]
     merged, folds = MergedRows.of(x), np.array_split(np.arange(90), 4)
     systems = RidgeSystems(merged, y, held_out=folds, bias=bias)
     solver, methods = DirectSolver(kernel, merged.rows, systems), set()
     for lam in (2.0, 1e-3, 9e-4, 0.0):
         solution = solver.solve(lam)
-        methods.add(solution.reports[0].method)
+        methods.add(solution[0].status.method)
         for fold, held in enumerate(folds):
             kept = np.setdiff1d(np.arange(90), held)
             expected = plain_ridge(
                 kernel, x[kept], y[kept], lam, np.vstack([x[held], queries]), bias=bias
             )
-            found = [solution.fitted[merged.group[held]], solution.model.predict(queries)]
-            assert_allclose(np.vstack(found)[:, fold], expected, atol=1e-4 if shortcuts else 1e-8)
+            found = [solver.fitted[merged.group[held], fold], solution[fold].predict(queries)]
+            assert_allclose(np.vstack(found), expected, atol=1e-4 if shortcuts else 1e-8)
     wanted = {"float32 cholesky + cg", "reused cholesky + cg"} if shortcuts else {"cholesky"}
     assert wanted <= methods
 
@@ -82,8 +81,8 @@ def test_folds_from_one_factorisation_equal_plain_refits(
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
 def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
     x = sample(rows)[0]
-    factor = _cholesky.Cholesky(
-        _gram.KernelOperator(KERNELS[1], x, Resources()),
+    factor = cholesky.Cholesky(
+        operator.KernelOperator(KERNELS[1], x, Resources()),
         np.full(rows, 0.5),
         bias=False,
         dtype=dtype,
@@ -96,28 +95,28 @@ def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_narrow_kernel_leaves_no_subnormal_numbers_in_a_float32_factor(bias):
     x = np.random.default_rng(0).standard_normal((200, 8))
-    gram = _gram.KernelOperator(GaussianKernel(0.3), x, Resources())
-    factor = _cholesky.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
+    gram = operator.KernelOperator(GaussianKernel(0.3), x, Resources())
+    factor = cholesky.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
     factor.invert()
     sizes = np.abs(factor.inverse_columns(np.arange(200))[0])
     assert sizes[sizes > 0].min() ** 2 > np.finfo(np.float32).tiny
 
 
 def test_a_reused_factor_starts_from_the_last_solution(monkeypatch):
-    monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
+    monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
     x, y = sample(40)
     solver = DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y))
     solver.solve(0.1)
-    again = solver.solve(0.1).reports[0]
+    again = solver.solve(0.1)[0].status
     assert (again.method, again.steps, again.trusted) == ("reused cholesky + cg", 0, True)
 
 
 def test_a_shortcut_that_does_not_converge_gives_way_to_the_plain_solve(monkeypatch):
-    monkeypatch.setattr(_direct, "_SHORTCUTS_FROM_ROWS", 0)
-    monkeypatch.setattr(_direct, "_MOST_REFINING_STEPS", 0)
+    monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
+    monkeypatch.setattr(direct, "_MOST_REFINING_STEPS", 0)
     x, y = sample(40)
     solver = DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y))
-    assert solver.solve(0.1).reports[0].method == "cholesky"
+    assert solver.solve(0.1)[0].status.method == "cholesky"
 
 
 @pytest.mark.usefixtures("small_tiles")
@@ -125,7 +124,7 @@ def test_a_shortcut_that_does_not_converge_gives_way_to_the_plain_solve(monkeypa
 def test_tile_products_match_the_matrix_whatever_is_stored_and_on_any_threads(storage):
     x, y = sample(70)
     one, three = (
-        _gram.KernelOperator(KERNELS[0], x, Resources(threads), storage=storage) @ y
+        operator.KernelOperator(KERNELS[0], x, Resources(threads), storage=storage) @ y
         for threads in (1, 3)
     )
     assert_allclose(one, kernel_matrix(KERNELS[0], x, x) @ y, atol=1e-12)
@@ -160,7 +159,7 @@ def test_narrow_types_give_the_float64_answer(dtype):
 
 @pytest.mark.parametrize(("lam", "expected"), [(0, 1 / 3), (1, 0.375), (1.001, 0.37503124)])
 def test_an_indefinite_kernel_matrix(lam, expected):
-    model, _ = fit_ridge(SignKernel(1.0), column(0, 3), column(0, 1), lam)
+    model = fit_ridge(SignKernel(1.0), column(0, 3), column(0, 1), lam)
     assert model.predict(column(1)) == pytest.approx(expected, abs=1e-8)
 
 
@@ -182,22 +181,22 @@ def test_shifting_and_scaling_the_targets_does_the_same_to_predictions(seed, lam
 def test_at_lambda_0_theta_and_rigid_motions_drop_out(seed, theta):
     x, y = sample(20, seed=seed)
     rotation = np.linalg.qr(sample(3, seed=seed)[0])[0]
-    model, _ = fit_ridge(SignKernel(theta), x @ rotation + 50, y, 0.0)
+    model = fit_ridge(SignKernel(theta), x @ rotation + 50, y, 0.0)
     assert_allclose(model.predict(2 * x @ rotation + 50), sign_machine(x, y, 2 * x), atol=1e-9)
 
 
 @pytest.mark.parametrize("smooth", [True, False])
 def test_a_singular_gaussian_solve_is_never_trusted(smooth):
     x = np.linspace(0, 1, 30)[:, None]
-    model, report = fit_ridge(GaussianKernel(1.0), x, x if smooth else sample(30)[1], 0.0)
-    assert (report.method, report.trusted) == ("cholesky with jitter", False)
+    model = fit_ridge(GaussianKernel(1.0), x, x if smooth else sample(30)[1], 0.0)
+    assert (model.status.method, model.status.trusted) == ("cholesky with jitter", False)
     assert np.isfinite(model.predict(x)).all()
 
 
 def test_a_large_residual_is_not_trusted_even_if_the_factorisation_succeeds():
     x = np.linspace(0, 1, 30)[:, None]
-    report = fit_ridge(GaussianKernel(1.0), x, sample(30)[1], 1e-14)[1]
-    assert (report.method, report.trusted) == ("cholesky", False)
+    model = fit_ridge(GaussianKernel(1.0), x, sample(30)[1], 1e-14)
+    assert (model.status.method, model.status.trusted) == ("cholesky", False)
 
 
 def test_degenerate_shapes():

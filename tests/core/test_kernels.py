@@ -35,7 +35,7 @@ def test_delta_is_the_largest_norm():
 def test_values_match_the_formula(kernel):
     x, y = sample(30)[0], sample(20, seed=1)[0]
     assert_allclose(kernel(x, y), kernel_matrix(kernel, x, y), atol=1e-13)
-    assert kernel.at_zero == 1
+    assert (kernel.diagonal(x) == 1).all()
 
 
 @pytest.mark.parametrize("sigma", [1e-200, 0.01, 1e200])

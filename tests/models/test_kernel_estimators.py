@@ -1,9 +1,14 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -11,16 +16,15 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from contnet import InputError, RunError, SignKernelClassifier, SignKernelRegressor
-from contnet.kernels import make_kernel
-from contnet.solvers import iterative as _iterative
-from contnet.solvers import selection as _fit
+from contnet.kernels import KERNELS, ErfKernel, SignKernel, make_kernel
+from contnet.solvers import iterative, selection
 
 from support.ridge import plain_ridge, sample
 
 
-@pytest.mark.filterwarnings("ignore:Most rows have an exact copy")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     "estimator",
@@ -28,6 +32,9 @@ from support.ridge import plain_ridge, sample
         SignKernelRegressor(),
         SignKernelClassifier(),
         SignKernelClassifier(0.01, loss="logistic"),
+        SignKernelClassifier(loss="hinge"),
+        pytest.param(SignKernelClassifier(loss="logistic"), marks=pytest.mark.slow),
+        pytest.param(SignKernelRegressor(kernel="relu"), marks=pytest.mark.slow),
     ],
     ids=repr,
 )
@@ -47,7 +54,7 @@ def test_leave_one_out_equals_refits_without_each_given_row(lam, weighted):
         refit = plain_ridge(kernel, x[kept], y[kept], lam or 1e-10, x[[row]], weights=weights[kept])
         residuals.append(y[row] - refit[0])
     model = SignKernelRegressor(lam).fit(x, y, weights)
-    assert_allclose(model._state.ridge.residuals, residuals, atol=1e-5)
+    assert_allclose(model._fit.residuals, residuals, atol=1e-5)
     expected = np.sqrt(np.average(np.square(residuals).mean(axis=1), weights=weights))
     assert model.loo_error_ == pytest.approx(expected, rel=1e-5)
     assert model.n_merged_ == 8
@@ -79,8 +86,7 @@ def test_whole_number_weights_and_wholesale_copies_do_not_leak_into_the_error():
     x, y = sample(80, outputs=1)
     plain = SignKernelRegressor(0.1).fit(x, y)
     weighted = SignKernelRegressor(0.2).fit(x, y, np.full(80, 2))
-    with pytest.warns(UserWarning, match="exact copy"):
-        copied = SignKernelRegressor(0.2).fit(np.tile(x, (2, 1)), np.tile(y, (2, 1)))
+    copied = SignKernelRegressor(0.2).fit(np.tile(x, (2, 1)), np.tile(y, (2, 1)))
     assert_allclose([weighted.loo_error_, copied.loo_error_], plain.loo_error_)
     assert_allclose(weighted.predict_interval(x), plain.predict_interval(x))
     assert_allclose(weighted.predict(x, return_std=True), plain.predict(x, return_std=True))
@@ -120,7 +126,7 @@ def test_the_interval_is_the_conformal_quantile_and_needs_enough_rows():
     x, y = sample(19, outputs=1)
     model = SignKernelRegressor().fit(x, y[:, 0])
     lower, upper = model.predict_interval(x, 0.9)
-    assert_allclose((upper - lower) / 2, np.sort(np.abs(model._state.ridge.residuals[:, 0]))[17])
+    assert_allclose((upper - lower) / 2, np.sort(np.abs(model._fit.residuals[:, 0]))[17])
     with pytest.raises(InputError, match="at least 99 training rows"):
         model.predict_interval(x, 0.99)
 
@@ -167,7 +173,7 @@ def test_a_singular_fit_is_refused_with_a_lambda_that_works():
 
 
 def test_nearly_equal_rows_that_the_search_missed_raise_lambda(monkeypatch):
-    monkeypatch.setattr(_fit, "choose_lambda", lambda *_: 0.0)
+    monkeypatch.setattr(selection, "choose_lambda", lambda *_: 0.0)
     x = np.array([[0.0], [1e-30], [1.0], [2.0]])
     model = SignKernelRegressor().fit(x, [0, 2, 5, 6])
     assert model.lambda_ > 0
@@ -198,24 +204,24 @@ def test_bad_parameters_are_named(parameters, cause):
 def test_the_iterative_solver_gives_the_direct_model(kernel, lam):
     x, y = sample(900, repeats=50)
     weights, queries = np.linspace(0.5, 2, 900), sample(50, seed=1)[0]
-    direct, iterative = (
+    exact, iterated = (
         SignKernelRegressor(lam, kernel=kernel, solver=solver).fit(x, y, weights)
         for solver in ("direct", "iterative")
     )
-    assert iterative.solver_ == "iterative"
-    assert 1e-9 < iterative.residual_ <= 1e-4
-    assert iterative._state.ridge.report.steps < 40
-    assert_allclose(iterative.predict(queries), direct.predict(queries), atol=1e-3)
+    assert iterated.solver_ == "iterative"
+    assert 1e-9 < iterated.residual_ <= 1e-4
+    assert iterated._fit.status.steps < 40
+    assert_allclose(iterated.predict(queries), exact.predict(queries), atol=1e-3)
     with pytest.raises(InputError, match="fitted iteratively"):
-        iterative.predict(queries, return_std=True)
+        iterated.predict(queries, return_std=True)
 
 
 def test_a_tight_budget_switches_solver_and_float32_tiles_report_the_float64_residual(monkeypatch):
-    monkeypatch.setattr(_iterative, "iterative_size", lambda *_: 0)
+    monkeypatch.setattr(iterative, "iterative_size", lambda *_: 0)
     (x, y), stages = sample(1200, columns=70, outputs=1), set()
     model = SignKernelRegressor(0, memory="8MB")
     model.fit(x, y, progress=lambda stage, *_: stages.add(stage))
-    assert model._state.ridge.report.method == "cg, float32 tiles"
+    assert model._fit.status.method == "cg, float32 tiles"
     assert model.n_loo_samples_ < 1200
     assert {"Solving", "Checking the residual"} <= stages
     plain = np.linalg.norm(model.predict(x) - y) / np.linalg.norm(y - y.mean())
@@ -225,9 +231,125 @@ def test_a_tight_budget_switches_solver_and_float32_tiles_report_the_float64_res
 
 def test_not_converging_is_reported(monkeypatch):
     x, y = sample(400)
-    monkeypatch.setattr(_iterative, "MOST_STEPS", 1)
+    monkeypatch.setattr(iterative, "MOST_STEPS", 1)
     with pytest.raises(RunError, match="did not converge"):
         SignKernelRegressor(0, solver="iterative").fit(x, y)
-    monkeypatch.setattr(_iterative, "TRUSTED_RESIDUAL", 10.0)
+    monkeypatch.setattr(iterative, "TRUSTED_RESIDUAL", 10.0)
     with pytest.warns(ConvergenceWarning, match="stopped at a residual"):
         SignKernelRegressor(0, solver="iterative").fit(x, y)
+
+
+def cauchy(x, y):
+    return 1 / (1 + cdist(x, y, "sqeuclidean"))
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, cauchy, SignKernel(0.3), ErfKernel(2.0)], ids=str)
+@pytest.mark.parametrize("solver", ["direct", "iterative"])
+def test_any_kernel_solves_the_plain_system_and_one_line_rebuilds_predict(kernel, solver):
+    (x, y), queries = sample(70, repeats=5), sample(9, seed=1)[0]
+    model = SignKernelRegressor(0.05, kernel=kernel, solver=solver).fit(x, y[:, 0])
+    rebuilt = model.kernel_(queries, model.rows_) @ model.dual_coef_ + model.intercept_
+    assert_allclose(model.predict(queries), rebuilt, atol=1e-10)
+    bordered = np.pad(model.kernel_(x, x) + 0.05 * np.eye(70), (0, 1), constant_values=1)
+    bordered[-1, -1] = 0
+    *alpha, bias = np.linalg.solve(bordered, [*y[:, 0], 0])
+    assert_allclose(rebuilt, model.kernel_(queries, x) @ alpha + bias, atol=2e-3)
+    assert hasattr(model, "theta_") == isinstance(model.kernel_, SignKernel)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
+def test_theta_and_the_coefficients_rebuild_the_scores_of_classes(loss):
+    x, labels = sample(45)[0], np.arange(45) % 3
+    model = SignKernelClassifier(0.1, loss=loss).fit(x, labels)
+    rebuilt = (1 - model.theta_ * cdist(x + 1, model.rows_)) @ model.dual_coef_ + model.intercept_
+    assert_allclose(model.decision_function(x + 1), rebuilt, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (lambda x, y: np.ones(len(x)), "must give the shape"),
+        (lambda x, y: x @ y.T * np.nan, "NaN"),
+        (lambda x, y: x[:, :1] - y[:, 0], "not symmetric"),
+        (SignKernel, "a kernel object"),
+    ],
+)
+def test_a_faulty_kernel_is_named(kernel, cause):
+    with pytest.raises(InputError, match=cause):
+        SignKernelRegressor(kernel=kernel).fit(*sample(20))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("kind", [SignKernelRegressor, SignKernelClassifier])
+def test_nan_and_infinity_are_bad_input_and_a_failed_refit_changes_nothing(kind, bad):
+    x, y = sample(20)[0], np.arange(20.0) % 2
+    model = kind().fit(x, y)
+    before = model.predict(x + 1)
+    for arguments in [(x * bad, y), (x, y + bad), (x[:, :2], y, y + bad)]:
+        with pytest.raises(InputError, match=r"NaN|inf"):
+            model.fit(*arguments)
+    with pytest.raises(InputError, match=r"NaN|inf"):
+        model.predict(x * bad)
+    with pytest.raises(InputError, match="memory"):
+        model.set_params(memory="1kB").fit(x[:, :2], 2 * y)
+    assert_array_equal(model.predict(x + 1), before)
+
+
+def test_blas_threads_are_restored_after_a_fit_and_after_an_error():
+    def fails_late(x, y):
+        if len(x) > 100:
+            raise ZeroDivisionError
+        return cauchy(x, y)
+
+    x, y = sample(700)
+    with threadpool_limits(2):
+        before = threadpool_info()
+        SignKernelRegressor(0.1).fit(x, y).predict(x)
+        with pytest.raises(ZeroDivisionError):
+            SignKernelRegressor(0.1, kernel=fails_late).fit(x, y)
+        assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("copies", [5, 100])
+def test_rows_seen_many_times_keep_their_targets(copies):
+    days, prices = np.arange(7.0)[:, None], [30.5, 10.5, 35.5, 12.5, 40.5, 8.5, 33.5]
+    model = SignKernelRegressor().fit(np.tile(days, (copies, 1)), prices * copies)
+    assert_allclose(model.predict(days), prices)
+    corners, xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    for loss in ("hinge", "logistic", "squared"):
+        model = SignKernelClassifier(loss=loss).fit(corners * copies, xor * copies)
+        assert model.predict(corners).tolist() == xor
+    assert model.predict_proba(corners)[range(4), xor].min() > 0.9
+
+
+def test_noisy_repeats_are_not_learnt_by_heart():
+    random = np.random.default_rng(0)
+    x = np.repeat(random.uniform(0, 5, (100, 1)), 5, axis=0)
+    model = SignKernelRegressor().fit(x, x[:, 0] + random.normal(size=500))
+    assert np.std(model.predict(x) - x[:, 0]) < 0.5 / np.sqrt(5)
+
+
+@pytest.mark.parametrize("copied", [30, 230, 400])
+def test_copies_change_neither_the_error_on_new_rows_nor_the_claimed_one(copied):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, (4400, 1))
+    y, given = x[:, 0] + random.normal(size=4400), np.r_[:400, :copied]
+    plain, model = (SignKernelRegressor().fit(x[rows], y[rows]) for rows in (np.r_[:400], given))
+    errors = [np.sqrt(np.mean((fit.predict(x[400:]) - y[400:]) ** 2)) for fit in (plain, model)]
+    assert errors[1] == pytest.approx(errors[0], rel=0.03)
+    assert model.loo_error_ == pytest.approx(errors[1], rel=0.1)
+
+
+@pytest.mark.slow
+def test_20000_rows_are_fitted_directly_on_two_threads():
+    script = (
+        "import numpy as np, contnet\n"
+        "x = np.random.default_rng(0).normal(size=(20_000, 5))\n"
+        "model = contnet.SignKernelRegressor(1.0, solver='direct').fit(x, x[:, 0])\n"
+        "print(model.residual_, model.loo_error_)"
+    )
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    residual, error = map(float, output.split())
+    assert residual < 1e-8
+    assert error < 0.05

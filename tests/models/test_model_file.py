@@ -10,6 +10,8 @@ import pytest
 
 from contnet import InputError
 from contnet.arrays import no_progress
+from contnet.kernels import KERNELS
+from contnet.models.fitting import FitSettings
 from contnet.models.model_file import load_model, save_model
 from contnet.models.table_model import fit_model
 
@@ -21,21 +23,18 @@ FIXTURES = ROOT / "tests" / "fixtures"
 CLASSIFIER = FIXTURES / "classifier-v1.npz"
 
 
-@pytest.mark.parametrize("kernel", ["sign", "gaussian"])
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("target", ["kind", "depth"])
 def test_a_model_comes_back_as_it_was(kernel, target):
-    dataset = load([HEADER, *sample_rows()], target=target)
-    model = fit_model(dataset, no_progress, kernel=kernel)
+    rows = sample_rows()
+    dataset = load([HEADER, *rows, *rows[:3] * 5], target=target)
+    model = fit_model(dataset, no_progress, FitSettings(kernel=kernel))
     save_model(model, Path("first"))
-    loaded = load_model(Path("first"))
+    loaded = load_model("first")
     assert loaded.schema == model.schema
-    assert vars(loaded.estimator).keys() == vars(model.estimator).keys()
-    method = "predict_proba" if target == "kind" else "predict_interval"
-    before, after = (
-        getattr(each.estimator, method)(each.preprocessing(dataset.values) + 0.1)
-        for each in (model, loaded)
-    )
-    np.testing.assert_allclose(after, before, rtol=1e-12)
+    assert len(model.fit.recalled_rows) == 3
+    np.testing.assert_equal(vars(loaded.fit), vars(model.fit))
+    np.testing.assert_array_equal(*(each.preprocessing(dataset.values) for each in (model, loaded)))
     save_model(loaded, Path("second"))
     assert Path("second").read_bytes() == Path("first").read_bytes()
 
@@ -43,7 +42,7 @@ def test_a_model_comes_back_as_it_was(kernel, target):
 def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
     pixels = np.random.default_rng(0).integers(0, 256, (9, 4))
     dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
-    save_model(fit_model(dataset, no_progress), Path("model.npz"))
+    save_model(fit_model(dataset, no_progress, FitSettings()), Path("model.npz"))
     with np.load("model.npz", allow_pickle=False) as content:
         assert json.loads(content["model.json"])["version"] == 1
         assert content["rows"].dtype == np.uint8

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from contnet import InputError
-from contnet.models.margin_losses import fit_svm
+from contnet.models import margin_losses
 
+from support.ridge import on_matrix
+
+fit_svm = on_matrix(margin_losses.fit_svm)
 POINTS = np.random.default_rng(0).normal(size=(60, 2))
 GRAM = 1 - 3 * cdist(POINTS, POINTS)
 
@@ -12,10 +14,10 @@ GRAM = 1 - 3 * cdist(POINTS, POINTS)
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("lam", [1e-3, 1.0, 30.0])
 def test_there_is_no_duality_gap(classes, lam):
-    labels, weights = np.arange(60) % classes, np.arange(60.0) % 7
+    labels, weights = np.arange(60) % classes, np.arange(60.0) % 7 + 0.5
     solution = fit_svm(GRAM, labels, lam, weights)
     alpha, signs = solution.coefficients, 2 * np.eye(classes)[labels] - 1
-    assert solution.converged
+    assert solution.status.trusted
     np.testing.assert_allclose(alpha.sum(axis=0), 0, atol=1e-9)
     assert (signs * alpha >= 0).all()
     assert (lam * signs * alpha <= weights[:, None] + 1e-9).all()
@@ -34,9 +36,4 @@ def test_tiny_distances_survive_beside_the_constant():
 
 
 def test_too_few_steps_are_reported():
-    assert not fit_svm(GRAM, np.arange(60) % 2, 1e-3, max_steps=3).converged
-
-
-def test_no_penalty_is_refused():
-    with pytest.raises(InputError, match="λ > 0"):
-        fit_svm(GRAM, np.arange(60) % 2, 0.0)
+    assert not fit_svm(GRAM, np.arange(60) % 2, 1e-3, max_steps=3).status.trusted

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from contnet.kernels import SignKernel
+from contnet.kernels import Kernel, SignKernel
 
 
 def kernel_matrix(kernel, x, y):
@@ -37,3 +37,16 @@ def sample(rows, columns=3, outputs=2, *, repeats=0, seed=0):
         size=(rows, outputs)
     )
     return x, y
+
+
+def on_matrix(solve):
+    """The solver as a function of a ready kernel matrix, whose rows' numbers stand for the rows."""
+
+    def solve_matrix(gram, *arguments, **options):
+        class Lookup(Kernel):
+            def matrix(self, x, y):
+                return gram[x.astype(int), y.astype(int).T]
+
+        return solve(Lookup(), np.arange(len(gram))[:, None] * 1.0, *arguments, **options)
+
+    return solve_matrix

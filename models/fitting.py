@@ -1,0 +1,155 @@
+"""The one way from rows, targets and a user's settings to a whole `KernelFit`."""
+
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from contnet.arrays import ITERATIVE_RESIDUAL, Floats, Progress, no_progress
+from contnet.errors import InputError
+from contnet.kernels import KernelFunction, has_width, make_kernel, typical_distance
+from contnet.models.calibration import fit_sharpness
+from contnet.models.computer import available_memory, local_resources, parse_size
+from contnet.models.margin_losses import fit_margin_loss
+from contnet.models.validation import (
+    as_input_error,
+    check_choice,
+    check_magnitude,
+    is_finite_number,
+)
+from contnet.resources import Resources
+from contnet.solvers.fit import KernelFit
+from contnet.solvers.problem import MergedRows, Problem
+from contnet.solvers.selection import SolverName, fit_kernel_ridge
+
+Loss: TypeAlias = Literal["squared", "logistic", "hinge"]
+
+_DEFAULT_MEMORY_SHARE = 0.48
+_OFTEN = 5
+"""A row that is given this many times has evidence of its own about its target."""
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """The parameters of the kernel estimators, checked. `SignKernelRegressor` explains them."""
+
+    lam: float | Literal["auto"] = "auto"
+    kernel: str | KernelFunction = "sign"
+    sigma: float | None = None
+    loss: Loss = "squared"
+    solver: SolverName = "auto"
+    memory: str | float | None = None
+    random_state: Any = 0
+
+    def __post_init__(self) -> None:
+        check_choice("solver", self.solver, get_args(SolverName))
+        check_choice("loss", self.loss, get_args(Loss))
+        if self.lam != "auto" and not (is_finite_number(self.lam) and 0 <= self.lam <= 1e100):
+            raise InputError(f'λ (lam) must be "auto" or a number from 0 up, not {self.lam!r}.')
+        if self.sigma is not None and not (is_finite_number(self.sigma) and self.sigma > 0):
+            raise InputError(f"σ (sigma) must be a positive number, not {self.sigma!r}.")
+        if self.loss != "squared" and (self.lam == 0 or self.solver == "iterative"):
+            raise InputError(f"The {self.loss} loss needs lam > 0, and has no iterative solver.")
+        if self.memory is not None:
+            parse_size(self.memory)
+
+    def resources(self, progress: Progress | None) -> Resources:
+        """By default a fit leaves over half of the free memory to others."""
+        if self.memory is not None:
+            budget = parse_size(self.memory)
+        else:
+            budget = available_memory() * (1 if self.solver == "direct" else _DEFAULT_MEMORY_SHARE)
+        return local_resources(budget, progress or no_progress)
+
+    def seed(self) -> int:
+        with as_input_error():
+            random = check_random_state(self.random_state)
+        is_seed = isinstance(self.random_state, Integral)
+        return int(self.random_state if is_seed else random.randint(2**31))
+
+
+def fit_kernel_machine(
+    settings: FitSettings,
+    rows: Floats,
+    targets: Floats,
+    weights: Floats,
+    progress: Progress | None,
+    *,
+    classify: bool,
+) -> KernelFit:
+    """Fit `rows` (n, d) to `targets` (n, k), which are ±1 for classes."""
+    check_magnitude(rows, "X")
+    check_magnitude(targets, "y")
+    if not weights.all():
+        rows, targets, weights = (values[weights > 0] for values in (rows, targets, weights))
+    problem, sigma = Problem(MergedRows.of(rows), targets, weights), settings.sigma
+    if has_width(settings.kernel) and sigma is None:
+        sigma = typical_distance(rows, weights) / 2  # scikit-learn's gamma="scale"
+    kernel = make_kernel(settings.kernel, rows, sigma)
+    lam = None if settings.lam == "auto" else float(settings.lam)
+    resources, seed = settings.resources(progress), settings.seed()
+    if settings.loss == "squared":
+        fit = fit_kernel_ridge(kernel, problem, lam, settings.solver, resources, seed)
+        fit = _with_error(fit, problem, classify)
+    else:
+        fit = fit_margin_loss(settings.loss, kernel, problem, lam, resources, seed)
+    if fit.solver == "iterative" and fit.status.residual > ITERATIVE_RESIDUAL:
+        warnings.warn(
+            f"Conjugate gradients stopped at a residual of {fit.status.residual:.1e}, "
+            f"short of {ITERATIVE_RESIDUAL:.0e}. A larger λ, or more memory, converges sooner.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    fit = replace(fit, training_rows=len(rows), row_weights=problem.systems.full_weights)
+    return _with_recall(fit, problem, resources, classify) if lam is None else fit
+
+
+def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
+    weights = fit.residual_weights
+    if not classify:
+        squares = (fit.residuals**2).mean(axis=1)
+        return replace(fit, error=float(np.sqrt(np.average(squares, weights=weights))))
+    targets = problem.targets[fit.residual_rows]
+    scores, labels = np.nan_to_num(targets - fit.residuals), targets.argmax(axis=1)
+    error = float(np.average(scores.argmax(axis=1) != labels, weights=weights))
+    return replace(fit, error=error, sharpness=fit_sharpness(scores, labels, weights))
+
+
+def _with_recall(
+    fit: KernelFit, problem: Problem, resources: Resources, classify: bool
+) -> KernelFit:
+    """Let a row that was seen often keep its own mean target, as far as its repeats bear it out.
+
+    λ is chosen with a row's copies left out together, which suits new rows, but can smooth away
+    what seven weekdays, each given a hundred times, plainly show. So f moves towards each such
+    row's mean by the share of their gap that the scatter within repeats does not explain
+    (the James-Stein rule). That is all of it if the repeats agree, and none if it is noise.
+    """
+    group = problem.merged.group
+    counts = np.bincount(group)
+    often = np.flatnonzero(counts >= _OFTEN)
+    if not len(often):
+        return fit
+    targets, fitted = problem.targets, fit.predict(fit.rows[often], resources)
+    if classify:
+        targets, fitted = (targets + 1) / 2, softmax(fit.sharpness * fitted, axis=1)
+    means = problem.merged.pool(targets, problem.weights)[0]
+    scatter = ((targets - means[group])[counts[group] >= _OFTEN] ** 2).sum(axis=0)
+    times, gaps = counts[often, None], means[often] - fitted
+    noise, unexplained = scatter / (times - 1).sum() / times, gaps**2
+    if classify:  # One share for all the classes keeps the probabilities' sum.
+        noise, unexplained = noise.sum(axis=1, keepdims=True), unexplained.sum(1, keepdims=True)
+    own = np.maximum((unexplained - noise).mean(axis=0), 0)
+    if not own.any():
+        return fit
+    share = np.divide(own, own + noise, out=np.zeros_like(noise), where=own > 0)
+    scores = fitted + share * gaps
+    if classify:  # No number of repeats makes a class certain.
+        scores = np.log(np.maximum(fitted + share * times / (times + 1) * gaps, 1e-300))
+        scores = (scores - scores.mean(axis=1, keepdims=True)) / fit.sharpness
+    return replace(fit, recalled_rows=often, recalled_scores=scores)
