@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -374,6 +374,12 @@ def has_width(kernel: object) -> bool:
     return isinstance(kernel, str) and issubclass(KERNELS.get(kernel, object), KernelWithWidth)
 
 
+def as_kernel(kernel: KernelFunction) -> Kernel:
+    """One of contnet's kernels as it is, and a user's with checks on what it gives."""
+    is_ours = isinstance(kernel, Kernel) and type(kernel).__module__ == __name__
+    return cast(Kernel, kernel) if is_ours else _CheckedKernel(kernel)
+
+
 def make_kernel(
     kernel: str | KernelFunction,
     rows: Floats,
@@ -382,9 +388,7 @@ def make_kernel(
 ) -> Kernel:
     """A name, an object or a function as the kernel for these training rows."""
     if callable(kernel) and not isinstance(kernel, type):
-        if isinstance(kernel, Kernel) and type(kernel).__module__ == __name__:
-            return kernel
-        checked, some = _CheckedKernel(kernel), rows[:5]
+        checked, some = as_kernel(kernel), rows[:5]
         values = checked(some, some[::-1][:4])[::-1][:4]
         if not np.allclose(values, values.T, 1e-4, 1e-6 * np.abs(values).max()):
             raise InputError("The kernel is not symmetric: k(x, y) must equal k(y, x).")

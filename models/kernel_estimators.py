@@ -158,7 +158,8 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
     >>> model = SignKernelRegressor(lam=0).fit([[0], [1], [2]], [0, 4, 0])
     >>> model.predict([[0.5]]).round(6).tolist()
     [2.0]
-    >>> (model.kernel_([[0.5]], model.rows_) @ model.dual_coef_ + model.intercept_).round(6).tolist()
+    >>> by_hand = model.kernel_([[0.5]], model.rows_) @ model.dual_coef_ + model.intercept_
+    >>> by_hand.round(6).tolist()
     [2.0]
     """
 

@@ -71,11 +71,11 @@ class TableModel:
         return centre - radius, centre + radius
 
     def _frame_scores(self, frame: pd.DataFrame) -> Floats:
-        table = frame_table(frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(frame))
+        table = frame_table(pd.DataFrame(frame), self.schema.expected)
         parts = [scores for scores, _ in score_table(self, table, no_progress)]
         for warning in table.notes.warnings:
             warnings.warn(warning, stacklevel=3)
-        return np.concatenate([np.empty((0, len(self.fit.bias))), *parts])
+        return np.concatenate(parts)
 
 
 def score_table(

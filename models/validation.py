@@ -32,7 +32,7 @@ def as_input_error() -> Iterator[None]:
 
 def checked_data(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
     """scikit-learn's `validate_data`, raising `InputError`."""
-    with as_input_error():
+    with as_input_error(), np.errstate(invalid="ignore"):  # It sums infinities to find them.
         return validate_data(estimator, X, y, **options)
 
 

@@ -33,7 +33,7 @@ def test_the_l2_weight_function_gives_the_targets_and_its_norm_matches_monte_car
     rng = np.random.default_rng(1)
     points, targets = np.linspace(-1, 1, 6)[:, None] ** np.arange(1, dimension + 1), rng.random(6)
     delta = largest_norm(points)
-    model, _ = fit_ridge(SignKernel(sign_theta(dimension, delta)), points, targets[:, None], 0.0)
+    model = fit_ridge(SignKernel(sign_theta(dimension, delta)), points, targets[:, None], 0.0)
     directions = rng.normal(size=(400_000, dimension))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     units = np.sign(directions @ model.rows.T + rng.uniform(-delta, delta, (400_000, 1)))

@@ -1,0 +1,42 @@
+"""Any kernel of contnet in the form that scikit-learn's Gaussian processes ask for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.gaussian_process import kernels
+
+from contnet.arrays import Floats, finite_array
+from contnet.kernels import KernelFunction, as_kernel
+
+__all__ = ["SklearnKernel"]
+
+
+class SklearnKernel(kernels.Kernel):  # type: ignore[misc]
+    """A kernel that can be summed with, and multiplied by, scikit-learn's own (§3.3.1).
+
+    It has nothing for their optimiser to tune.
+
+    >>> from sklearn.gaussian_process.kernels import WhiteKernel
+    >>> from contnet.kernels import SignKernel
+    >>> (2.0 * SklearnKernel(SignKernel(0.5)) + WhiteKernel(1.0))([[0.0], [1.0]]).tolist()
+    [[3.0, 1.0], [1.0, 3.0]]
+    """
+
+    def __init__(self, function: KernelFunction) -> None:
+        self.function = function
+
+    def __call__(
+        self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
+    ) -> Any:
+        values = as_kernel(self.function)(X, Y)
+        return (values, np.empty((*values.shape, 0))) if eval_gradient else values
+
+    def diag(self, X: ArrayLike) -> Floats:
+        return as_kernel(self.function).diagonal(finite_array(X, "X"))
+
+    def is_stationary(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return f"SklearnKernel({self.function!r})"
