@@ -6,6 +6,7 @@ import os
 import tempfile
 from importlib import resources
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Literal
 
 import numpy as np
@@ -41,8 +42,7 @@ def load_letters() -> tuple[Floats, Indices]:
     ((20000, 16), 'T')
     """
     with resources.as_file(resources.files("contnet.data") / "letters.csv.gz") as path:
-        letters = {0: lambda letter: ord(letter) - ord("A")}
-        table = np.loadtxt(path, np.uint8, delimiter=",", converters=letters)
+        table = np.loadtxt(path, np.uint8, delimiter=",", converters={0: ascii_uppercase.index})
     if hashlib.sha256(table.tobytes()).hexdigest() != _LETTERS_CHECKSUM:
         raise InputError("The packaged letters.csv.gz has been altered. Install contnet again.")
     return table[:, 1:].astype(np.float64), table[:, 0].astype(np.intp)
@@ -112,14 +112,13 @@ def _fetch(name: str, folders: list[Path], progress: Progress) -> Floats:
         require_writable_folder(folders[-1])
     except InputError as error:
         raise _unavailable(name, folders, f"{folders[-1]} cannot be written to") from error
-    failures = []
+    pooch.get_logger().setLevel("WARNING")
+    downloader, failures = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS), []
     for url in (address + name for address in ADDRESSES):
         progress(f"Downloading {name}", 0, 1)
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 # The checksum is of the values, which `_parse` checks, and not of the bytes.
-                downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
-                pooch.get_logger().setLevel("WARNING")
                 path = Path(pooch.retrieve(url, None, name, scratch, downloader=downloader))
                 table = _parse(path)
                 write_files({folders[-1] / name: path.read_bytes()})

@@ -105,7 +105,7 @@ def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
     if frame.empty:
         raise InputError("The data frame has no rows or no columns.")
     names = column_names(map(str, frame.columns), path, "Rename them.")
-    has_header = list(frame.columns) != list(range(len(names)))
+    has_header = not frame.columns.equals(pd.RangeIndex(len(names)))
     if expected:
         has_header = bool(expected.names) and (has_header or set(names) <= set(expected.names))
     if not has_header:

@@ -138,15 +138,18 @@ def _encoding(stream: IO[bytes], path: Path) -> str:
         sample += more
     stream.seek(0)
     sample = sample or peek(stream, _CHUNK_BYTES)
-    match = charset_normalizer.from_bytes(
+    has_nul = b"\0" in sample
+    matches = charset_normalizer.from_bytes(
         sample,
-        cp_isolation=_ENCODINGS + _WIDE_ENCODINGS * (b"\0" in sample),
+        cp_isolation=_ENCODINGS + _WIDE_ENCODINGS * has_nul,
         threshold=100,  # A table is mostly digits and signs, which in prose would count as noise.
         preemptive_behaviour=False,
-    ).best()
-    if match is None:
+    )
+    if not matches:
         raise InputError(
             f"{path} is neither text in a usual encoding nor a known binary format. Pass "
             "--encoding, or save it as CSV in UTF-8, .xlsx, .npz, LIBSVM or IDX."
         )
-    return match.encoding
+    # Its ranking is for prose too: it can put Windows-1252 above valid UTF-8 that holds −2 or °C.
+    names = [match.encoding for match in matches]
+    return "utf_8" if "utf_8" in names and not has_nul else names[0]

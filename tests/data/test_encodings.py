@@ -1,10 +1,14 @@
 import gzip
+import io
+from pathlib import Path
 from random import Random
 
 import pytest
 
 from contnet import InputError
 from contnet.data import read_table
+from contnet.data.streams import TextFile
+from contnet.data.table import Notes
 
 from support.user_files import load, save
 
@@ -32,6 +36,12 @@ def test_a_file_without_letters(encoding, cells):
     path = save("\n".join(cells * 9).encode(encoding))
     frame = read_table(path, header=False, categorical="column 1")
     assert list(frame["column 1"]) == [cell.replace("\xa0", " ") for cell in cells * 9]
+
+
+@pytest.mark.parametrize("text", ["-3\n−2\n", "°C\n1.5\n", "?\n5 €\n?\n?\n", "NA,1.5\n×,1.5\n"])
+def test_valid_utf_8_is_never_taken_for_windows_1252(text):
+    lines = TextFile(io.BytesIO(text.encode()), Path("file"), Notes(), None).lines()
+    assert "".join(lines) == text
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le"])

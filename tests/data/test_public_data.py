@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from contnet import InputError, data
 from contnet.data import letters_splits, load_usps, read_table, usps_splits
 from contnet.data.datasets import blur_scans
+from contnet.reproducers.tables import LETTERS, USPS
 
 from support.user_files import as_npz, as_workbook, save
 
@@ -66,6 +67,18 @@ def test_the_parts_of_usps(data_file):
     rows, digits = load_usps(folder)
     assert_array_equal(load_usps(folder, subset="train")[1], digits[:7291])
     assert_array_equal(load_usps(folder, subset="test", blur=True)[0], blur_scans(rows[7291:]))
+
+
+def test_the_splits_are_those_of_the_tables():
+    (part,) = (folds.partition(9298) for folds in USPS.config().splits())
+    for split, fold in zip(usps_splits(), part.folds, strict=True):
+        assert_array_equal(split.validation, part.train[fold])
+        assert_array_equal(split.train, np.setdiff1d(part.train, split.validation))
+        assert_array_equal(split.test, part.test)
+    for split, run in zip(letters_splits(), LETTERS.config().splits(), strict=True):
+        part = run.partition(20_000)
+        for ours, theirs in zip(split, (part.train, part.validation, part.test), strict=True):
+            assert_array_equal(ours, theirs)
 
 
 def test_each_run_uses_each_row_once():
