@@ -70,15 +70,23 @@ DecimalOption = Annotated[
     DecimalMark | None, option("--decimal", "MARK", _FILE, "The decimal mark: point or comma.")
 ]
 SheetOption = Annotated[str | None, option("--sheet", "NAME", _FILE, "The sheet of a workbook.")]
+EncodingOption = Annotated[
+    str | None,
+    option("--encoding", "NAME", _FILE, "Such as cp1251. Default: told from the file itself."),
+]
 
 
 def read_options(
-    labels: Path | None, header: bool | None, decimal: DecimalMark | None, sheet: str | None
+    labels: Path | None,
+    header: bool | None,
+    decimal: DecimalMark | None,
+    sheet: str | None,
+    encoding: str | None,
 ) -> "ReadOptions":
     from contnet.data.table import ReadOptions
 
     mark = {DecimalMark.POINT: ".", DecimalMark.COMMA: ",", None: None}[decimal]
-    return ReadOptions(labels, header, mark, sheet)
+    return ReadOptions(labels, header, mark, sheet, encoding=encoding)
 
 
 def load_dataset(

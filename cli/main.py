@@ -11,7 +11,8 @@ from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
 from contnet.cli import commands as _commands
-from contnet.cli.console import PANELS, show_error
+from contnet.cli import own_data
+from contnet.cli.console import OWN_DATA, PANELS, show_error
 from contnet.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -70,6 +71,8 @@ def build_app() -> typer.Typer:
     }
     for name, module in sorted(modules.items(), key=lambda item: PANELS.index(item[1].PANEL)):
         app.command(name, cls=_Command, rich_help_panel=module.PANEL)(module.command)
+    for command in (own_data.fit, own_data.predict, own_data.evaluate):
+        app.command(cls=_Command, rich_help_panel=OWN_DATA)(command)
     return app
 
 

@@ -1,7 +1,7 @@
 """Continuous Neural Networks (Le Roux and Bengio, 2007).
 
-The names in `__all__` are the whole public interface. Estimators load on first use, so that
-importing the package, or asking the command line for help, loads no numerical library.
+The public interface is the names in `__all__`, here and in the modules that it lists. All load on
+first use, so that importing the package, or asking for help, loads no numerical library.
 """
 
 from importlib import import_module
@@ -11,8 +11,13 @@ from contnet import old_pickles  # noqa: F401 - it registers the old module path
 from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from contnet import data, kernels, networks, priors, reproducers
     from contnet.models.kernel_estimators import SignKernelClassifier, SignKernelRegressor
+    from contnet.models.model_file import load_model
     from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
+    from contnet.models.sklearn_kernel import SklearnKernel
+    from contnet.models.table_model import TableModel
+    from contnet.reproducers.runner import load_results, run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,15 +27,37 @@ __all__ = [
     "RunError",
     "SignKernelClassifier",
     "SignKernelRegressor",
+    "SklearnKernel",
+    "TableModel",
     "__version__",
+    "data",
+    "kernels",
+    "load_model",
+    "load_results",
+    "networks",
+    "priors",
+    "reproducers",
+    "run",
 ]
+_HOMES = {
+    "AffineNetClassifier": "models.network_estimators",
+    "AffineNetRegressor": "models.network_estimators",
+    "SignKernelClassifier": "models.kernel_estimators",
+    "SignKernelRegressor": "models.kernel_estimators",
+    "SklearnKernel": "models.sklearn_kernel",
+    "TableModel": "models.table_model",
+    "load_model": "models.model_file",
+    "load_results": "reproducers.runner",
+    "run": "reproducers.runner",
+}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    family = "network" if name.startswith("Affine") else "kernel"
-    return getattr(import_module(f"contnet.models.{family}_estimators"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return import_module(f"{__name__}.{name}")
 
 
 def __dir__() -> list[str]:

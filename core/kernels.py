@@ -2,6 +2,8 @@
 
 A kernel is an object that you call on two arrays of rows, (n, d) and (m, d), to get an (n, m)
 matrix. Wherever contnet takes a kernel, a plain function k(X, Y) of that kind will do as well.
+scikit-learn's `SVC` and `KernelRidge` take these as they are, and its Gaussian processes take
+`contnet.SklearnKernel(kernel)`.
 """
 
 import math

@@ -60,7 +60,9 @@ class RegressionScores:
 _Pairs = Iterator[tuple[pd.Series, NDArray[Any]]]
 
 
-def evaluate(model: TableModel, table: Table, progress: Progress) -> ClassScores | RegressionScores:
+def score_model(
+    model: TableModel, table: Table, progress: Progress
+) -> ClassScores | RegressionScores:
     batches = score_table(model, table, progress, with_targets=True)
     if model.schema.task == "classification":
         return _score_classes(model, table, ((cells, f.argmax(axis=1)) for f, cells in batches))

@@ -33,6 +33,7 @@ def command(
     header: data_options.HeaderOption = None,
     decimal: data_options.DecimalOption = None,
     sheet: data_options.SheetOption = None,
+    encoding: data_options.EncodingOption = None,
     no_cache: option.NoCache = False,
     jobs: option.Jobs = None,
     cluster: option.Cluster = None,
@@ -61,7 +62,7 @@ def command(
         drop=list(settings.drop),
         categorical=list(settings.categorical),
         no_standardize=not settings.standardize,
-        reading=data_options.read_options(labels, header, decimal, sheet),
+        reading=data_options.read_options(labels, header, decimal, sheet, encoding),
     )
     experiment = comparison(data, dataset, settings)
     options = RunOptions(cache=not no_cache, jobs=jobs, cluster=cluster)

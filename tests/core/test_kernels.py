@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.svm import SVC
 
-from contnet import InputError
+from contnet import InputError, SklearnKernel
 from contnet.arrays import Scaling, squared_distances
 from contnet.kernels import GaussianKernel, SignKernel, make_kernel, sign_theta, typical_distance
 
@@ -66,3 +69,26 @@ def test_a_constant_column_is_ignored_and_a_tiny_one_is_scaled():
     scaling = Scaling.standardizing(rows)
     assert_allclose(scaling(rows), [[0, -(1.5**0.5)], [0, 0], [0, 1.5**0.5]], atol=1e-12)
     assert scaling(np.array([[7.0, 2e-12]]))[0, 0] == 0
+
+
+def test_the_sign_kernel_works_in_scikit_learn():
+    (x, y), queries = sample(30, outputs=1), sample(5, seed=1)[0] / 2
+    kernel, y = SignKernel.for_rows(x), y[:, 0]
+    gram, across = kernel_matrix(kernel, x, x), kernel_matrix(kernel, queries, x)
+    expected = across @ np.linalg.solve(gram + 0.1 * np.eye(30), y)
+    assert_allclose(KernelRidge(0.1, kernel=kernel).fit(x, y).predict(queries), expected)
+    process = GaussianProcessRegressor(SklearnKernel(kernel), alpha=0.1).fit(x, y)
+    mean, deviation = process.predict(queries, return_std=True)
+    gain = np.einsum("ij,ji->i", across, np.linalg.solve(gram + 0.1 * np.eye(30), across.T))
+    assert_allclose([mean, deviation], [expected, np.sqrt(1 - gain)])
+    given, plain = SVC(kernel=kernel).fit(x, y > 0), SVC(kernel="precomputed").fit(gram, y > 0)
+    assert_allclose(given.decision_function(queries), plain.decision_function(across))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "cause"),
+    [([[1, 2]], [[1]], "shapes"), ([[np.nan]], None, "NaN"), ([["a"]], None, "numbers")],
+)
+def test_bad_rows_are_named(x, y, cause):
+    with pytest.raises(InputError, match=cause):
+        SignKernel(1.0)(x, y)

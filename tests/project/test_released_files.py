@@ -11,6 +11,8 @@ import pytest
 import yaml
 from sklearn.base import clone
 
+from contnet import load_model
+
 from support import ROOT
 
 RELEASED = ROOT / "tests/fixtures/6cff80c"
@@ -50,6 +52,18 @@ def test_model_files_predict_as_they_did(name, flags, contnet):
     outcome = contnet("predict", RELEASED / f"{name}.npz", RELEASED / "new-rows.csv", *flags)
     now, then = pd.read_csv(io.StringIO(outcome.out)), pd.read_csv(RELEASED / f"{name}.csv")
     pd.testing.assert_frame_equal(now, then, rtol=1e-9, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Categories that were not seen")
+@pytest.mark.parametrize("dates", [[], ["day"]])
+def test_loaded_models_predict_on_a_data_frame_what_the_command_does_on_its_file(dates):
+    frame = pd.read_csv(RELEASED / "new-rows.csv", parse_dates=dates).iloc[:, ::-1]
+    classes, numbers = (load_model(RELEASED / f"{name}.npz") for name in ("classes", "numbers"))
+    then = pd.read_csv(RELEASED / "classes.csv")
+    assert classes.predict(frame).tolist() == then.pop("prediction").tolist()
+    np.testing.assert_allclose(classes.predict_proba(frame), then, atol=1e-6)
+    found = np.column_stack([numbers.predict(frame), *numbers.predict_interval(frame)])
+    np.testing.assert_allclose(found, pd.read_csv(RELEASED / "numbers.csv"))
 
 
 @pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")

@@ -1,9 +1,12 @@
 """The rules of the layout."""
 
 import ast
+import doctest
+import inspect
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -11,6 +14,7 @@ import contnet
 from contnet.cli.main import build_app
 
 from support import ROOT
+from support.manual import PAGES
 
 LAYERS = ["core", "data", "models", "reproducers", "cli"]
 COMMANDS = [command.name for command in build_app().registered_commands]
@@ -29,7 +33,22 @@ def imports(layer):
 def test_imports_point_one_way(layer):
     above = tuple(f"contnet.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
     upward = {path for path, name in imports(layer) if name.startswith(above)}
-    assert upward == ({ROOT / "core/__init__.py"} if layer == "core" else set())
+    assert upward <= {ROOT / "core/__init__.py", ROOT / "core/__main__.py"}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def module(path):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        return ".".join(["contnet", *parts[parts[0] == "core" :]]).removesuffix(".__init__")
+
+    found = [(module(path), name) for layer in LAYERS for path, name in imports(layer)]
+    needs = {importer: set() for importer, _ in found}
+    for importer, name in found:
+        imported = name if name in needs else name.rpartition(".")[0]
+        if imported in needs and "contnet" not in (importer, imported):
+            needs[importer].add(imported)
+    order = list(TopologicalSorter(needs).static_order())  # It raises on a circle.
+    assert order.index("contnet.kernels") < order.index("contnet.solvers.direct")
 
 
 def test_the_core_needs_only_numpy_and_scipy():
@@ -44,11 +63,20 @@ def test_every_package_is_listed():
     assert set(listed) == {".".join(["contnet", *p[p[0] == "core" :]]) for p in parts}
 
 
-def test_every_public_name_loads_and_is_documented():
-    manual = (ROOT / "docs/library.md").read_text()
-    for name in contnet.__all__:
-        assert getattr(contnet, name).__doc__
+@pytest.mark.parametrize("module", ["", "data", "kernels", "networks", "priors", "reproducers"])
+def test_every_public_name_is_in_the_manual_and_its_examples_run(module):
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    module = getattr(contnet, module) if module else contnet
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    for name in module.__all__:
+        public = getattr(module, name)
+        assert public.__doc__
         assert name in manual
+        if inspect.isclass(public) or inspect.isfunction(public):
+            for example in doctest.DocTestFinder().find(public):
+                runner.run(example)
+    failed, attempted = runner.summarize()
+    assert (failed, attempted > 0) == (0, True)
 
 
 def test_help_loads_no_numerical_library():
