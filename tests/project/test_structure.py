@@ -9,6 +9,7 @@ import tomllib
 from graphlib import TopologicalSorter
 
 import pytest
+from typer.main import get_command
 
 import contnet
 from contnet.cli.main import build_app
@@ -17,7 +18,7 @@ from support import ROOT
 from support.manual import PAGES
 
 LAYERS = ["core", "data", "models", "reproducers", "cli"]
-COMMANDS = [command.name for command in build_app().registered_commands]
+COMMANDS = list(get_command(build_app()).commands)
 
 
 def imports(layer):
