@@ -6,22 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from contnet.data.layout import (
-    FilledRecords,
-    Record,
-    columns_of,
-    lay_out,
-    take_head,
-    usual,
-    with_decimal_mark,
-)
+from contnet.data.layout import Record, lay_out, usual
 from contnet.data.streams import TextFile
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.data.values import is_number, parse_number
 from contnet.errors import InputError
 
 ONE_COLUMN = "\0"
-"""A separator that never occurs, since `TextFile` refuses it."""
+"""A separator that never occurs, since `TextFile` removes it."""
 _FORMATS = {
     "\t": "tab-separated",
     ";": "semicolon-separated",
@@ -48,16 +40,8 @@ def read_delimited(
     separator = separator or _find_separator(sample, expected)
     table = Table(text.path, _FORMATS[separator], (), iter(()), notes, row_word="line")
     last_comment = _last_comment(text)
-    records = FilledRecords(_records(text, separator), table, keep_empty=options.keep_empty_rows)
-    head = take_head(records, table)
-    table = with_decimal_mark(
-        table, list(columns_of(head)), options.decimal, expected, commas_are_likely=separator == ";"
-    )
-    if table.decimal_marks == ",":
-        table = replace(table, format=f"{table.format}, decimal commas")
-    return lay_out(
-        table, head, records, header=options.header, expected=expected, last_comment=last_comment
-    )
+    table = lay_out(table, _records(text, separator), options, expected, last_comment)
+    return replace(table, format=table.format + ", decimal commas" * (table.decimal_marks == ","))
 
 
 def sample_lines(text: TextFile) -> list[str]:

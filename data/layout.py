@@ -15,6 +15,7 @@ from contnet.data.table import (
     CELLS_PER_BLOCK,
     MAX_EMPTY_ROWS,
     Expected,
+    ReadOptions,
     Table,
     counted,
     listed,
@@ -56,7 +57,7 @@ _PERHAPS_SUMMARY = re.compile(
 )
 
 
-class FilledRecords(Iterator[Record]):
+class _FilledRecords(Iterator[Record]):
     """The records that hold something.
 
     With `keep_empty`, it remembers the others that have cells, such as `,,`, but not blank lines.
@@ -91,7 +92,7 @@ class FilledRecords(Iterator[Record]):
             )
 
 
-def without_summaries(
+def _without_summaries(
     records: Iterator[Record], table: Table, categories: Collection[str]
 ) -> Iterator[Record]:
     """All but the last rows that are labelled as totals or statistics, and not as `categories`."""
@@ -125,7 +126,7 @@ def _summary_labels(records: list[Record], categories: Collection[str]) -> list[
     return labels[1:] if doubtful[:1] == [True] and sum(doubtful) == 1 else labels
 
 
-def take_head(records: Iterator[Record], table: Table) -> list[Record]:
+def _head(records: Iterator[Record], table: Table) -> list[Record]:
     """The first records, from which the layout is inferred."""
     head, cells = [], 0
     for record in islice(records, _HEAD_ROWS):
@@ -137,7 +138,7 @@ def take_head(records: Iterator[Record], table: Table) -> list[Record]:
     return head
 
 
-def columns_of(records: Iterable[Record]) -> Iterator[tuple[str, ...]]:
+def _columns_of(records: Iterable[Record]) -> Iterator[tuple[str, ...]]:
     return zip_longest(*(cells for _, cells in records), fillvalue="")
 
 
@@ -146,7 +147,6 @@ def with_decimal_mark(
     columns: Sequence[Sequence[str]],
     given: str | None,
     expected: Expected | None,
-    *,
     commas_are_likely: bool = False,
 ) -> Table:
     """The table with the user's mark, or else the one its cells show, or else the model's."""
@@ -170,25 +170,29 @@ def with_decimal_mark(
 
 def lay_out(
     table: Table,
-    head: list[Record],
-    rest: FilledRecords,
-    *,
-    header: bool | None,
+    records: Iterable[Record],
+    options: ReadOptions,
     expected: Expected | None,
-    is_sheet: bool = False,
     last_comment: int = 0,
 ) -> Table:
     """Give `table` its names and blocks. A sheet's rows may stop at their last value.
 
     Lines up to `last_comment` may name the columns, but are not data.
     """
+    header, is_sheet = options.header, table.row_word == "row"
+    rest = _FilledRecords(records, table, keep_empty=options.keep_empty_rows)
+    head = _head(rest, table)
+    if not is_sheet:
+        likely = table.format == "semicolon-separated"
+        columns = list(_columns_of(head))
+        table = with_decimal_mark(table, columns, options.decimal, expected, likely)
     if not head:
         raise InputError(f"{table.path} is empty. Check that it was saved or copied whole.")
     rows = [cells for _, cells in head]
-    start, has_header = find_start(rows, header, expected, table.path)
+    start, has_header = _find_start(rows, header, expected, table.path)
     comments = sum(number <= last_comment for number, _ in head)
     if start < comments < len(head) and not has_header:
-        start, has_header = find_start(rows[comments:], header, expected, table.path)
+        start, has_header = _find_start(rows[comments:], header, expected, table.path)
         start += comments
     if start:
         table.notes.warnings.append(
@@ -200,7 +204,7 @@ def lay_out(
         raise InputError(f"{table.path} has a header but no rows of data. Check the file.")
 
     length = len(top[1]) if has_header else usual([len(cells) for _, cells in body])
-    used = [any(map(str.strip, column)) for column in columns_of(head[start:])]
+    used = [any(map(str.strip, column)) for column in _columns_of(head[start:])]
     if is_sheet:
         length = len(used)
     # Empty columns at the edges come from trailing separators and from margins.
@@ -212,10 +216,16 @@ def lay_out(
         "Rename them, or pass --no-header if this row is data.",
     )
     table = replace(table, names=names, has_header=has_header, ends_in_empty_column=stop < length)
-    data = without_summaries(chain(body, rest), table, expected.categories if expected else ())
+    data = _without_summaries(chain(body, rest), table, expected.categories if expected else ())
     above = top[0] if has_header or start or is_sheet else 0
     data = rest.with_empty_rows(data, above, stop)
-    return replace(table, blocks=_blocks(data, table, span, is_sheet))
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        while block := list(islice(data, rows_per_block(len(names)))):
+            cells = np.array([_cells(*record, table, span, is_sheet) for record in block], object)
+            yield pd.DataFrame(cells, [number for number, _ in block], dtype=object, copy=False)
+
+    return replace(table, blocks=blocks())
 
 
 def column_names(cells: Iterable[str], place: object, remedy: str) -> tuple[str, ...]:
@@ -227,14 +237,6 @@ def column_names(cells: Iterable[str], place: object, remedy: str) -> tuple[str,
     if repeats > 1:
         raise InputError(f"{place}: {repeats} columns are named {quoted(name)}. {remedy}")
     return names
-
-
-def _blocks(
-    records: Iterator[Record], table: Table, span: slice, is_sheet: bool
-) -> Iterator[pd.DataFrame]:
-    while block := list(islice(records, rows_per_block(len(table.names)))):
-        cells = np.array([_cells(*record, table, span, is_sheet) for record in block], dtype=object)
-        yield pd.DataFrame(cells, [number for number, _ in block], dtype=object, copy=False)
 
 
 def _cells(number: int, cells: list[str], table: Table, span: slice, is_sheet: bool) -> list[str]:
@@ -262,7 +264,7 @@ def usual(counts: Sequence[int]) -> int:
     return Counter(reversed(counts)).most_common(1)[0][0]
 
 
-def find_start(
+def _find_start(
     rows: Sequence[Row], header: bool | None, expected: Expected | None, path: Path
 ) -> tuple[int, bool]:
     """The index of the table's first row among non-empty `rows`, and whether it is a header."""

@@ -59,15 +59,13 @@ def read_table(
     ...     read_table(path).to_dict("list")
     {'region': ['NA', 'EU'], 'price': [1.5, nan]}
     """
-    options = ReadOptions(
-        Path(labels) if labels else None, header, decimal, sheet, encoding=encoding
-    )
+    labels = Path(labels).expanduser() if labels else None
+    options = ReadOptions(labels, header, decimal, sheet, encoding=encoding)
     as_text = [categorical] if isinstance(categorical, str) else list(categorical)
     with open_table(Path(path).expanduser(), options) as table:
-        for name in set(as_text) - set(table.names):
-            raise InputError(
-                f"{path} has no column {name!r}. {did_you_mean(str(name), table.names)}"
-            )
+        if unknown := [str(name) for name in as_text if name not in table.names]:
+            hint = did_you_mean(unknown[0], table.names)
+            raise InputError(f"{path} has no column {unknown[0]!r}. {hint}")
         cells = table.read_whole()
     for warning in table.notes.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -123,9 +121,8 @@ def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
 
     table = Table(path, "data frame", names, blocks(), Notes(), has_header)
     mark = "." if any(map(pd.api.types.is_float_dtype, frame.dtypes)) else None
-    return with_decimal_mark(
-        table, [] if mark else next(blocks()).T.values.tolist(), mark, expected
-    )
+    columns = [] if mark else next(blocks()).to_numpy().T.tolist()
+    return with_decimal_mark(table, columns, mark, expected)
 
 
 def _read(
@@ -182,33 +179,18 @@ def _with_labels(table: Table, labels: Table) -> Table:
     name = labels.names[0] if labels.has_header else LABEL
     while name in table.names:
         name += "'"
-    return replace(
-        table,
-        names=(*table.names, name),
-        blocks=_joined(table, labels),
-        has_labels=True,
-        labels_are_classes=labels.format == "IDX",
-    )
+    joined = replace(table, names=(*table.names, name), blocks=_joined(table, labels))
+    return replace(joined, has_labels=True, labels_are_classes=labels.format == "IDX")
 
 
 def _joined(table: Table, labels: Table) -> Iterator[pd.DataFrame]:
-    waiting = next(labels.blocks)[0]
-    rows = 0
+    column, rows = pd.concat(labels.blocks)[0], 0
     for block in table.blocks:
-        while len(waiting) < len(block) and (more := next(labels.blocks, None)) is not None:
-            waiting = pd.concat([waiting, more[0]])
-        if len(waiting) < len(block):
-            total = rows + len(block) + sum(map(len, table.blocks))
-            raise _mismatch(table, total, labels, rows + len(waiting))
-        block[len(table.names)] = waiting.iloc[: len(block)].set_axis(block.index)
-        waiting, rows = waiting.iloc[len(block) :], rows + len(block)
-        yield block
-    if spare := len(waiting) + sum(map(len, labels.blocks)):
-        raise _mismatch(table, rows, labels, rows + spare)
-
-
-def _mismatch(table: Table, rows: int, labels: Table, count: int) -> InputError:
-    return InputError(
-        f"{table.path} has {counted(rows, 'row')}, but {labels.path} has "
-        f"{counted(count, 'label')}. Give one label for each row."
-    )
+        if (rows := rows + len(block)) <= len(column):
+            block[len(table.names)] = column.iloc[rows - len(block) : rows].set_axis(block.index)
+            yield block
+    if rows != len(column):
+        raise InputError(
+            f"{table.path} has {counted(rows, 'row')}, but {labels.path} has "
+            f"{counted(len(column), 'label')}. Give one label for each row."
+        )

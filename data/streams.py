@@ -22,6 +22,7 @@ _ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # What Windows-1252 makes of UTF-8 (Ã© for é), and of a word in another alphabet (ãîðîä).
 _GARBLED = re.compile(r"[ÂÃÅÐ][\xa0-\xbf‚„…ˆ‰œŸ]|â€|\b[À-ÿ]{3,}\b")
+_NUL_INSIDE_CELL = re.compile(r'[^\s,;|"\0]\0+[^\s,;|"\0]')
 _NAME_ENCODING = "Name its encoding with --encoding, or save all of it as UTF-8."
 
 
@@ -112,9 +113,7 @@ class TextFile:
             for number, line in enumerate(lines, 1):
                 what, remedy = "characters on a line", "Give each example a line of its own."
                 require_at_most(MAX_LINE_CHARACTERS, len(line), what, self.path, remedy)
-                # Padding, the marks of files that were joined, and DOS's end of file.
-                line = line.lstrip("\0\ufeff\x1a").rstrip("\0")
-                if "\0" in line:
+                if "\0" in line and _NUL_INSIDE_CELL.search(line):
                     raise InputError(
                         f"{self.path}, line {number} holds a NUL byte, so the file is damaged or "
                         "is not text. Save it again as CSV or, if it is UTF-16, pass --encoding."
@@ -124,7 +123,8 @@ class TextFile:
                         f"{self.path}, line {number} is garbled ({found[0]!r}) if the file is "
                         f"Windows-1252, and the file is not UTF-8. {_NAME_ENCODING}"
                     )
-                yield line
+                # Padding, the marks of files that were joined, and DOS's end of file.
+                yield line.replace("\0", "").lstrip("\ufeff\x1a")
         except UnicodeError as error:
             name = self._text.encoding.upper().replace("_", "-")
             raise InputError(f"{self.path} is not valid {name}. {_NAME_ENCODING}") from error

@@ -13,7 +13,7 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils import column_index_from_string
 
-from contnet.data.layout import FilledRecords, Record, lay_out, take_head, with_decimal_mark
+from contnet.data.layout import Record, lay_out, with_decimal_mark
 from contnet.data.streams import reporting_damage
 from contnet.data.table import (
     MAX_EMPTY_ROWS,
@@ -34,11 +34,7 @@ _CHUNK_BYTES, _OVERLAP_BYTES = 2**20, 100
 
 
 def read_workbook(
-    stream: IO[bytes],
-    path: Path,
-    stack: ExitStack,
-    options: ReadOptions,
-    expected: Expected | None,
+    stream: IO[bytes], path: Path, stack: ExitStack, options: ReadOptions, expected: Expected | None
 ) -> Table:
     book, notes = _Workbook(stream, path, stack), Notes()
     title = _choose_sheet(book, options.sheet, notes)
@@ -47,17 +43,7 @@ def read_workbook(
     table = Table(path, f"sheet {quoted(title)}", (), iter(()), notes)
     table = with_decimal_mark(table, texts, options.decimal, expected)
     rows = _filled_down(book.rows(title), book.merges(title))
-    records = FilledRecords(
-        _records(rows, table.decimal_marks[0]), table, keep_empty=options.keep_empty_rows
-    )
-    return lay_out(
-        table,
-        take_head(records, table),
-        records,
-        header=options.header,
-        expected=expected,
-        is_sheet=True,
-    )
+    return lay_out(table, _records(rows, table.decimal_marks[0]), options, expected)
 
 
 class _Workbook:
@@ -141,12 +127,12 @@ def _choose_sheet(book: _Workbook, wanted: str | None, notes: Notes) -> str:
     if not filled:
         raise InputError(f"{book.path} is empty. Check that it was saved whole.")
     largest, *others = filled
-    listed = ", ".join(map(quoted, filled))
+    titles = ", ".join(map(quoted, filled))
     if any(max(sizes[title]) >= max(2, max(sizes[largest]) - 1) for title in others):
-        raise InputError(f"{book.path} has several tables: {listed}. Name one with --sheet.")
+        raise InputError(f"{book.path} has several tables: {titles}. Name one with --sheet.")
     if others:
         notes.warnings.append(
-            f"Read the largest of the sheets {listed}. For another one, pass --sheet."
+            f"Read the largest of the sheets {titles}. For another one, pass --sheet."
         )
     return str(largest)
 

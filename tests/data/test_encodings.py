@@ -74,7 +74,7 @@ def test_another_alphabet_needs_its_encoding_named():
 
 
 def test_padding_with_nul_bytes_is_dropped():
-    assert list(read_table(save("x,y\n12,3\n4,5\n" + "\0" * 9))["x"]) == [12, 4]
+    assert list(read_table(save("x,y\n12\0\0,3\n4,5\n" + "\0" * 9))["x"]) == [12, 4]
 
 
 def test_the_name_does_not_decide_on_compression():

@@ -68,6 +68,7 @@ SAME_TABLE = {
     "a word in another case": CLEAN.replace("north", "NORTH", 1).replace("bee", "Bee.", 1),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "padded with NUL bytes": CLEAN.replace("north", "north\0\0"),
     "xz": lzma.compress(CLEAN.encode()),
 }
 
