@@ -1,6 +1,7 @@
 """Every way to install gives a program that runs outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT
+from support.manual import blocks
 from support.tables import read_table, small_letters
 
 pytestmark = [
@@ -64,3 +66,12 @@ def test_every_kind_of_install_runs_letters(sources, tmp_path, monkeypatch):
         )
         assert "Table 2: LETTERS" in output
         assert len(read_table("o")) == 6
+        if kind == "wheel":
+            page = blocks(ROOT / "docs/library.md")
+            script = next(text for _, text, file in page if file == "tour.py")
+            assert len(script.splitlines()) < 30
+            output = call(home / "bin/python", "-c", script, env=environment)
+            errors = [float(error) for error in re.findall(r"(\S+)% test error", output)]
+            assert errors == pytest.approx([20, 20], abs=5)
+            assert "gaussian" in output
+            assert Path("brownian.png").exists()

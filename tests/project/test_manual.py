@@ -61,31 +61,21 @@ def test_every_key_of_the_tables_is_documented(config):
 
 
 @pytest.mark.slow
-def test_the_contributors_page_adds_a_kernel_and_an_experiment(tmp_path):
+def test_the_contributors_page_adds_a_kernel(tmp_path):
     package = tmp_path / "contnet"
     shutil.copytree(ROOT / "core", package)
     for layer in ("cli", "data", "models", "reproducers"):
         shutil.copytree(ROOT / layer, package / layer)
-    kernels = package / "_kernels.py"
-    for language, text, file in blocks(CONTRIBUTING):
-        if file:
-            (package / file).write_text(text)
-        elif language == "python":
-            source = kernels.read_text().replace(
-                '"sign", "gaussian"', '"sign", "gaussian", "laplace"'
-            )
-            kernels.write_text(source.replace("KERNELS_WITH_WIDTH:", text + "KERNELS_WITH_WIDTH:"))
+    kernels, ((_, added, _),) = package / "kernels.py", blocks(CONTRIBUTING)
+    source = kernels.read_text().replace("        SignKernel,\n", "SignKernel, CauchyKernel,\n")
+    kernels.write_text(source.replace("\nKERNELS:", f"\n{added}KERNELS:"))
 
     def run(*words):
         program = [sys.executable, "-c", "from contnet.cli.main import main; main()"]
         environment = os.environ | {"PYTHONPATH": str(tmp_path)}
         return subprocess.check_output([*program, *words], text=True, env=environment)
 
-    assert "Laplace σ=4" in run(*small_letters(), "--kernel", "laplace")
+    assert "Cauchy σ=4" in run(*small_letters(), "--kernel", "cauchy")
     Path("line.csv").write_text("x,y\n" + "".join(f"{x % 7},{x % 7 / 2}\n" for x in range(30)))
-    assert "Laplace, σ" in run("fit", "line.csv", "--kernel", "laplace", "-o", "model.npz")
+    assert "Cauchy, σ" in run("fit", "line.csv", "--kernel", "cauchy", "-o", "model.npz")
     assert len(run("predict", "model.npz", "line.csv").splitlines()) == 31
-    assert "Wrote results/learning-curve" in run("learning-curve")
-    assert "learning-curve: ok" in run("check", "learning-curve")
-    run("reproduce", "learning-curve")
-    assert "![curve](learning-curve/curve.png)" in Path("results/README.md").read_text()
