@@ -119,9 +119,8 @@ def fit_margin_loss(
         f"The {loss} loss on {len(keys):,} rows",
         "Use the squared loss, or allow more memory.",
     )
-    pairs = _Examples(
-        merged.rows[order[ranks]], labels, np.bincount(pair, problem.weights), classes
-    )
+    weights = np.bincount(pair, problem.weights).astype(np.float64)
+    pairs = _Examples(merged.rows[order[ranks]], labels, weights, classes)
     search_rows = 0
     if lam is None:
         folds = _folds(ranks, labels, seed)

@@ -17,7 +17,8 @@ from contnet.solvers.problem import RidgeSystems
 
 def _factorise(matrix: NDArray[Any]) -> NDArray[Any]:
     """U with UᵀU = `matrix`, in place in its upper triangle. A large one goes panel by panel."""
-    potrf, trtrs = linalg.get_lapack_funcs(("potrf", "trtrs"), (matrix,))
+    routines: Any = linalg.get_lapack_funcs(("potrf", "trtrs"), (matrix,))
+    potrf, trtrs = routines
     (syrk,) = linalg.get_blas_funcs(("syrk",), (matrix,))
     for panel in blocks(len(matrix), PANEL if len(matrix) > LARGEST_SYMMETRIC else len(matrix)):
         corner = matrix[panel, panel]
