@@ -19,7 +19,7 @@ from scipy.linalg import lapack
 from contnet import RunError
 from contnet.models.computer import cpu_count
 from contnet.reproducers.experiment import markdown_table
-from contnet.reproducers.provenance import environment
+from contnet.reproducers.store import environment
 
 
 @dataclass(frozen=True)

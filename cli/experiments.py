@@ -1,85 +1,306 @@
-"""Running an experiment from a command, and showing how it went. Import it inside the command."""
+"""The commands that run experiments. Each imports the runner late, so that --help is quick."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from contnet.cli import console
+from typer import Argument, Option
+
+from contnet.cli import console, data_options
+from contnet.cli.options import (
+    FINDING_USPS,
+    FOLDS,
+    GRID,
+    OFFLINE,
+    RUNNING,
+    SETTINGS,
+    WORKERS,
+    in_grid,
+    option,
+    takes,
+)
 from contnet.errors import RunError
-from contnet.reproducers.cells import RunOptions
-from contnet.reproducers.config import AnyConfig, config_text
-from contnet.reproducers.experiment import Experiment
-from contnet.reproducers.runner import Run, default_folder, run_experiment
-from contnet.reproducers.store import RESULTS_VERSION
 
-__all__ = ["RunOptions", "run_command", "show_run", "shown"]
+if TYPE_CHECKING:
+    from contnet.reproducers.cells import RunOptions
+    from contnet.reproducers.runner import Run
+
+_MOST_FAULTS = 40
+_READING = {
+    "labels": data_options.LabelsOption,
+    "header": data_options.HeaderOption,
+    "decimal": data_options.DecimalOption,
+    "sheet": data_options.SheetOption,
+    "encoding": data_options.EncodingOption,
+}
+
+Only = Annotated[
+    list[str] | None,
+    Argument(metavar="[EXPERIMENT]...", help="Only these, such as letters.", show_default=False),
+]
+
+
+@takes(**SETTINGS, **GRID, runs=FOLDS, **FINDING_USPS, **RUNNING)
+def usps(**given: Any) -> None:
+    """Table 1: the sign and Gaussian kernels on the USPS digits.
+
+    A grid flag replaces that axis of the paper's grid. USPS is downloaded once if it is not in
+    --data-dir, $CONTNET_DATA or ./data.
+
+    Example: contnet usps --lambda 1e-12
+    """
+    _run("usps", given)
+
+
+_SPLITS = in_grid(int, "--runs", "N", "The number of random splits.")
+
+
+@takes(**SETTINGS, **GRID, runs=_SPLITS, offline=OFFLINE, **RUNNING)
+def letters(**given: Any) -> None:
+    """Table 2: the sign and Gaussian kernels on LETTERS.
+
+    A grid flag replaces that axis of the paper's grid. The data ships with contnet.
+
+    Example: contnet letters --kernel sign --runs 3
+    """
+    _run("letters", given)
+
+
+@takes(
+    sigma_u=option(
+        list[float], "--sigma-u", "σ", "An input-weight scale for Figure 1. Repeatable."
+    ),
+    widths=option(list[int], "--width", "N", "A number of hidden units for Figure 1. Repeatable."),
+    samples=option(int, "--samples", "N", "Random draws behind each estimate."),
+    **SETTINGS | RUNNING,
+)
+def prior_samples(**given: Any) -> None:
+    """Figures 1 and 3: functions drawn from the priors, and Neal's limit.
+
+    Each figure is written as PNG and PDF, with its data beside it as CSV.
+
+    Example: contnet prior-samples --sigma-u 1 --sigma-u 50 --seed 3
+    """
+    _run("prior-samples", given)
+
+
+@takes(
+    cases=option(int, "--cases", "N", "Random cases for Theorem 1."),
+    dimensions=option(list[int], "--dimension", "N", "A dimension for Theorem 3. Repeatable."),
+    **SETTINGS | RUNNING,
+)
+def bound_check(**given: Any) -> None:
+    """Check the paper's lemma, corollary, theorems and bounds numerically.
+
+    Exits with 1 if a true statement fails. Readings that need a correction are listed apart.
+
+    Example: contnet bound-check --cases 50000 --seed 1
+    """
+    _run("bound-check", given)
+
+
+@takes(
+    parts=option(list[str], "--part", "NAME", "units, stuck, l1, influence, protocol. Repeatable."),
+    runs=option(int, "--runs", "N", "The number of seeds, in every part but protocol.", min=2),
+    **SETTINGS | FINDING_USPS | RUNNING,
+)
+def claims(**given: Any) -> None:
+    """Run the experiments that the paper argues for and does not run.
+
+    Do affine networks need fewer **units**, and get **stuck** less? Does an **l1** penalty leave
+    finitely many units? How much **influence** have near and far examples? Which choices in the
+    tables' **protocol** matter? All five take a few minutes. Without USPS, only its rows of the
+    last part are left out.
+
+    Example: contnet claims --part l1 --part influence
+    """
+    if runs := given.pop("runs"):
+        given |= {section: {"runs": runs} for section in ("training", "l1", "influence")}
+    _run("claims", given)
+
+
+@takes(**SETTINGS, **FINDING_USPS, **RUNNING)
+def run(
+    file: Annotated[str, Argument(metavar="FILE.py", help="It defines EXPERIMENT.")], **given: Any
+) -> None:
+    """Run an experiment of your own, with the cache and a result folder like the paper's.
+
+    FILE.py:NAME picks one of several in a file. docs/commands.md shows how to write one.
+
+    Example: contnet run curve.py --out curve
+    """
+    _run(file, given)
+
+
+@takes(
+    target=data_options.TargetOption,
+    task=data_options.TaskOption,
+    drop=data_options.DropOption,
+    categorical=data_options.CategoricalOption,
+    no_standardize=data_options.NoStandardizeOption,
+    **SETTINGS | GRID,
+    runs=FOLDS,
+    max_rows=in_grid(int, "--max-rows", "N", "Subsample a larger table to this."),
+    **_READING | RUNNING,
+)
+def compare(data: data_options.DataArgument, **given: Any) -> None:
+    """The paper's table and figure for your data: sign against Gaussian, over λ and σ.
+
+    A fifth of the rows test, and the rest are cut into folds. The σ grid is scaled to the data.
+
+    Example: contnet compare wine.csv --target quality --task regression
+    """
+    reading = data_options.read_options(**{name: given.pop(name) for name in _READING})
+    given["standardize"] = False if given.pop("no_standardize") else None
+    given["task"] = given["task"] and given["task"].value
+    _run("compare", given, (data, reading))
+
+
+@takes(**FINDING_USPS, **RUNNING)
+def reproduce(
+    only: Only = None,
+    out: Annotated[
+        Path, Option("--out", metavar="DIR", help="Each experiment gets a folder in here.")
+    ] = Path("results"),
+    **given: Any,
+) -> None:
+    """Run every experiment, and write the report results/README.md.
+
+    Without USPS it runs the rest, and leaves the stored Table 1 as it is.
+
+    Example: contnet reproduce --offline
+    """
+    from contnet.data.datasets import DataUnavailableError
+    from contnet.reproducers.report import write_report
+    from contnet.reproducers.runner import experiments, require_own_folder, run_experiment
+
+    chosen = experiments(only)
+    for one in chosen:
+        require_own_folder(one, out / one.name)
+    left_out: list[str] = []
+    failures: list[str] = []
+    for one in chosen:
+        try:
+            with _options(given) as options:
+                done = run_experiment(one, one.config(), options, out / one.name)
+        except DataUnavailableError as error:
+            table = one.title.partition(":")[0]
+            left_out += [f"{table} was not recomputed, and its files are unchanged.\n{error}"]
+            given["offline"] = True  # One failed download is enough.
+            continue
+        _show(done)
+        console.show()
+        left_out = done.context.omissions + left_out
+        failures += one.failures(done.config, done.frames)
+    console.show(f"The report is {write_report(out)}")
+    _finish(left_out, failures)
+
+
+@takes(**FINDING_USPS, **WORKERS)
+def check(
+    only: Only = None,
+    results: Annotated[
+        Path, Option("--results", metavar="DIR", help="The stored results to compare with.")
+    ] = Path("results"),
+    **given: Any,
+) -> None:
+    """Recompute the results, without the cache, and compare them with the stored ones.
+
+    Exits with 1 if data is missing, if a table's cell is over 0.1 points from the stored one or
+    over 0.75 from the paper's, or if another experiment has moved. It writes nothing.
+
+    Example: contnet check letters
+    """
+    from contnet.reproducers.runner import check_experiment, experiments
+
+    failed = []
+    for experiment in experiments(only):
+        with _options(given) as options:
+            rows, faults = check_experiment(experiment, results, options)
+        console.show(f"{experiment.name}: {'FAILED' if faults else f'ok, {rows:,} rows agree'}")
+        for fault in faults[:_MOST_FAULTS]:
+            console.show("  " + fault.replace("\n", "\n  "))
+        if len(faults) > _MOST_FAULTS:
+            console.show(f"  and {len(faults) - _MOST_FAULTS:,} more")
+        if faults:
+            failed.append(experiment.name)
+    if failed:
+        raise RunError(f"The check failed for {', '.join(failed)}.")
+
+
+def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None) -> None:
+    """The steps of `contnet.run`, with a folder by default, and with the results shown."""
+    from contnet.reproducers.config import config_text
+    from contnet.reproducers.runner import default_folder, find_experiment, run_experiment
+
+    not_keys = {*SETTINGS, *FINDING_USPS, *RUNNING} - {"seed"}
+    settings = {key: given[key] for key in given if key not in not_keys and given[key] != []}
+    experiment = find_experiment(name)
+    config = experiment.config(given["config"], settings)
+    if given["print_config"]:
+        console.show(config_text(config).rstrip())
+        return
+    if table:
+        from contnet.reproducers.tables import comparison
+
+        experiment = comparison(table[0], config, data_options.show_notes, table[1])
+    out = given["out"] or default_folder(experiment, config)
+    with _options(given) as options:
+        done = run_experiment(experiment, config, options, out)
+    _show(done, as_json=given["as_json"])
+    _finish(done.context.omissions, experiment.failures(config, done.frames))
 
 
 @contextmanager
-def shown(options: RunOptions) -> Iterator[RunOptions]:
-    """The options, with progress and warnings going to standard error."""
+def _options(given: dict[str, Any]) -> Iterator["RunOptions"]:
+    """How to run, with progress and warnings going to standard error."""
+    from contnet.reproducers.cells import RunOptions
+
+    chosen = {key: given[key] for key in (*FINDING_USPS, *WORKERS) if key in given}
+    cache = not given.get("no_cache")
     with console.progress_display() as progress:
-        yield replace(options, progress=progress, warn=console.show_warning)
+        yield RunOptions(**chosen, cache=cache, progress=progress, warn=console.show_warning)
 
 
-def run_command(
-    experiment: Experiment[AnyConfig],
-    config: AnyConfig,
-    options: RunOptions,
-    out: Path | None,
-    *,
-    print_config: bool,
-    as_json: bool,
-) -> None:
-    """The body of an experiment's command."""
-    if print_config:
-        console.show(config_text(config).rstrip())
-        return
-    with shown(options) as options:
-        run = run_experiment(experiment, config, options, out or default_folder(experiment, config))
-    show_run(run, as_json=as_json)
-    for omission in run.context.omissions:
-        console.show_warning(omission)
-    if failures := experiment.failures(config, run.frames):
+def _finish(left_out: list[str], failures: list[str]) -> None:
+    for message in left_out:
+        console.show_warning(message)
+    if failures:
         raise RunError("\n".join(failures))
 
 
-def show_run(run: Run[Any], *, as_json: bool = False) -> None:
-    experiment, context = run.experiment, run.context
+def _show(done: "Run[Any]", *, as_json: bool = False) -> None:
+    experiment, context = done.experiment, done.context
     if as_json:
-        console.show_json(_document(run))
+        console.show_json(_document(done))
     else:
-        for table in experiment.summary(run.config, run.frames):
+        for table in experiment.summary(done.config, done.frames):
             console.show_table(table.header, table.rows, table.title)
             for note in table.notes:
                 console.show_paragraph(note)
             console.show()
-    for warning in experiment.warnings(run.config, run.frames):
+    for warning in experiment.warnings(done.config, done.frames):
         console.show_warning(warning)
-    where = f"Wrote {run.folder}" if run.rewritten else f"{run.folder} already holds these results"
+    where = (
+        f"Wrote {done.folder}" if done.rewritten else f"{done.folder} already holds these results"
+    )
     if context.cells_cached:
         total = context.cells_cached + context.cells_computed
         where += f" ({context.cells_cached} of {total} cells came from the cache)"
     (console.show_note if as_json else console.show)(where)
 
 
-def _document(run: Run[Any]) -> dict[str, Any]:
-    frames = {
-        name: run.frames[name]
-        .astype(object)
-        .where(run.frames[name].notna(), None)
-        .to_dict("records")
-        for name in run.experiment.headline
-        if name in run.frames
-    }
+def _document(done: "Run[Any]") -> dict[str, Any]:
+    from contnet.reproducers.store import RESULTS_VERSION
+
+    names = [name for name in done.experiment.headline or done.frames if name in done.frames]
+    rows = json.dumps({name: done.frames[name].to_dict("records") for name in names})
     return {
         "format_version": RESULTS_VERSION,
-        "experiment": run.experiment.name,
-        "config": run.config.model_dump(mode="json"),
-        "out": str(run.folder),
-        # JSON has no infinity.
-        **json.loads(json.dumps(frames), parse_constant=lambda _: None),
+        "experiment": done.experiment.name,
+        "config": done.config.model_dump(mode="json"),
+        "out": str(done.folder),
+        **json.loads(rows, parse_constant=lambda _: None),  # JSON has no NaN or infinity.
     }

@@ -1,21 +1,37 @@
-"""The entry point: finds the commands, and turns errors into one message and an exit status."""
+"""The entry point: lists the commands, and turns errors into one message and an exit status."""
 
-import importlib
 import io
-import pkgutil
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
-from contnet.cli import commands as _commands
-from contnet.cli import own_data
-from contnet.cli.console import OWN_DATA, PANELS, show_error
+from contnet.cli import experiments, own_data
+from contnet.cli.console import OWN_DATA, PAPER, show_error
 from contnet.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
+_COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    PAPER: {
+        "usps": experiments.usps,
+        "letters": experiments.letters,
+        "prior-samples": experiments.prior_samples,
+        "bound-check": experiments.bound_check,
+        "claims": experiments.claims,
+        "reproduce": experiments.reproduce,
+        "check": experiments.check,
+    },
+    OWN_DATA: {
+        "fit": own_data.fit,
+        "predict": own_data.predict,
+        "evaluate": own_data.evaluate,
+        "compare": experiments.compare,
+        "run": experiments.run,
+    },
+}
 
 
 class _Command(TyperCommand):
@@ -55,7 +71,6 @@ def _root(
 
 
 def build_app() -> typer.Typer:
-    """The application, with one command for each module in `_commands`."""
     app = typer.Typer(
         cls=_Group,
         add_completion=False,
@@ -65,14 +80,9 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    modules = {
-        found.name.replace("_", "-"): importlib.import_module(f"{_commands.__name__}.{found.name}")
-        for found in pkgutil.iter_modules(_commands.__path__)
-    }
-    for name, module in sorted(modules.items(), key=lambda item: PANELS.index(item[1].PANEL)):
-        app.command(name, cls=_Command, rich_help_panel=module.PANEL)(module.command)
-    for command in (own_data.fit, own_data.predict, own_data.evaluate):
-        app.command(cls=_Command, rich_help_panel=OWN_DATA)(command)
+    for panel, commands in _COMMANDS.items():
+        for name, command in commands.items():
+            app.command(name, cls=_Command, rich_help_panel=panel)(command)
     return app
 
 

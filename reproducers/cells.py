@@ -1,31 +1,23 @@
-"""Finished cells on disk, so that no cell is computed twice."""
+"""A cell is a piece of an experiment's work. Here cells are run, and cached once finished."""
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic_core import to_jsonable_python
-
 from contnet.arrays import Progress, no_progress
 from contnet.data.datasets import load_letters, load_usps
 from contnet.data.files import cache_folder, write_files
-from contnet.errors import RunError
-from contnet.reproducers.provenance import code_checksum, data_checksum, versions
-from contnet.reproducers.workers import CellBatch, Data, Rows, run_tasks
+from contnet.errors import InputError, RunError
+from contnet.reproducers.store import code_checksum, data_checksum, versions
+from contnet.reproducers.workers import CellBatch, Data, Rows, fingerprint, run_tasks
 from contnet.resources import Resources
 
 CACHE_VERSION = 1
-
-
-def cell_key(function: Callable[..., Any], cell: object, data_checksum: str) -> str:
-    """Changes with anything that could change the cell's numbers."""
-    name = f"{function.__module__}.{function.__qualname__}"
-    return _checksum([name, to_jsonable_python(cell), data_checksum, code_checksum(), versions()])
 
 
 class CellCache:
@@ -83,7 +75,13 @@ class RunOptions:
 
 @dataclass
 class Context:
-    """One run of one experiment. It notes the data used, and what could not be computed."""
+    """What an experiment's `compute` is handed: the paper's data, and a way to run cached cells.
+
+    >>> def square(cell, data, resources):
+    ...     return [{"square": cell**2}]
+    >>> Context().run_cells("Squaring", square, [2, 3])
+    [{'square': 4}, {'square': 9}]
+    """
 
     options: RunOptions = field(default_factory=RunOptions)
     checksums: dict[str, str] = field(default_factory=dict)
@@ -117,18 +115,18 @@ class Context:
         self,
         stage: str,
         function: Callable[[Cell, Data, Resources], Rows],
-        cells: Sequence[Cell],
+        cells: Iterable[Cell],
         data: Data | None = None,
         memory: float = 0,
     ) -> Rows:
         """The rows of all the cells, in order: from the cache, this machine or the cluster.
 
-        `function` is a module-level one that depends on its arguments alone. A cell is a
-        dataclass or a config; a row is a dict of numbers and text. A cell with a row whose
-        `trusted` is false is never cached. `memory` is the most that a cell takes, in bytes.
+        A cell is any value that says what to compute, and a row is a dict of numbers and text.
+        A cell with a row whose `trusted` is false is never cached. `stage` labels the progress
+        bar, and `memory` is the most that a cell takes, in bytes.
         """
         batches = [[cell] for cell in cells]
-        return self._run(stage, function, partial(_each, function), batches, data or {}, memory)
+        return self.run_batches(stage, partial(_each, function), batches, data or {}, memory)
 
     def run_batches(
         self,
@@ -139,27 +137,16 @@ class Context:
         memory: float,
     ) -> Rows:
         """As `run_cells`, for cells that share work. `function` gets a batch's uncached cells."""
-        return self._run(stage, function, function, batches, data, memory)
+        options, cache = self.options, self._cache
+        shared = cache and [fingerprint(function), data_checksum(data), code_checksum(), versions()]
 
-    @cached_property
-    def _cache(self) -> CellCache | None:
-        return (
-            CellCache(cache_folder() / "cells", self.options.warn) if self.options.cache else None
-        )
+        def key_of(cell: Cell) -> str:
+            """It changes with anything that could change the cell's numbers."""
+            return _checksum([shared, fingerprint(cell)]) if cache else str(id(cell))
 
-    def _run(
-        self,
-        stage: str,
-        identity: Callable[..., object],
-        function: Callable[[Sequence[Cell], Data, Resources], Sequence[Rows]],
-        batches: Sequence[Sequence[Cell]],
-        data: Data,
-        memory: float,
-    ) -> Rows:
-        options, checksum = self.options, data_checksum(data)
-        keyed = [{cell_key(identity, cell, checksum): cell for cell in batch} for batch in batches]
+        keyed = [{key_of(cell): cell for cell in batch} for batch in batches]
         keys = [key for batch in keyed for key in batch]
-        results = {key: self._cache.get(key) if self._cache else None for key in keys}
+        results = {key: cache.get(key) if cache else None for key in keys}
         wanted = [{key: batch[key] for key in batch if results[key] is None} for batch in keyed]
         wanted = [batch for batch in wanted if batch]
         total, done = sum(map(len, wanted)), 0
@@ -167,30 +154,26 @@ class Context:
         self.cells_cached += len(keys) - total
         if wanted:
             options.progress(stage, done, total)
-            finished = run_tasks(
-                [CellBatch(function, list(batch.values())) for batch in wanted],
-                data,
-                jobs=options.jobs,
-                cluster=options.cluster,
-                memory=memory,
-                progress=options.progress,
-                warn=options.warn,
-            )
-            with closing(finished):
+            tasks = [CellBatch(function, list(batch.values())) for batch in wanted]
+            where = options.jobs, options.cluster, options.progress, options.warn
+            with closing(run_tasks(tasks, data, memory, *where)) as finished:
                 for index, rows_of_cells in finished:
                     for key, rows in zip(wanted[index], rows_of_cells, strict=True):
                         results[key] = rows
-                        if self._cache:
-                            self._cache.put(key, rows)
+                        if cache:
+                            cache.put(key, rows)
                     done += len(rows_of_cells)
                     options.progress(stage, done, total)
         return [row for key in keys for row in results[key] or ()]
 
+    @cached_property
+    def _cache(self) -> CellCache | None:
+        folder = cache_folder() / "cells"
+        return CellCache(folder, self.options.warn) if self.options.cache else None
 
-def _each(
-    function: Callable[[Cell, Data, Resources], Rows],
-    cells: Sequence[Cell],
-    data: Data,
-    on: Resources,
-) -> list[Rows]:
-    return [function(cell, data, on) for cell in cells]
+
+def _each(function: Callable[..., Rows], cells: Sequence[Any], *shared: Any) -> list[Rows]:
+    results = [function(cell, *shared) for cell in cells]
+    if not all(isinstance(r, list) and all(isinstance(row, dict) for row in r) for r in results):
+        raise InputError("A cell's function must return a list of dicts, one for each row.")
+    return results

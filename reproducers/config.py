@@ -1,10 +1,14 @@
-"""Reading a YAML file of settings strictly, keeping the line of each key."""
+"""An experiment's settings: their types, and reading them from YAML files and from flags."""
 
 import hashlib
 import re
+import runpy
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from traceback import extract_tb
+from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import yaml
@@ -23,7 +27,6 @@ from contnet.errors import InputError, did_you_mean
 
 LARGEST_FILE = 256_000
 DEEPEST_NESTING = 20
-MOST_ALIASES = 100
 MOST_VALUES = 100_000
 
 _TEXT = "tag:yaml.org,2002:str"
@@ -64,24 +67,23 @@ def read_settings(path: Path) -> Settings:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path} is over {LARGEST_FILE:,} bytes, the limit for a config.")
-    return parse_settings(content, str(path))
-
-
-def parse_settings(content: bytes, source: str) -> Settings:
-    lines: dict[KeyPath, int] = {}
+    source = str(path)
     try:
-        text = _decode(content)
-        _check_size(text, source)
+        # Keys are ASCII, so any other encoding than these two can only affect a comment.
+        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        text = content.decode(encoding, "replace").replace("\N{NO-BREAK SPACE}", " ").expandtabs()
         root = yaml.compose(text, _Loader)
         if root is None:
             raise InputError(f"{source} is empty. Start from the output of --print-config.")
         if not isinstance(root, yaml.MappingNode):
             found = "a list" if isinstance(root, yaml.SequenceNode) else "plain text"
             raise InputError(f"{source} holds {found} at the top, not lines such as `seed: 0`.")
-        _index_keys(root, source, lines)
+        lines = _lines_of_keys(root, source)
         return Settings(yaml.load(text, _Loader), source, lines)
     except InputError:
         raise
+    except RecursionError as error:
+        raise InputError(f"{source} is nested more than {DEEPEST_NESTING} levels deep.") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}.") from error
@@ -90,29 +92,9 @@ def parse_settings(content: bytes, source: str) -> Settings:
         raise InputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from error
 
 
-def _decode(content: bytes) -> str:
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        text = content.decode("utf-16")
-    else:  # Keys and values are ASCII, so another encoding can only affect a comment.
-        text = content.decode("utf-8-sig", errors="replace")
-    return text.replace("\N{NO-BREAK SPACE}", " ").expandtabs()
-
-
-def _check_size(text: str, source: str) -> None:
-    """Runs on the flat stream of events, before anything recursive sees the document."""
-    depth = aliases = 0
-    for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
-        if depth > DEEPEST_NESTING:
-            raise InputError(f"{source} is nested more than {DEEPEST_NESTING} levels deep.")
-        if aliases > MOST_ALIASES:
-            raise InputError(f"{source} has more than {MOST_ALIASES} aliases.")
-
-
-def _index_keys(root: yaml.Node, source: str, lines: dict[KeyPath, int]) -> None:
-    """Fill `lines`. Refuses repeated keys, and aliases that expand without bound."""
+def _lines_of_keys(root: yaml.Node, source: str) -> dict[KeyPath, int]:
+    """Refuses repeated keys, and aliases that expand without bound."""
+    lines: dict[KeyPath, int] = {}
     pending: list[tuple[yaml.Node, KeyPath]] = [(root, ())]
     visited = 0
     while pending:
@@ -137,6 +119,7 @@ def _index_keys(root: yaml.Node, source: str, lines: dict[KeyPath, int]) -> None
                     )
                 lines[here] = line
                 pending.append((value, here))
+    return lines
 
 
 CONFIG_VERSION = 1
@@ -178,7 +161,13 @@ class Section(BaseModel):
 
 
 class Config(Section):
-    """The settings of one experiment."""
+    """The settings of one experiment: a pydantic model, to which an experiment adds its fields.
+
+    >>> class Curve(Config):
+    ...     sizes: list[int] = [100, 200]
+    >>> Curve(seed=3)
+    Curve(version=1, seed=3, sizes=[100, 200])
+    """
 
     version: Count = CONFIG_VERSION
     seed: Seed = 0
@@ -204,19 +193,49 @@ def resolve_config(
 ) -> AnyConfig:
     """The `defaults` under `file` under `flags`. A flag of None is unset."""
     layers = [read_settings(path) for path in (defaults, file) if path]
-    given = {key: value for key, value in (flags or {}).items() if value not in (None, [])}
-    layers.append(Settings(given, "the command line"))
+    given = {key: _plain(value) for key, value in (flags or {}).items() if value is not None}
+    layers.append(Settings(given, "The options"))
     values: dict[str, Any] = {}
     for layer in layers:
         values = _overlay(values, layer.values)
     try:
-        return config_type.model_validate(values)
+        # A validator that runs code looks here, to be sure that no file asked for it.
+        return config_type.model_validate(values, context={"flags": given})
     except ValidationError as error:
         # A newer version explains any other fault, and a misspelt key explains a missing one.
         first = min(
             error.errors(), key=lambda e: (e["loc"] != ("version",), e["type"] != "extra_forbidden")
         )
         raise InputError(_describe(first, layers, list(config_type.model_fields))) from error
+
+
+def _plain(value: Any) -> Any:
+    """From Python, an axis may well be a range or an array."""
+    return list(value) if isinstance(value, range) else getattr(value, "tolist", lambda: value)()
+
+
+def load_from_file(reference: str, default: str) -> Any:
+    """What `my_file.py:name` names, or `default` in a bare `my_file.py`. It runs the file."""
+    file, _, name = (f"{reference}:" if reference.endswith(".py") else reference).rpartition(":")
+    path, name = Path(file).expanduser().resolve(), name or default
+    if not path.is_file():
+        raise InputError(f"There is no file {file}.")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # So that it can import the files beside it.
+    try:
+        names = runpy.run_path(str(path))  # An import could serve what an earlier version compiled.
+    except Exception as error:
+        steps = [step for step in extract_tb(error.__traceback__) if step.filename == str(path)]
+        line = f", line {steps[-1].lineno}" if steps else ""
+        raise InputError(f"{file}{line}: {type(error).__name__}: {error}") from error
+    if name not in names:
+        public = [key for key in names if key[0] != "_" and not isinstance(names[key], ModuleType)]
+        raise InputError(f"{file} defines no {name!r}. {did_you_mean(name, public)}")
+    return names[name]
+
+
+def names_a_file(reference: str) -> bool:
+    return reference.endswith(".py") or ".py:" in reference
 
 
 def config_text(config: Config) -> str:
@@ -266,6 +285,8 @@ def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, An
 def _describe(error: ErrorDetails, layers: Sequence[Settings], top_keys: list[str]) -> str:
     path: KeyPath = tuple(part for part in error["loc"] if isinstance(part, str))
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
+        return str(cause)
     if not path:
         return f"The settings do not fit together: {problem}."
     layer = next((one for one in reversed(layers) if _holds(one, path)), layers[-1])

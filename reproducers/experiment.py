@@ -21,7 +21,11 @@ STANDARD_ERRORS = 5.0
 
 @dataclass(frozen=True)
 class TextTable:
-    """A table of plain text, for the terminal (80 columns) and the report."""
+    """A table of plain text, for the terminal (80 columns) and the report.
+
+    >>> TextTable("Errors", ["kernel", "error"], [["sign", "5.2"]]).rows
+    [['sign', '5.2']]
+    """
 
     title: str
     header: Sequence[str]
@@ -69,10 +73,11 @@ class Experiment(Generic[AnyConfig]):
     Only the first two are needed. The others take `(config, frames)`, and see the frames as they
     are stored, rounded to six significant digits.
 
-    >>> import contnet, pandas as pd
+    >>> import pandas as pd
+    >>> from contnet.reproducers import run
     >>> def squares(config, context):
     ...     return {"squares": pd.DataFrame({"square": [1, 4, 9]})}
-    >>> contnet.run(Experiment("squares", squares))["squares"]["square"].tolist()
+    >>> run(Experiment("squares", squares))["squares"]["square"].tolist()
     [1, 4, 9]
     """
 

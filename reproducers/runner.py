@@ -1,26 +1,43 @@
-"""Running an experiment and storing what it gives."""
+"""Running an experiment, from Python or for a command; storing, loading and checking results."""
 
 import time
+import warnings
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Generic
+from typing import Any, Generic, TypeAlias
 
+import pandas as pd
+
+from contnet.arrays import Progress, no_progress
 from contnet.data.files import require_writable_folder
 from contnet.errors import InputError, RunError, did_you_mean
 from contnet.reproducers.cells import Context, RunOptions
-from contnet.reproducers.config import AnyConfig, differences, trial_name
+from contnet.reproducers.config import (
+    AnyConfig,
+    differences,
+    load_from_file,
+    names_a_file,
+    trial_name,
+)
 from contnet.reproducers.experiment import Experiment
-from contnet.reproducers.provenance import environment
 from contnet.reproducers.store import (
+    RECORD,
+    FrameRules,
     Frames,
     ResultFolder,
     disagreements,
+    environment,
     frames_in,
     from_csv,
     stored_form,
     to_csv,
 )
+
+__all__ = ["load_results", "run"]
+
+_Path: TypeAlias = str | PathLike[str]
 
 RESULTS = Path("results")
 _PAPER = {
@@ -40,8 +57,97 @@ class Run(Generic[AnyConfig]):
     config: AnyConfig
     frames: Frames
     context: Context
-    folder: Path
+    folder: Path | None
     rewritten: bool
+
+
+def run(
+    experiment: Experiment[Any] | _Path,
+    /,
+    *,
+    config: _Path | None = None,
+    out: _Path | None = None,
+    data_dir: _Path | None = None,
+    offline: bool = False,
+    cache: bool = True,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> dict[str, pd.DataFrame]:
+    """Run an experiment as its command does, and give its tables by name.
+
+    `experiment` is a command's name, an `Experiment`, or the path of a Python file that defines
+    one. `settings` are the keys of its config, and override the YAML file `config`. "compare"
+    also takes `data`, the path of a table. Results are written only if `out` names a folder.
+    Nothing is printed, but `progress(stage, done, total)` is called as the work goes on.
+
+    >>> tables = run("letters", kernels="sign", lambdas=0.001, train_size=100, runs=1)
+    >>> tables["table"][["kernel", "lambda"]].to_dict("records")
+    [{'kernel': 'sign', 'lambda': 0.001}]
+    """
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs must be a whole number from 1 up, not {jobs!r}.")
+    found, notices = find_experiment(experiment), list[str]()
+    data = settings.pop("data", None) if experiment == "compare" else None
+    resolved = found.config(_as_path(config), settings)
+    if data is not None:
+        from contnet.reproducers.tables import comparison
+
+        found = comparison(Path(data), resolved, lambda notes: notices.extend(notes.warnings))
+    options = RunOptions(
+        _as_path(data_dir), offline, cache, jobs, cluster, progress, notices.append
+    )
+    done = run_experiment(found, resolved, options, _as_path(out))
+    for notice in (*notices, *found.warnings(resolved, done.frames), *done.context.omissions):
+        warnings.warn(notice, stacklevel=2)
+    if failures := found.failures(resolved, done.frames):
+        raise RunError("\n".join(failures))
+    return dict(sorted(done.frames.items()))
+
+
+def load_results(folder: _Path) -> dict[str, pd.DataFrame]:
+    """The tables in a result folder, by name, just as `run` gave them.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = run("letters", kernels="sign", train_size=100, runs=1, out=folder)
+    ...     list(load_results(folder))
+    ['runs', 'table']
+    """
+    results = ResultFolder(Path(folder).expanduser())
+    with results.locked():
+        if not (record := results.record()):
+            raise InputError(
+                f"{folder} has no readable {RECORD}. Give the folder of one experiment, such as "
+                "results/letters."
+            )
+        frames = {}
+        for name in sorted(Path(name).stem for name in record.files if name.endswith(".csv")):
+            try:
+                frames[name] = from_csv((results.path / f"{name}.csv").read_bytes())
+            except (OSError, ValueError) as error:
+                raise InputError(f"Cannot read {name}.csv in {folder}: {error}") from error
+    return frames
+
+
+def _as_path(path: _Path | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def find_experiment(wanted: Experiment[Any] | _Path) -> Experiment[Any]:
+    """One of contnet's by its name, or the `EXPERIMENT` of a user's file."""
+    if isinstance(wanted, Experiment):
+        return wanted
+    if wanted == "compare":
+        from contnet.reproducers.tables import COMPARE
+
+        return COMPARE
+    if not names_a_file(str(wanted)):
+        return experiments([str(wanted)])[0]
+    if not isinstance(found := load_from_file(str(wanted), "EXPERIMENT"), Experiment):
+        raise InputError(f"{wanted} gives a {type(found).__name__}, where an Experiment is needed.")
+    return found
 
 
 def default_folder(experiment: Experiment[AnyConfig], config: AnyConfig) -> Path:
@@ -65,35 +171,51 @@ def require_own_folder(experiment: Experiment[AnyConfig], out: Path) -> None:
 def compute_frames(
     experiment: Experiment[AnyConfig], config: AnyConfig, context: Context
 ) -> Frames:
-    return {name: stored_form(frame) for name, frame in experiment.compute(config, context).items()}
+    frames = experiment.compute(config, context)
+    if not isinstance(frames, dict) or not all(
+        isinstance(frame, pd.DataFrame) and len(frame.columns) for frame in frames.values()
+    ):
+        raise InputError(
+            f"{experiment.name} must compute a dict of data frames with columns, such as "
+            '{"table": frame}.'
+        )
+    # A named index, as from `groupby`, holds data.
+    return {
+        name: stored_form(frame.reset_index() if any(frame.index.names) else frame)
+        for name, frame in frames.items()
+    }
 
 
 def run_experiment(
-    experiment: Experiment[AnyConfig], config: AnyConfig, options: RunOptions, out: Path
+    experiment: Experiment[AnyConfig], config: AnyConfig, options: RunOptions, out: Path | None
 ) -> Run[AnyConfig]:
     """Compute the frames and bring `out` up to date. The same numbers again rewrite nothing."""
-    started = time.perf_counter()
-    folder, context = ResultFolder(out), Context(options)
-    require_own_folder(experiment, out)
+    started, context = time.perf_counter(), Context(options)
+    if out:
+        require_own_folder(experiment, out)
     frames = compute_frames(experiment, config, context)
+    if not out:
+        return Run(experiment, config, frames, context, None, rewritten=False)
+    folder = ResultFolder(out)
     settings, checksums = config.model_dump(mode="json"), context.checksums
     with folder.locked():
         record = folder.record_of(experiment.name)
         old = folder.intact_files(record) if record else {}
-        files: dict[str, bytes] = {}
+        kept: dict[str, bytes] = {}
+        # A user's code may have changed under the same config, so their files are made afresh.
         if (
             record
             and record.config == settings
             and checksums.items() <= record.data_checksums.items()
+            and is_the_papers(experiment)
         ):
             stored = frames_in(old)
-            if context.omissions:
+            if context.omissions:  # What was left out keeps what the same config stored before.
                 frames, checksums = {**stored, **frames}, record.data_checksums
             if _same_numbers(experiment, frames, stored):
-                frames, files = stored, dict(old)
-        files = _contents(experiment, config, frames, files)
-        rewritten = files != old
-        if rewritten:
+                frames, kept = stored, old
+        files = _contents(experiment, config, frames, kept)
+        if files != old or not record or record.config != settings:
             folder.replace(
                 files,
                 old,
@@ -105,12 +227,17 @@ def run_experiment(
                 seconds=round(time.perf_counter() - started, 1),
                 cells={"computed": context.cells_computed, "cached": context.cells_cached},
             )
-    return Run(experiment, config, frames, context, out, rewritten)
+            return Run(experiment, config, frames, context, out, rewritten=True)
+    return Run(experiment, config, frames, context, out, rewritten=False)
 
 
 def _same_numbers(experiment: Experiment[AnyConfig], frames: Frames, stored: Frames) -> bool:
     return frames.keys() == stored.keys() and not any(
-        disagreements(frame, stored[name], replace(experiment.frame_rules[name], tolerances={}))
+        disagreements(
+            frame,
+            stored[name],
+            replace(experiment.frame_rules.get(name, FrameRules()), tolerances={}),
+        )
         for name, frame in frames.items()
     )
 
@@ -124,7 +251,7 @@ def _contents(
     names = [
         f"{name}.{kind}" for name in experiment.captions(config, frames) for kind in _FIGURE_FORMATS
     ]
-    if all(name in kept for name in names):
+    if kept and all(name in kept for name in names):
         return files | {name: kept[name] for name in names}
     return files | _draw(experiment, config, frames)
 
@@ -132,7 +259,7 @@ def _contents(
 def _draw(experiment: Experiment[AnyConfig], config: AnyConfig, frames: Frames) -> dict[str, bytes]:
     from contnet.reproducers.style import figure_style, render
 
-    files = {}
+    files: dict[str, bytes] = {}
     with figure_style():
         for name, figure in experiment.figures(config, frames).items():
             files |= {f"{name}.{kind}": render(figure, kind) for kind in _FIGURE_FORMATS}
@@ -156,8 +283,8 @@ def check_experiment(
     faults += experiment.departures(config, frames)
     rows = 0
     for name, frame in frames.items():
-        layout, path = experiment.frame_rules[name], folder / f"{name}.csv"
-        if not layout.checked:
+        rules, path = experiment.frame_rules.get(name, FrameRules()), folder / f"{name}.csv"
+        if not rules.checked:
             continue
         try:
             stored = from_csv(path.read_bytes())
@@ -165,7 +292,7 @@ def check_experiment(
             faults.append(f"{path} cannot be read: {error}")
             continue
         rows += len(frame)
-        found = disagreements(frame, stored, layout, subset=config != full)
+        found = disagreements(frame, stored, rules, subset=config != full)
         faults += [f"{path.name}: {line}" for line in found]
     return rows, faults
 

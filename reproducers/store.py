@@ -1,25 +1,36 @@
-"""Result frames: their stored form, and when two of them agree."""
+"""What a run stores: its frames, when two of them agree, their provenance, and their folder."""
 
 import hashlib
 import io
 import json
+import platform
+import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
+from threadpoolctl import threadpool_info
 
+import contnet
 from contnet.data.files import PARTIAL_SUFFIX, write_files
 from contnet.errors import InputError
-from contnet.reproducers.workers import Rows
 
 Frames: TypeAlias = Mapping[str, pd.DataFrame]
+
+RESULTS_VERSION = 1
+RECORD = "run.json"
+_PACKAGES = ("contnet", "contnet.cli", "contnet.data", "contnet.models", "contnet.reproducers")
+_LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "scikit-learn")
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ def stored_form(frame: pd.DataFrame) -> pd.DataFrame:
     return from_csv(to_csv(frame))
 
 
-def as_cell(frames: Frames, *, trusted: bool = True) -> Rows:
+def as_cell(frames: Frames, *, trusted: bool = True) -> list[dict[str, Any]]:
     """Whole frames as the result of one cell, for work that is not worth dividing."""
     return [
         {"name": name, "csv": to_csv(frame).decode(), "trusted": trusted}
@@ -70,7 +81,7 @@ def as_cell(frames: Frames, *, trusted: bool = True) -> Rows:
     ]
 
 
-def from_cell(rows: Rows) -> Frames:
+def from_cell(rows: list[dict[str, Any]]) -> Frames:
     return {row["name"]: from_csv(row["csv"].encode()) for row in rows}
 
 
@@ -79,12 +90,12 @@ def _rounded(value: object) -> str:
 
 
 def disagreements(
-    new: pd.DataFrame, stored: pd.DataFrame, layout: FrameRules, *, subset: bool = False
+    new: pd.DataFrame, stored: pd.DataFrame, rules: FrameRules, *, subset: bool = False
 ) -> list[str]:
     """A line for each value of `new` that `stored` does not bear out, and each unmatched row."""
     if absent := [name for name in new.columns if name not in stored.columns]:
         return [f"the stored file has no column {', '.join(absent)}"]
-    new, stored = _labelled(new, layout), _labelled(stored, layout)
+    new, stored = _labelled(new, rules), _labelled(stored, rules)
     if stored.index.has_duplicates:
         return [
             f"{label}: stored more than once" for label in stored.index[stored.index.duplicated()]
@@ -95,23 +106,23 @@ def disagreements(
             f"{label}: stored, but not computed" for label in stored.index.difference(new.index)
         ]
     new = new[new.index.isin(stored.index)]
-    for name in new.columns.difference([*layout.keys, *layout.noise], sort=False):
+    for name in new.columns.difference([*rules.keys, *rules.noise], sort=False):
         ours, theirs = new[name], stored[name].loc[new.index]
-        for label in new.index[~_agree(ours, theirs, layout.tolerances.get(name, ROUNDING))]:
+        for label in new.index[~_agree(ours, theirs, rules.tolerances.get(name, ROUNDING))]:
             found.append(f"{label}: {name} is {ours[label]}, stored as {theirs[label]}")
     return found
 
 
-def _labelled(frame: pd.DataFrame, layout: FrameRules) -> pd.DataFrame:
-    if not layout.keys:
+def _labelled(frame: pd.DataFrame, rules: FrameRules) -> pd.DataFrame:
+    if not rules.keys:
         return frame.set_axis([f"row {number + 1}" for number in range(len(frame))])
     labels = [
         " ".join(
             f"{key}={value:g}" if isinstance(value, int | float) else f"{key}={value}"
-            for key, value in zip(layout.keys, row, strict=True)
+            for key, value in zip(rules.keys, row, strict=True)
             if not pd.isna(value)
         )
-        for row in frame[list(layout.keys)].itertuples(index=False)
+        for row in frame[list(rules.keys)].itertuples(index=False)
     ]
     return frame.set_axis(labels)
 
@@ -125,8 +136,59 @@ def _agree(ours: pd.Series, theirs: pd.Series, tolerance: Tolerance) -> np.ndarr
     )
 
 
-RESULTS_VERSION = 1
-RECORD = "run.json"
+def data_checksum(data: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(data.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+@cache
+def code_checksum() -> str:
+    """Covers the name and text of every source file, wherever the package is installed."""
+    sources = {}
+    for package in _PACKAGES:
+        folder = Path(import_module(package).__path__[0])
+        for path in folder.rglob("*.py"):
+            sources[".".join([package, *path.relative_to(folder).parts])] = path
+    digest = hashlib.sha256()
+    for name, path in sorted(sources.items()):
+        digest.update(name.encode() + path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"contnet": contnet.__version__, "python": platform.python_version(), **libraries}
+
+
+def environment() -> dict[str, Any]:
+    """For `run.json`. It names no path and no host."""
+    wanted = ("internal_api", "version", "architecture", "num_threads")
+    blas = [
+        {key: library.get(key) for key in wanted}
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    ]
+    system = f"{platform.system()} {platform.machine()}"
+    return {"versions": versions(), "blas": blas, "platform": system, "commit": _commit()}
+
+
+def _commit() -> str | None:
+    """The commit that is checked out or was installed from, if there is one."""
+    checkout = Path(contnet.__file__).resolve().parents[1]
+    if (checkout / ".git").exists() and (checkout / "core").is_dir():
+        try:
+            return subprocess.check_output(
+                ["git", "rev-parse", "HEAD"], cwd=checkout, text=True, stderr=subprocess.DEVNULL
+            ).strip()
+        except (OSError, subprocess.CalledProcessError):
+            return None
+    origin = json.loads(metadata.distribution("contnet").read_text("direct_url.json") or "{}")
+    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
+    return commit
 
 
 class Record(BaseModel):
@@ -196,6 +258,8 @@ class ResultFolder:
 
     def replace(self, files: Mapping[str, bytes], old: Mapping[str, bytes], **record: Any) -> None:
         """Write what differs from the `old` files, then the record; remove what is outdated."""
+        if odd := [name for name in files if Path(name).name != name or name == RECORD]:
+            raise InputError(f"A result cannot be called {odd[0]!r}. Give it a plain name.")
         self.require_own(files)
         checksums = {name: _checksum(content) for name, content in sorted(files.items())}
         document = {"format_version": RESULTS_VERSION, **record, "files": checksums}

@@ -1,26 +1,46 @@
-"""The unit of work that is sent to a process or a cluster."""
+"""Where cells run: in this process, in several, or on a Dask cluster. A user's code goes along."""
 
+import dis
+import functools
+import hashlib
+import io
 import json
+import logging
 import math
 import os
+import pickle
 import signal
+import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from importlib import import_module
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
+import cloudpickle
 from numpy.typing import NDArray
 
 from contnet.arrays import Progress, no_progress
-from contnet.errors import RunError
+from contnet.errors import InputError, RunError
 from contnet.models.computer import available_memory, cpu_count, local_resources
+from contnet.reproducers.store import code_checksum, data_checksum
 from contnet.resources import Resources
 
 Rows: TypeAlias = list[dict[str, Any]]
 Data: TypeAlias = Mapping[str, NDArray[Any]]
+_Finished: TypeAlias = Generator[tuple[int, list[Rows]], None, None]
+
+CONNECT_SECONDS, WORKER_SECONDS, _POLL_SECONDS = 4.0, 30.0, 1.0
+_BYTES_PER_PROCESS = 200e6
+_MANY_TASKS = 100
+_THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
+_INSTALLED = {"site-packages", "dist-packages"}
+_BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "__signature__", "__pydantic", "_abc")
 
 
 @dataclass(frozen=True)
@@ -37,26 +57,104 @@ class CellBatch:
         return plain
 
 
-_BYTES_PER_PROCESS = 200e6
-_MANY_TASKS = 100
-_THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles installed code by name, and a user's own in full, so that no worker needs it."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if not _is_own(module := _module_of(item)):
+            return super().reducer_override(item)
+        if item is module:
+            return (
+                ModuleType,
+                (item.__name__,),
+                {k: v for k, v in vars(item).items() if k[:2] != "__"},
+            )
+        cloudpickle.register_pickle_by_value(module)
+        try:
+            return super().reducer_override(item)
+        finally:
+            cloudpickle.unregister_pickle_by_value(module)
+
+    dispatch_table = cloudpickle.Pickler.dispatch_table.new_child(
+        {type(functools.cache(len)): lambda cached: (functools.cache, (cached.__wrapped__,))}
+    )
+
+
+class _Describer(_Packer):
+    """The same, less all that differs between two processes. It is hashed, and never loaded."""
+
+    def persistent_id(self, item: Any) -> Any:
+        if isinstance(item, set | frozenset):
+            return sorted(map(fingerprint, item))
+        # Equal strings must look alike, whether or not they are one object.
+        return ascii(item).encode() if type(item) is str else None
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType):
+            imported = []
+            for step in dis.get_instructions(item):
+                if step.opname == "IMPORT_NAME":
+                    with suppress(ImportError, ValueError):
+                        imported.append(import_module(step.argval))
+            names = item.co_names, item.co_varnames, item.co_freevars
+            return str, (item.co_code, item.co_exceptiontable, names), (item.co_consts, imported)
+        reduced = super().reducer_override(item)
+        if isinstance(item, type) and reduced is not NotImplemented and len(reduced) > 2:
+            members = {k: v for k, v in vars(item).items() if not k.startswith(_BOOKKEEPING)}
+            return str, (item.__qualname__,), (item.__bases__, members)
+        if reduced is NotImplemented and (file := _file_of(_module_of(item))):
+            # A library's code is known by its name and by when it was installed.
+            return str, (getattr(item, "__qualname__", ""), str(file), file.stat().st_mtime_ns)
+        return reduced
+
+
+def _module_of(item: object) -> ModuleType | None:
+    if isinstance(item, FunctionType | type):
+        return sys.modules.get(item.__module__)
+    return item if isinstance(item, ModuleType) else None
+
+
+def _file_of(module: ModuleType | None) -> Path | None:
+    """None for Python's and contnet's own modules, which every key covers anyway."""
+    if not module or module.__name__.partition(".")[0] in {"contnet", *sys.stdlib_module_names}:
+        return None
+    file = Path(getattr(module, "__file__", None) or "")
+    return file if file.is_file() else None
+
+
+def _is_own(module: ModuleType | None) -> bool:
+    file = _file_of(module)
+    return bool(file and file.suffix == ".py" and not _INSTALLED.intersection(file.parts))
+
+
+def _pickled(value: object, pickler: type[_Packer] = _Packer) -> bytes:
+    try:
+        pickler(stream := io.BytesIO()).dump(value)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"Your code holds something that cannot be cached or sent to a worker: {error}. "
+            "Make that object inside the function, or use --no-cache with --jobs 1."
+        ) from error
+    return stream.getvalue()
+
+
+def fingerprint(value: object) -> str:
+    """Changes with the value, with a user's code in it, and with all that this code refers to."""
+    return hashlib.sha256(_pickled(value, _Describer)).hexdigest()
 
 
 def run_tasks(
     tasks: Sequence[CellBatch],
     data: Data,
-    *,
+    memory: float,
     jobs: int | None,
     cluster: str | None,
-    memory: float,
     progress: Progress,
     warn: Callable[[str], None],
-) -> Generator[tuple[int, list[Rows]], None, None]:
+) -> _Finished:
     """Each task's position and results, as it ends. One task takes `memory` bytes at most."""
     if cluster:
-        from contnet.reproducers.cluster import run_on_cluster
-
-        yield from run_on_cluster(tasks, data, cluster)
+        yield from _run_on_cluster(list(map(_pickled, tasks)), data, cluster)
         return
     local_resources().require(memory, "One cell", "Use fewer rows or runs, or more memory.")
     allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory), memory)
@@ -65,7 +163,7 @@ def run_tasks(
     if min(allowed, len(tasks)) == 1:
         yield from enumerate(task(data, progress) for task in tasks)
     else:
-        yield from _run_in_processes(tasks, data, min(allowed, len(tasks)))
+        yield from _run_in_processes(list(map(_pickled, tasks)), data, min(allowed, len(tasks)))
 
 
 def affordable_jobs(jobs: int, memory: float) -> int:
@@ -88,15 +186,13 @@ def _automatic_jobs(tasks: int, memory: float) -> int:
     return min(range(1, max(most, 1) + 1), key=duration)
 
 
-def _run_in_processes(
-    tasks: Sequence[CellBatch], data: Data, jobs: int
-) -> Generator[tuple[int, list[Rows]], None, None]:
+def _run_in_processes(tasks: Sequence[bytes], data: Data, jobs: int) -> _Finished:
     from concurrent.futures import BrokenExecutor
 
     from joblib import Parallel, delayed, parallel_config
 
     threads = cpu_count() // jobs
-    start = partial(_follow_parent, os.getpid())
+    start = functools.partial(_follow_parent, os.getpid())
     with parallel_config("loky", inner_max_num_threads=threads, initializer=start):
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         try:
@@ -114,6 +210,9 @@ def _run_in_processes(
 @contextmanager
 def _interrupts_ignored() -> Iterator[None]:
     """Workers started in here inherit it, and leave Ctrl-C to the parent, which stops them."""
+    if threading.current_thread() is not threading.main_thread():  # Only it may set signals.
+        yield
+        return
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield
@@ -121,8 +220,8 @@ def _interrupts_ignored() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _run(index: int, task: CellBatch, data: Data) -> tuple[int, list[Rows]]:
-    return index, task(data)
+def _run(index: int, task: bytes, data: Data) -> tuple[int, list[Rows]]:
+    return index, pickle.loads(task)(data)
 
 
 def _follow_parent(parent: int) -> None:
@@ -134,3 +233,95 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _run_on_cluster(tasks: Sequence[bytes], data: Data, address: str) -> _Finished:
+    """Dask reruns what a lost worker had."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            '--cluster needs Dask. In a clone of contnet, run: pip install ".[cluster]"'
+        ) from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Faults get one message, below.
+    with _connect(address) as client:
+        try:
+            _require_contnet(client, address)
+            with warnings.catch_warnings():
+                # As a task, the data stays with the scheduler, which can hand it to any worker.
+                # Scattered data would be lost with the last worker that held it.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                shared = client.submit(dict, list(data.items()), key=f"data-{data_checksum(data)}")
+            pending = {
+                client.submit(_run_far, task, shared, code_checksum(), pure=False): index
+                for index, task in enumerate(tasks)
+            }
+            while pending:
+                for future in _finished(client, list(pending), address):
+                    yield pending.pop(future), future.result()
+        except distributed.KilledWorker as error:
+            raise RunError(
+                f"A cell killed several workers of {address}. Give each worker more memory."
+            ) from error
+        except (OSError, distributed.CancelledError) as error:
+            raise _lost(address) from error
+
+
+def _connect(address: str) -> Any:
+    import distributed
+
+    try:
+        return distributed.Client(address, timeout=CONNECT_SECONDS)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"--cluster {address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786."
+        ) from error
+    except OSError as error:
+        raise RunError(
+            f"No Dask scheduler answered at {address} within {CONNECT_SECONDS:g} s. "
+            "Start one with `dask scheduler`, or leave out --cluster."
+        ) from error
+
+
+def _require_contnet(client: Any, address: str) -> None:
+    def installed() -> bool:  # Nested, so that it is sent by value and runs without contnet.
+        from importlib.util import find_spec
+
+        return find_spec("contnet") is not None
+
+    answers = {
+        address: client.run_on_scheduler(installed),
+        **client.run(installed, on_error="ignore"),
+    }
+    if without := [name for name, answer in answers.items() if not answer]:
+        raise RunError(f"contnet is not installed on {', '.join(without)}. Install it there.")
+
+
+def _finished(client: Any, futures: list[Any], address: str) -> list[Any]:
+    """Wait for some of the futures, but not for ever on a cluster that has no workers."""
+    import distributed
+
+    last_seen_workers = time.monotonic()
+    while not (done := [future for future in futures if future.done()]):
+        if client.status != "running":
+            raise _lost(address)
+        if client.nthreads():
+            last_seen_workers = time.monotonic()
+        elif time.monotonic() - last_seen_workers > WORKER_SECONDS:
+            raise RunError(
+                f"The scheduler at {address} has had no workers for {WORKER_SECONDS:g} s. "
+                f"Start some with `dask worker {address} --nthreads 1`."
+            )
+        with suppress(TimeoutError):
+            distributed.wait(futures, _POLL_SECONDS, return_when="FIRST_COMPLETED")
+    return done
+
+
+def _lost(address: str) -> RunError:
+    return RunError(f"Lost the scheduler at {address}. Run again to go on from the finished cells.")
+
+
+def _run_far(task: bytes, data: Data, expected_code: str) -> list[Rows]:
+    if code_checksum() != expected_code:
+        raise RunError("A worker has another version of contnet. Install this one and restart it.")
+    return _run(0, task, data)[1]

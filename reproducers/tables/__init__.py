@@ -13,19 +13,17 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS
+from contnet.data.splits import Folds, RandomSplit
 from contnet.errors import InputError
 from contnet.kernels import typical_distance
 from contnet.reproducers.cells import Context
-from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences, resolve_config
+from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
 from contnet.reproducers.experiment import Experiment
-from contnet.reproducers.provenance import data_checksum
-from contnet.reproducers.store import Frames
+from contnet.reproducers.store import Frames, data_checksum
 from contnet.reproducers.tables import published
 from contnet.reproducers.tables.grid import (
     FRAME_RULES,
-    Folds,
     GridConfig,
-    RandomSplit,
     Sigma,
     run_grid,
     tabulate,
@@ -44,7 +42,7 @@ from contnet.reproducers.workers import Rows
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from contnet.models.dataset import Dataset
+    from contnet.data.table import Notes, ReadOptions
 
 AnyGrid = TypeVar("AnyGrid", bound=GridConfig)
 
@@ -122,7 +120,7 @@ def _beside_the_paper(name: str, config: GridConfig, rows: Rows) -> Frames:
 
 
 def _protocol_changes(name: str, config: GridConfig) -> list[str]:
-    papers = {"usps": USPS, "letters": LETTERS}[name].config()
+    papers = USPS.config() if name == "usps" else LETTERS.config()
     return [key for key in differences(config, papers) if key not in _NOT_PROTOCOL]
 
 
@@ -199,15 +197,29 @@ LETTERS: Experiment[LettersConfig] = replace(
 )
 
 
-def compare_config(file: Path | None, flags: Mapping[str, object]) -> CompareConfig:
-    """It says how to read the data, so it is needed before there is an experiment."""
-    return resolve_config(CompareConfig, CONFIGS / "compare.yaml", file, flags)
+def _needs_data(config: CompareConfig, context: Context) -> Frames:
+    raise InputError('compare needs a table: `contnet compare DATA`, or run("compare", data=PATH).')
 
 
-def comparison(path: Path, dataset: "Dataset", config: CompareConfig) -> Experiment[CompareConfig]:
+COMPARE = _table("compare", _needs_data, CompareConfig, "", lambda *_: [])
+"""Its config says how to read the data, from which `comparison` then makes the experiment."""
+
+
+def comparison(
+    path: Path,
+    config: CompareConfig,
+    show_notes: Callable[["Notes"], None],
+    reading: "ReadOptions | None" = None,
+) -> Experiment[CompareConfig]:
     """Folds of a training part, as on USPS. Preprocessing, δ and σ come from that whole part."""
-    from contnet.models.table_model import require_two_classes  # It loads scikit-learn.
+    # These load scikit-learn, which the paper's two tables do without.
+    from contnet.data.table import ReadOptions
+    from contnet.models.dataset import DataOptions, read_dataset
+    from contnet.models.table_model import require_two_classes
 
+    columns = config.target, config.task, config.drop, config.categorical, config.standardize
+    dataset = read_dataset(path, DataOptions(*columns, reading or ReadOptions()))
+    show_notes(dataset.notes)
     require_two_classes(dataset)
     given = len(dataset.targets)
     order = np.random.default_rng(config.seed).permutation(given)[: config.max_rows]

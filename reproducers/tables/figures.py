@@ -1,5 +1,6 @@
 """Validation error against σ, a panel for each λ."""
 
+import itertools
 import math
 
 import pandas as pd
@@ -7,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
+from contnet.kernels import KERNELS
 from contnet.reproducers.style import BLUE, PALETTE, VERMILION, new_figure
-from contnet.reproducers.tables.grid import lambda_text
+from contnet.reproducers.tables.grid import lambda_text, row_label
 
 _PANELS_IN_A_ROW = 3
 _MOST_SIGMA_TICKS = 8
 _WIDE_RANGE = 3
+_COLOURS = {"sign": VERMILION, "gaussian": BLUE}
 
 
 def error_figure(table: pd.DataFrame, metric: str) -> Figure:
@@ -35,27 +38,33 @@ def error_figure(table: pd.DataFrame, metric: str) -> Figure:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     labels = sorted(legend)
-    figure.legend([legend[name] for name in labels], labels, loc="outside lower center", ncols=2)
+    figure.set_figheight(figure.get_figheight() + 0.09 * max(0, len(labels) - 4))
+    texts = [label.replace("$", r"\$") for label in labels]
+    figure.legend([legend[name] for name in labels], texts, loc="outside lower center", ncols=2)
     return figure
 
 
 def _draw_panel(axes: Axes, cells: pd.DataFrame) -> None:
     axes.set_title(f"λ = {lambda_text(cells['lambda'].iloc[0])}")
     axes.set_xlabel("kernel width σ (feature units)")
-    for cell in cells[cells["sigma"].isna()].to_dict("records"):
-        error, spread = cell["val_error"], cell["val_se"] if cell["val_se"] > 0 else 0
-        axes.axhspan(error - spread, error + spread, color=VERMILION, alpha=0.25, linewidth=0)
-        doubt = "" if cell["trusted"] else " (untrustworthy solve)"
-        style = "-" if cell["trusted"] else ":"
-        axes.axhline(error, color=VERMILION, ls=style, label=f"Sign kernel ± s.e.{doubt}")
-        if not pd.isna(cell["paper_val_error"]):
-            label = "Sign kernel, paper"
-            axes.axhline(cell["paper_val_error"], color=VERMILION, ls="--", lw=1, label=label)
-    with_width = cells.dropna(subset="sigma").sort_values("sigma")
-    colours = [BLUE, *PALETTE[2:]]
-    for colour, (kernel, curve) in zip(colours, with_width.groupby("kernel"), strict=False):
-        _draw_curve(axes, curve, f"{str(kernel).capitalize()} kernel", colour)
-    _place_sigma_ticks(axes, list(with_width["sigma"].unique()))
+    spare = itertools.cycle([*PALETTE[2:], "black", "#8C564B", "#999999"])
+    for kernel, curve in cells.sort_values("sigma").groupby("kernel"):
+        colour = _COLOURS.get(str(kernel)) or next(spare)
+        # Matplotlib hides a label that begins with an underscore.
+        name = row_label(str(kernel)).lstrip("_") + " kernel" * (kernel in KERNELS)
+        (_draw_curve if curve["sigma"].notna().all() else _draw_band)(axes, curve, name, colour)
+    _place_sigma_ticks(axes, sorted(cells["sigma"].dropna().unique()))
+
+
+def _draw_band(axes: Axes, cells: pd.DataFrame, name: str, colour: str) -> None:
+    """A kernel without a width is a level line."""
+    (cell,) = cells.to_dict("records")
+    error, spread = cell["val_error"], cell["val_se"] if cell["val_se"] > 0 else 0
+    axes.axhspan(error - spread, error + spread, color=colour, alpha=0.25, linewidth=0)
+    doubt, style = ("", "-") if cell["trusted"] else (" (untrustworthy solve)", ":")
+    axes.axhline(error, color=colour, ls=style, label=f"{name} ± s.e.{doubt}")
+    if not pd.isna(cell["paper_val_error"]):
+        axes.axhline(cell["paper_val_error"], color=colour, ls="--", lw=1, label=f"{name}, paper")
 
 
 def _draw_curve(axes: Axes, curve: pd.DataFrame, name: str, colour: str) -> None:
@@ -88,7 +97,7 @@ def _scale_errors(axes: Axes, errors: pd.Series) -> None:
 
 def _place_sigma_ticks(axes: Axes, sigmas: list[float]) -> None:
     if not sigmas:
-        axes.set_xlabel("the sign kernel has no width")
+        axes.set_xlabel("no kernel here has a width")
     elif max(sigmas) > 10 * min(sigmas):
         axes.set_xscale("log")
     if len(sigmas) <= _MOST_SIGMA_TICKS:

@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo
 
-from contnet.arrays import Floats, Indices, Scaling, one_against_all
+from contnet.arrays import Floats, Scaling, one_against_all
 from contnet.data.datasets import blur_scans
-from contnet.kernels import KernelName, ThetaRule, make_kernel
+from contnet.data.splits import Folds, RandomSplit
+from contnet.errors import InputError
+from contnet.kernels import KERNELS, Kernel, KernelFunction, ThetaRule, has_width, make_kernel
 from contnet.reproducers.cells import Context
-from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
+from contnet.reproducers.config import (
+    Axis,
+    Config,
+    Count,
+    NonNegative,
+    Positive,
+    load_from_file,
+    names_a_file,
+)
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, stored_form
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
@@ -23,6 +34,7 @@ from contnet.solvers.operator import direct_size
 from contnet.solvers.problem import MergedRows, RidgeSystems
 
 MOST_RUNS = 10_000
+_LONGEST_LABEL = 50
 
 
 def _as_stored(value: float) -> float:
@@ -34,8 +46,51 @@ Lambda = Annotated[NonNegative, Field(le=1e100), AfterValidator(_as_stored)]
 Sigma = Annotated[Positive, AfterValidator(_as_stored)]
 
 
+@dataclass(frozen=True, eq=False)
+class OwnKernel:
+    """A kernel that is given as code, and what the tables call it."""
+
+    label: str
+    function: KernelFunction
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def _as_kernel(value: Any, info: ValidationInfo) -> str | OwnKernel:
+    if isinstance(value, str) and names_a_file(value):
+        if "kernels" not in (info.context or {}).get("flags", ()):
+            raise ValueError("a config file never runs code. Give this kernel with --kernel")
+        label, value = Path(value).name, load_from_file(value, "kernel")
+    elif isinstance(value, str) and value in KERNELS:
+        return value
+    else:
+        label = getattr(value, "__name__", "").strip("<>") or repr(value)
+        label = type(value).__name__ if "0x" in label or len(label) > _LONGEST_LABEL else label
+    if not callable(value) or isinstance(value, type):
+        raise ValueError(
+            f"must be {', '.join(KERNELS)}, or your own: a function k(X, Y) or a kernel object "
+            "(not its class), which --kernel takes as FILE.py:NAME"
+        )
+    return OwnKernel(f"own {label}" if label in KERNELS else label, value)
+
+
+def _told_apart(kernels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Number the labels that repeat, as those of two lambdas do."""
+    labels = list(map(str, kernels))
+    return tuple(
+        replace(one, label=f"{one} #{labels[: at + 1].count(str(one))}")
+        if labels.count(str(one)) > 1
+        else one
+        for at, one in enumerate(kernels)
+    )
+
+
+AnyKernel = Annotated[Any, PlainValidator(_as_kernel), PlainSerializer(str)]
+
+
 class GridConfig(Config):
-    kernels: Axis[KernelName]
+    kernels: Annotated[Axis[AnyKernel], AfterValidator(_told_apart)]
     sigmas: Axis[Sigma]
     lambdas: Axis[Lambda]
     runs: Annotated[Count, Field(le=MOST_RUNS)]
@@ -43,57 +98,11 @@ class GridConfig(Config):
     theta: ThetaRule
     standardize: bool
 
-    def table_rows(self) -> Iterator[tuple[KernelName, float | None]]:
-        """Each kernel with each of its widths. The sign kernel has none."""
+    def table_rows(self) -> Iterator[tuple[str | OwnKernel, float | None]]:
+        """Each kernel with each of its widths, if it has any."""
         for kernel in self.kernels:
-            for sigma in (None,) if kernel == "sign" else self.sigmas:
+            for sigma in self.sigmas if has_width(kernel) else (None,):
                 yield kernel, sigma
-
-
-@dataclass(frozen=True)
-class Partition:
-    """Row numbers. Each of `folds`, which index `train`, is a run; with none, `validation` is."""
-
-    train: Indices
-    folds: Sequence[Indices]
-    validation: Indices
-    test: Indices
-    first_run: int = 0
-
-
-@dataclass(frozen=True)
-class Folds:
-    """The first `train_size` rows cut into folds, in order or shuffled; the other rows test."""
-
-    train_size: int
-    runs: int
-    shuffle_seed: int | None = None
-
-    def partition(self, rows: int) -> Partition:
-        train = np.arange(self.train_size)
-        folds = np.array_split(train, self.runs)
-        if self.shuffle_seed is not None:
-            train = np.random.default_rng(self.shuffle_seed).permutation(train)
-        return Partition(train, folds, train[:0], np.arange(self.train_size, rows))
-
-
-@dataclass(frozen=True)
-class RandomSplit:
-    """One run's permutation of the rows: the first train, the next validate, the last test."""
-
-    run: int
-    seed: int
-    train_size: int
-    validation_size: int
-    test_size: int
-    runs: int = 1
-
-    def partition(self, rows: int) -> Partition:
-        order = np.random.default_rng([self.run, self.seed]).permutation(rows)
-        validation = order[self.train_size : self.train_size + self.validation_size]
-        return Partition(
-            order[: self.train_size], (), validation, order[-self.test_size :], self.run
-        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ class Setup:
     """Everything about a cell but λ. Cells with the same setup share a kernel matrix."""
 
     split: Folds | RandomSplit
-    kernel: KernelName
+    kernel: str | OwnKernel
     sigma: float | None
     bias: bool
     theta: ThetaRule
@@ -130,6 +139,9 @@ def run_grid(
         for split in splits
         for kernel, sigma in config.table_rows()
     ]
+    for setup in setups[: len(setups) // len(splits)]:
+        if isinstance(setup.kernel, OwnKernel):  # Its faults should not wait for the other rows.
+            _kernel_for(setup, prepared_rows(setup, data))
     batches = [[Cell(setup, lam) for lam in config.lambdas] for setup in setups]
     outputs = _as_columns(data["targets"]).shape[1]
     memory = max(direct_size(split.train_size, outputs, split.runs) for split in splits)
@@ -144,6 +156,16 @@ def prepared_rows(setup: Setup, data: Data) -> Floats:
     return Scaling.standardizing(rows[setup.split.partition(len(rows)).train])(rows)
 
 
+def _kernel_for(setup: Setup, rows: Floats) -> Kernel:
+    if isinstance(setup.kernel, str):
+        return make_kernel(setup.kernel, rows, setup.sigma, setup.theta)
+    try:
+        return make_kernel(setup.kernel.function, rows)  # This tries it on a few of the rows.
+    except Exception as error:
+        cause = error if isinstance(error, InputError) else repr(error)
+        raise InputError(f"The kernel {setup.kernel} fails as k(X, Y). {cause}") from error
+
+
 def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list[Rows]:
     """The runs of cells that differ in λ alone."""
     from contnet.solvers.direct import DirectSolver
@@ -153,7 +175,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
     merged = MergedRows.of(rows[part.train])
     targets = _as_columns(truth)[part.train]
     systems = RidgeSystems(merged, targets, held_out=part.folds, bias=setup.bias)
-    kernel = make_kernel(setup.kernel, merged.rows, setup.sigma, setup.theta)
+    kernel = _kernel_for(setup, merged.rows)
     solver = DirectSolver(kernel, merged.rows, systems, resources)
     fits, fitted = {}, {}
     for lam in sorted((cell.lam for cell in cells), reverse=True):
@@ -172,7 +194,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
             held, scores = part.train[fold], fitted[cells[index].lam][merged.group[fold], run]
             trained -= len(fold)
         return {
-            "kernel": setup.kernel,
+            "kernel": str(setup.kernel),
             "sigma": setup.sigma,
             "lambda": cells[index].lam,
             "run": part.first_run + run,
@@ -225,7 +247,9 @@ def tabulate(
 
     A mean of small folds' RMSEs would be too low, so with `rmse` their squares are averaged.
     """
-    cells = [(*row, lam) for row in config.table_rows() for lam in config.lambdas]
+    cells = [
+        (str(kernel), sigma, lam) for kernel, sigma in config.table_rows() for lam in config.lambdas
+    ]
     position = {cell: index for index, cell in enumerate(cells)}
     rows = sorted(rows, key=lambda row: (position[tuple(row[key] for key in CELL)], row["run"]))
     runs = pd.DataFrame(rows).astype({"sigma": float})
@@ -256,8 +280,9 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(["trusted", "val_error", "lambda"], ascending=[False, True, False])
 
 
-def row_label(kernel: str, sigma: float) -> str:
-    return kernel.capitalize() if pd.isna(sigma) else f"{kernel.capitalize()} σ={sigma:g}"
+def row_label(kernel: str, sigma: float = math.nan) -> str:
+    name = kernel.capitalize() if kernel in KERNELS else kernel
+    return name if pd.isna(sigma) else f"{name} σ={sigma:g}"
 
 
 def cell_label(kernel: str, sigma: float, lam: float) -> str:

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from contnet.data.datasets import DataUnavailableError
+from contnet.data.splits import Folds, RandomSplit
 from contnet.reproducers import cells as _context
 from contnet.reproducers.tables import LettersConfig, UspsConfig
-from contnet.reproducers.tables.grid import Folds, RandomSplit
 
 SMALL = """
 training: {runs: 2, steps: 4, tasks: [bump, letters], letters_train_size: 100, test_size: 50}

@@ -78,7 +78,7 @@ def test_a_wide_grid_is_split_to_fit_a_terminal(contnet):
     [
         ("letters --lambda -1", "lambdas"),
         ("letters --lambda nan", "lambdas"),
-        ("letters --kernel rbf", "'sign' or 'gaussian'"),
+        ("letters --kernel rbf", "must be sign, gaussian, laplace"),
         ("usps --runs 1", "runs"),
         ("letters --config absent.yaml", "absent.yaml"),
         ("letters --out a-file/deeper", "a-file is a file"),

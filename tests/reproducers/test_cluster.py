@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 
+import distributed
 import numpy as np
 import pytest
 
 from contnet import RunError
-from contnet.reproducers import cluster as _cluster
+from contnet.reproducers import workers as _cluster
 from contnet.reproducers.cells import Context, RunOptions
 
 from support.tables import read_table, small_letters
@@ -30,7 +31,7 @@ class Cluster:
     def add_workers(self, count):
         words = [self.address, "--nthreads", "1", "--no-nanny"]
         self.workers += [self._start("worker", *words) for _ in range(count)]
-        with _cluster.distributed.Client(self.address, timeout=60) as client:
+        with distributed.Client(self.address, timeout=60) as client:
             if count:
                 client.wait_for_workers(count, timeout=60)
 

@@ -51,7 +51,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("runs: 1:30", "runs: must be a valid integer"),
         ("sigmas: []", "sigmas: needs at least one value"),
         ("sigmas:", "sigmas: needs at least one value"),
-        ("kernels: [rbf]", "kernels: must be 'sign' or 'gaussian'"),
+        ("kernels: [rbf]", "kernels: must be sign, gaussian, laplace"),
         ("train_size: 7000", "add up to 21000, but LETTERS has 20000"),
         ("version: 2\nnew_key: 1", "version: .* up to version 1"),
         ("", "my.yaml is empty"),
@@ -72,7 +72,7 @@ def test_a_bad_config_is_refused_with_its_cause(content, message):
 
 
 def test_flags_override_the_file_which_overrides_the_defaults():
-    config = load("runs: 3\nseed: 5", seed=0, sigmas=None, lambdas=[])
+    config = load("runs: 3\nseed: 5", seed=0, sigmas=None)
     assert (config.runs, config.seed, config.sigmas) == (3, 0, (2, 4, 6, 8))
     with pytest.raises(InputError, match=r"^the command line: runs"):
         load("runs: 3", runs=0)

@@ -6,7 +6,7 @@ from support import ROOT
 
 SCRIPT = """
 from pathlib import Path
-from contnet.reproducers.provenance import code_checksum
+from contnet.reproducers.store import code_checksum
 
 seen = {code_checksum()}
 files = list(Path("contnet").rglob("*.py"))

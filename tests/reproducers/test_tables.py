@@ -6,11 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from contnet.data.datasets import load_letters
+from contnet.data.splits import Folds
 from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.experiment import escape_latex, escape_markdown
 from contnet.reproducers.tables import LETTERS, USPS, _beside_the_paper
-from contnet.reproducers.tables.grid import CELL, Folds, run_grid, tabulate
+from contnet.reproducers.tables.grid import CELL, run_grid, tabulate
 from contnet.reproducers.tables.published import paper_gaps
 
 from support import REFERENCE, ROOT

@@ -1,1 +1,0 @@
-"""One module a command. Each defines `command` and the `PANEL` of the help that lists it."""
