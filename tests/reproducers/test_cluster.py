@@ -14,6 +14,7 @@ from contnet import RunError
 from contnet.reproducers import workers as _cluster
 from contnet.reproducers.cells import Context, RunOptions
 
+from support.own_code import write_own_code
 from support.tables import read_table, small_letters
 
 pytestmark = pytest.mark.slow
@@ -68,8 +69,12 @@ def run_slow_cells(cluster, progress):
 
 def test_the_same_numbers_as_a_local_run_and_a_killed_worker_loses_nothing(cluster, contnet):
     cluster.add_workers(2)
-    contnet(*small_letters(), "--no-cache", "--out", "local")
-    outcome = contnet(*small_letters(), "--no-cache", "--out", "far", "--cluster", cluster.address)
+    write_own_code()
+    kernels = ["sign", "gaussian", "mine/kernel.py:instance", "mine/kernel.py:cached"]
+    table = (*small_letters(), *(f"--kernel={name}" for name in kernels), "--no-cache")
+    assert contnet("run", "mine/experiment.py", "--cluster", cluster.address).status == 0
+    contnet(*table, "--out", "local")
+    outcome = contnet(*table, "--out", "far", "--cluster", cluster.address)
     assert (outcome.status, outcome.err) == (0, "")
     assert read_table("far").equals(read_table("local"))
 

@@ -74,7 +74,7 @@ def test_a_bad_config_is_refused_with_its_cause(content, message):
 def test_flags_override_the_file_which_overrides_the_defaults():
     config = load("runs: 3\nseed: 5", seed=0, sigmas=None)
     assert (config.runs, config.seed, config.sigmas) == (3, 0, (2, 4, 6, 8))
-    with pytest.raises(InputError, match=r"^the command line: runs"):
+    with pytest.raises(InputError, match=r"^The options: runs"):
         load("runs: 3", runs=0)
 
 
