@@ -1,4 +1,4 @@
-"""The affine unit m(s, t) = (ln cosh t − ln cosh s)/(t − s): the mean of tanh from s to t (eq. 7).
+"""Eq. 7's unit, m(s, t) = (ln cosh t − ln cosh s)/(t − s): the mean of tanh from s to t.
 
 As printed, it overflows past 710 and cancels when t is near s. Here ln cosh z is written as
 |z| − ln(1 + |tanh z|), which cannot overflow and costs one tanh and one logarithm for each knot,
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from contnet.arrays import Floats
+from contnet.arrays import Floats, finite_array
+from contnet.errors import InputError
 
 # At this half-length the quotients lose 1e-16/0.1², and five Gauss nodes are exact to rounding.
 _SHORT = 0.05
@@ -29,15 +30,17 @@ class AffineUnits(NamedTuple):
 
 
 def affine_unit(s: ArrayLike, t: ArrayLike) -> Floats:
-    """m(s, t), element by element, with m(s, s) = tanh s. The arguments broadcast."""
-    return affine_unit_with_derivatives(s, t).value
+    """The unit of eq. 7: the mean of tanh from s = V_{i−1}·x̃ to t = V_i·x̃. Arrays broadcast.
 
-
-def affine_unit_with_derivatives(s: ArrayLike, t: ArrayLike) -> AffineUnits:
-    """m(s, t) and its two derivatives, element by element. The arguments broadcast."""
-    ends = np.array(np.broadcast_arrays(s, t), dtype=np.float64)
-    units = affine_chain(ends.reshape(2, -1))
-    return AffineUnits(*(part.reshape(ends.shape[1:]) for part in units))
+    >>> affine_unit([0, 1, -1000], 1).round(4).tolist()
+    [0.4338, 0.7616, -0.9979]
+    """
+    s, t = finite_array(s, "s"), finite_array(t, "t")
+    try:
+        ends = np.array(np.broadcast_arrays(s, t))
+    except ValueError as error:
+        raise InputError(f"The shapes {s.shape} and {t.shape} do not broadcast.") from error
+    return affine_chain(ends.reshape(2, -1)).value.reshape(ends.shape[1:])
 
 
 def affine_chain(knots: Floats) -> AffineUnits:

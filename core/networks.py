@@ -1,137 +1,33 @@
-"""The networks with finitely many parameters: ordinary (eq. 1) and affine (eq. 7 and 8)."""
+"""The networks of §2. The continuous one (eq. 3 and 4) is here, with its special cases.
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+The other public names come from `affine_unit` (eq. 7), `finite_networks` and `training`.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from contnet.affine_unit import affine_chain
-from contnet.arrays import Floats
+from contnet.affine_unit import affine_unit
+from contnet.arguments import as_points
+from contnet.arrays import Floats, finite_array
 from contnet.errors import InputError, RunError
+from contnet.finite_networks import AffineNetwork, OrdinaryNetwork, with_ones
+from contnet.training import Trained, train_network
 
-Backward: TypeAlias = Callable[[Floats], Floats]
-"""Maps a gradient in the hidden units (h, n) to the gradient in the products x̃·V_i (k, n)."""
+__all__ = [
+    "AffineNetwork",
+    "ContinuousNetwork",
+    "OrdinaryNetwork",
+    "Trained",
+    "affine_unit",
+    "as_continuous",
+    "train_network",
+]
 
-_BLOCK_ELEMENTS = 16_000  # A block's temporaries stay in the cache, and off the system allocator.
-_FEWEST_BLOCK_ROWS = 16
-
-
-def with_ones(inputs: Floats, dimension: int) -> Floats:
-    """x̃: the rows of `inputs` (n, d) with a 1 appended, (n, d + 1)."""
-    if np.ndim(inputs) != 2 or np.shape(inputs)[1] != dimension:
-        raise InputError(f"Expected inputs of shape (n, {dimension}), got {np.shape(inputs)}.")
-    return np.column_stack([inputs, np.ones(len(inputs))])
-
-
-@dataclass(frozen=True, eq=False)
-class FiniteNetwork(ABC):
-    """f(x) = β + Σ a_i·unit_i(x), with h hidden units made from k weight vectors.
-
-    `input_weights` is V, (k, d + 1), a row for each V_i with its bias last. `output_weights` is
-    a: (h,) for one output or (h, l) for l of them. `bias` is β: a number, or (l,).
-    """
-
-    input_weights: Floats
-    output_weights: Floats
-    bias: Floats | float = 0.0
-
-    def __post_init__(self) -> None:
-        if self.input_weights.ndim != 2 or self.units < 1:
-            raise InputError(
-                "Expected input weights of shape (k, d + 1) that give at least one hidden unit, "
-                f"got {self.input_weights.shape}."
-            )
-        shape = self.output_weights.shape
-        if len(shape) not in (1, 2) or shape[0] != self.units:
-            raise InputError(
-                f"Expected output weights of shape ({self.units},) or ({self.units}, l), "
-                f"got {shape}."
-            )
-        if np.shape(self.bias) not in ((), shape[1:]):
-            raise InputError(f"Expected a bias of shape {shape[1:]}, got {np.shape(self.bias)}.")
-
-    @property
-    def units(self) -> int:
-        return len(self.input_weights)
-
-    @property
-    def dimension(self) -> int:
-        return int(self.input_weights.shape[1]) - 1
-
-    @abstractmethod
-    def activate(self, products: Floats) -> tuple[Floats, Backward]:
-        """The hidden units (h, n) for the products x̃·V_i (k, n), and their chain rule."""
-
-    def row_blocks(self, rows: int) -> Iterator[slice]:
-        """Slices that cover `rows` rows, each small enough to evaluate at once."""
-        step = max(_FEWEST_BLOCK_ROWS, _BLOCK_ELEMENTS // (self.units + 1))
-        return (slice(start, start + step) for start in range(0, rows, step))
-
-    def hidden(self, inputs: Floats) -> Floats:
-        """The hidden units (n, h) at `inputs` (n, d)."""
-        hidden = np.empty((len(inputs), self.units))
-        for rows, block in self._hidden_blocks(inputs):
-            hidden[rows] = block
-        return hidden
-
-    def __call__(self, inputs: Floats) -> Floats:
-        """f at `inputs` (n, d): (n,) or (n, l), as the output weights are shaped."""
-        outputs = np.empty((len(inputs), *self.output_weights.shape[1:]))
-        for rows, block in self._hidden_blocks(inputs):
-            outputs[rows] = block @ self.output_weights + self.bias
-        return outputs
-
-    def _hidden_blocks(self, inputs: Floats) -> Iterator[tuple[slice, Floats]]:
-        extended = with_ones(inputs, self.dimension)
-        for rows in self.row_blocks(len(extended)):
-            yield rows, self.activate(self.input_weights @ extended[rows].T)[0].T
-
-
-@dataclass(frozen=True, eq=False)
-class OrdinaryNetwork(FiniteNetwork):
-    """Eq. 1 with g = tanh: unit i is tanh(x̃·V_i)."""
-
-    def activate(self, products: Floats) -> tuple[Floats, Backward]:
-        hidden = np.tanh(products)
-        return hidden, lambda gradient: gradient * (1.0 - hidden**2)
-
-
-@dataclass(frozen=True, eq=False)
-class AffineNetwork(FiniteNetwork):
-    """Eq. 7 and 8, with β: unit i is the mean of tanh(x̃·V) along the piece from V_i to V_{i+1}.
-
-    The input weights are the knots. A `closed` loop joins the last to the first, as the paper
-    does, so h knots give h units; an open chain needs h + 1 knots.
-    """
-
-    closed: bool = True
-
-    @property
-    def units(self) -> int:
-        return len(self.input_weights) - (not self.closed)
-
-    def along_path(self, at_knots: Floats) -> Floats:
-        """Values at the knots (k, …) as the h + 1 ends of the consecutive pieces."""
-        return np.concatenate([at_knots, at_knots[:1]]) if self.closed else at_knots
-
-    def activate(self, products: Floats) -> tuple[Floats, Backward]:
-        units = affine_chain(self.along_path(products))
-
-        def backward(gradient: Floats) -> Floats:
-            at_knots = np.zeros_like(products)
-            np.multiply(gradient, units.d_ds, out=at_knots[: self.units])
-            at_ends = gradient * units.d_dt
-            at_knots[1 : self.units] += at_ends[:-1]
-            at_knots[0 if self.closed else -1] += at_ends[-1]
-            return at_knots
-
-        return units.value, backward
-
-
-WeightFunction: TypeAlias = Callable[[Floats], Floats]
-"""V: maps positions z (q,) in [0, 1] to weight vectors (q, d + 1), the bias last."""
+OfPosition: TypeAlias = Callable[[Floats], ArrayLike]
 
 # Lobatto nodes include a panel's ends, so a jump or a steep crossing cannot hide beside one.
 _ORDER = 12
@@ -148,47 +44,67 @@ _VALUES_AT_ONCE = 500_000
 
 @dataclass(frozen=True, eq=False)
 class ContinuousNetwork:
-    """f(x) = β + α ∫₀¹ tanh(x̃·V(z)) dz.
+    """f(x) = β + ∫₀¹ a(z)·tanh(x̃·V(z)) dz (eq. 3), by adaptive quadrature, to about 1e-12·|a|.
 
-    `breakpoints` lists the z at which V jumps or bends. Bisection finds unlisted ones at some
-    cost, but can miss a piece that is narrower than the gaps between its first nodes.
+    `input_weights` is V: it maps positions z (q,) to (q, d + 1), with the bias last.
+    `output_weights` is a: it maps z to (q,), or it is one number, the α of eq. 4.
+    `breakpoints` lists the z at which V or a jumps or bends. Bisection finds unlisted ones at
+    some cost, but can miss a piece that is narrower than the gaps between its first nodes.
+
+    >>> def line(z):
+    ...     return np.column_stack([z, 0 * z])
+    >>> ContinuousNetwork(line, 2.0)([1.0]).round(4).tolist()
+    [0.8676]
     """
 
-    weight_function: WeightFunction
-    alpha: float = 1.0
-    beta: float = 0.0
-    breakpoints: Sequence[float] | Floats = ()
+    input_weights: OfPosition
+    output_weights: OfPosition | float = 1.0
+    bias: float = 0.0
+    breakpoints: ArrayLike = ()
 
-    def __call__(self, inputs: Floats) -> Floats:
-        """f (n,) at `inputs` (n, d), to about 1e-12·|α|."""
-        extended = with_ones(inputs, self.weight_function(np.array([0.5])).shape[1] - 1)
-        integral = integrate_unit_interval(
-            lambda z: np.tanh(self.weight_function(z) @ extended.T), self.breakpoints
-        )
-        return self.beta + self.alpha * integral
+    def __call__(self, inputs: ArrayLike) -> Floats:
+        """f (n,) at `inputs` (n, d). A flat array holds points on a line."""
+        vectors, weights = self.weights_at(np.linspace(0.005, 0.995, 67))
+        extended = with_ones(as_points(inputs, "inputs", vectors.shape[1] - 1))
+        size = np.abs(weights).max() or 1.0
+
+        def integrand(z: Floats) -> Floats:
+            vectors, weights = self.weights_at(z)
+            return np.asarray(np.tanh(vectors @ extended.T) * (weights / size))
+
+        bias, breakpoints = finite_array(self.bias, "bias"), self.breakpoints
+        return bias + size * _integrate(integrand, finite_array(breakpoints, "breakpoints"))
+
+    def weights_at(self, z: Floats) -> tuple[Floats, Floats]:
+        """V as (q, d + 1) and a as (q, 1), at the positions z (q,)."""
+        inner, outer = self.input_weights, self.output_weights
+        vectors = finite_array(inner(z) if callable(inner) else (), "V(z)")
+        weights = finite_array(outer(z) if callable(outer) else outer, "a(z)")
+        if vectors.ndim != 2 or len(vectors) != len(z) or weights.shape not in ((), z.shape):
+            raise InputError(
+                f"For z of shape {z.shape}, expected a function V that gives ({len(z)}, d + 1) and "
+                f"an a that gives {z.shape}, got {vectors.shape} and {weights.shape}."
+            )
+        return vectors, np.broadcast_to(weights, z.shape)[:, None]
 
 
-def integrate_unit_interval(
-    integrand: Callable[[Floats], Floats], breakpoints: Sequence[float] | Floats = ()
-) -> Floats:
+def _integrate(integrand: Callable[[Floats], Floats], breakpoints: Floats) -> Floats:
     """∫₀¹ of a function from z (q,) to values (q, n) of size about 1, as (n,).
 
     SciPy's `quad_vec` does this one z at a time, which is too slow for hundreds of pieces.
     """
-    edges = np.unique(np.concatenate([[0.0, 1.0], breakpoints]))
+    edges = np.union1d([0.0, 1.0], breakpoints)
     if edges[0] != 0 or edges[-1] != 1:
         raise InputError(f"Breakpoints must lie in [0, 1], got {edges[0]:g} to {edges[-1]:g}.")
     total = np.zeros(integrand(np.array([0.5])).shape[1])
-    batch = max(1, _VALUES_AT_ONCE // (_ORDER * max(1, len(total))))
+    batch = max(1, _VALUES_AT_ONCE // (_ORDER * len(total)))
     pending = np.column_stack([edges[:-1], edges[1:]])
     splits = 0
     while len(pending):
         (left, right), pending = pending[:batch].T, pending[batch:]
         middle = (left + right) / 2
         halves = _lobatto(integrand, left, middle) + _lobatto(integrand, middle, right)
-        error = np.abs(halves - _lobatto(integrand, left, right)).max(axis=1, initial=0.0)
-        if not np.isfinite(error).all():
-            raise InputError("The integrand is not finite on [0, 1]. Check V and the inputs.")
+        error = np.abs(halves - _lobatto(integrand, left, right)).max(axis=1)
         rough = error > _TOLERANCE * (right - left + _LEAST_SHARE)
         total += halves[~rough].sum(axis=0)
         cuts = np.column_stack([left, middle, middle, right])[rough]
@@ -212,36 +128,23 @@ def _lobatto(integrand: Callable[[Floats], Floats], left: Floats, right: Floats)
     return integrals * (right - left)[:, None]
 
 
-def ordinary_as_continuous(network: OrdinaryNetwork) -> ContinuousNetwork:
-    """Lemma 1: V is constant at V_i on a piece of length |a_i|/α, with α = Σ|a_i|.
+def as_continuous(network: OrdinaryNetwork | AffineNetwork) -> ContinuousNetwork:
+    """The same function as eq. 4, with V piecewise constant (Lemma 1) or affine (§2.3).
 
-    The lemma needs a_i ≥ 0. As tanh is odd, a negative a_i gives its sign to V_i.
+    α is Σ|a_i|, and piece i has the length |a_i|/α. The paper needs a_i ≥ 0. As tanh is odd, a
+    negative a_i gives its sign to its piece, so V is continuous only if the signs all agree.
+
+    >>> steps = as_continuous(OrdinaryNetwork([[1, 0], [2, -1]], [1, 3]))
+    >>> steps.output_weights, steps.breakpoints.tolist()
+    (4.0, [0.0, 0.25, 1.0])
     """
-    return _from_pieces(network, network.input_weights, network.input_weights)
-
-
-def affine_as_continuous(network: AffineNetwork) -> ContinuousNetwork:
-    """The piecewise affine V of §2.3, whose integral is eq. 7.
-
-    A negative a_i gives its sign to its piece, so V is continuous only if the signs all agree.
-    """
-    path = network.along_path(network.input_weights)
-    return _from_pieces(network, path[:-1], path[1:])
-
-
-def ordinary_as_affine(network: OrdinaryNetwork) -> AffineNetwork:
-    """§2.5: h constant pieces as a loop of 2h affine ones, every second one of length 0."""
-    output_weights = np.repeat(network.output_weights, 2, axis=0)
-    output_weights[1::2] = 0.0
-    return AffineNetwork(np.repeat(network.input_weights, 2, axis=0), output_weights, network.bias)
-
-
-def _from_pieces(network: FiniteNetwork, starts: Floats, ends: Floats) -> ContinuousNetwork:
-    if network.output_weights.size != network.units:
-        raise InputError(
-            f"Eq. 4 has one output, but this network has {network.output_weights.shape[1]}. "
-            "Convert one column of its output weights at a time."
-        )
+    kinds = (OrdinaryNetwork, AffineNetwork)
+    if not isinstance(network, kinds) or network.output_weights.size != network.units:
+        raise InputError("Eq. 4 needs an ordinary or an affine network with one output.")
+    starts = ends = network.input_weights
+    if isinstance(network, AffineNetwork):
+        path = network.along_path(network.input_weights)
+        starts, ends = path[:-1], path[1:]
     weights = network.output_weights.ravel()
     alpha = float(np.abs(weights).sum())
     lengths = np.abs(weights) if alpha else np.ones_like(weights)
@@ -258,4 +161,11 @@ def _from_pieces(network: FiniteNetwork, starts: Floats, ends: Floats) -> Contin
         vectors: Floats = origins[piece] + share[:, None] * steps[piece]
         return vectors
 
-    return ContinuousNetwork(weight_function, alpha, float(np.ravel(network.bias)[0]), edges)
+    return ContinuousNetwork(weight_function, alpha, network.bias.item(), edges)
+
+
+def ordinary_as_affine(network: OrdinaryNetwork) -> AffineNetwork:
+    """§2.5: h constant pieces as a loop of 2h affine ones, every second one of length 0."""
+    output_weights = np.repeat(network.output_weights, 2, axis=0)
+    output_weights[1::2] = 0.0
+    return AffineNetwork(np.repeat(network.input_weights, 2, axis=0), output_weights, network.bias)

@@ -1,34 +1,45 @@
-"""Priors over networks with one hidden layer (§2.6 and Theorem 3), and draws from them."""
+"""Functions drawn from the priors: of finite networks (§2.6, Theorem 3) and of any kernel (§3.3.1).
+
+Each function takes what to draw from, then `points`, `count` and `seed`. The points are rows
+(n, d), or a flat array for a line. The result is (n, count), with a column for each draw, so
+`plt.plot(points, draws)` shows them all. A seed is an integer or a NumPy `Generator`.
+"""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.special import erf
 
+from contnet import kernels
 from contnet.affine_unit import affine_chain
+from contnet.arguments import (
+    Seed,
+    as_generator,
+    as_points,
+    require_choice,
+    require_counts,
+    require_numbers,
+)
 from contnet.arrays import Floats, blocks
 from contnet.errors import InputError
-from contnet.kernels import (
-    AffineKernel,
-    ArcCosineKernel,
-    ErfKernel,
-    Kernel,
-    ReluKernel,
-    SignKernel,
-    TanhKernel,
-    UniformReluKernel,
-    largest_norm,
-    sign_theta,
-)
-from contnet.networks import with_ones
+from contnet.finite_networks import with_ones
+
+__all__ = [
+    "draw_affine_networks",
+    "draw_gaussian_process",
+    "draw_ordinary_networks",
+    "draw_sign_networks",
+]
 
 Unit: TypeAlias = Literal["tanh", "erf", "sign", "relu", "affine"]
 
 _BLOCK_ELEMENTS = 16_000  # Keeps a block's temporaries in the cache.
+_NEGLIGIBLE = 1e-10  # Eigenvalues below this share of the largest may be rounding errors.
 
 
 def _affine_loop(products: Floats) -> Floats:
@@ -36,149 +47,150 @@ def _affine_loop(products: Floats) -> Floats:
     return affine_chain(loop.reshape(len(loop), -1)).value.reshape(products.shape)
 
 
-_ACTIVATIONS: dict[Unit, Callable[[Floats], Floats]] = {
-    "tanh": np.tanh,
-    "erf": erf,
-    "sign": np.sign,
-    "relu": lambda products: np.maximum(products, 0.0),
-    "affine": _affine_loop,
-}
-_GAUSSIAN_KERNELS: dict[Unit, Callable[[float, float], Kernel]] = {
-    "tanh": TanhKernel,
-    "erf": ErfKernel,
-    "sign": ArcCosineKernel,
-    "relu": ReluKernel,
-    "affine": AffineKernel,
+# Each unit's function of x̃·V, and its covariance under Gaussian weights.
+UNITS: dict[Unit, tuple[Callable[[Floats], Floats], type[kernels.GaussianPriorKernel]]] = {
+    "tanh": (np.tanh, kernels.TanhKernel),
+    "erf": (erf, kernels.ErfKernel),
+    "sign": (np.sign, kernels.ArcCosineKernel),
+    "relu": (lambda products: np.maximum(products, 0.0), kernels.ReluKernel),
+    "affine": (_affine_loop, kernels.AffineKernel),
 }
 
 
-@dataclass(frozen=True)
-class GaussianWeights:
-    """§2.6: input weights of standard deviation σ_u, and input biases of σ_a."""
+def draw_ordinary_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = 1,
+    seed: Seed = 0,
+    *,
+    sigma_u: float = 1.0,
+    sigma_a: float = 1.0,
+    sigma_v: float = 1.0,
+    sigma_b: float = 0.0,
+    unit: Unit = "tanh",
+) -> Floats:
+    """Networks of eq. 1 under the Gaussian prior of §2.6 (Figure 1, left), as (n, count).
 
-    sigma_u: float
-    sigma_a: float
+    The standard deviations are σ_u for the input weights, σ_a for their biases, σ_v/√units for
+    the output weights and σ_b for the output bias. The weights depend on neither the `unit` nor
+    the points, so a seed gives the same functions on any grid.
 
-    def draw(self, count: int, dimension: int, rng: np.random.Generator) -> Floats:
-        """`count` weight vectors, (count, d + 1), the bias last."""
-        return rng.standard_normal((count, dimension + 1)) * self._deviations(dimension)
-
-    def kernel(self, unit: Unit, x: Floats, y: Floats) -> Floats:
-        """E[unit(x)·unit(y)], (n, m)."""
-        return _GAUSSIAN_KERNELS[unit](self.sigma_u, self.sigma_a)(x, y)
-
-    def _deviations(self, dimension: int) -> Floats:
-        return np.array([self.sigma_u] * dimension + [self.sigma_a], dtype=np.float64)
-
-
-@dataclass(frozen=True)
-class UniformWeights:
-    """Theorem 3: a direction uniform on the unit sphere, and a bias uniform on [−δ, δ]."""
-
-    delta: float
-
-    def draw(self, count: int, dimension: int, rng: np.random.Generator) -> Floats:
-        """`count` weight vectors, (count, d + 1), the bias last."""
-        directions = rng.standard_normal((count, dimension))
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        return np.column_stack([directions, rng.uniform(-self.delta, self.delta, count)])
-
-    def kernel(self, unit: Unit, x: Floats, y: Floats) -> Floats:
-        """E[unit(x)·unit(y)], (n, m), for sign or relu units and inputs within δ of the origin."""
-        reach = largest_norm(np.vstack([x, y])) if x.any() or y.any() else 0.0
-        if reach > self.delta * (1 + 1e-12):
-            raise InputError(
-                f"This kernel holds only for ‖x‖ ≤ δ = {self.delta:g}, and an input has norm "
-                f"{reach:g}. Use a δ at least that large."
-            )
-        if unit == "sign":
-            return SignKernel(sign_theta(x.shape[1], self.delta))(x, y)
-        if unit == "relu":
-            return UniformReluKernel(self.delta)(x, y)
-        raise InputError(f"The uniform prior has no kernel for {unit} units. Use sign or relu.")
-
-
-def hidden_units(unit: Unit, vectors: Floats, inputs: Floats) -> Floats:
-    """The units (h, …, n) of weight vectors (h, …, d + 1) at `inputs` (n, d).
-
-    Affine units join each vector to the next along the first axis, in a closed loop.
+    >>> draw_ordinary_networks(10, [-1, 0, 1], count=2, sigma_u=5).shape
+    (3, 2)
     """
-    size = vectors.shape[-1]
-    products = vectors.reshape(-1, size) @ with_ones(inputs, size - 1).T
-    return _ACTIVATIONS[unit](products.reshape(*vectors.shape[:-1], len(inputs)))
+    require_numbers(zero=True, sigma_u=sigma_u, sigma_a=sigma_a, sigma_v=sigma_v, sigma_b=sigma_b)
+    require_choice("unit", unit, UNITS)
+    prior = partial(gaussian_vectors, sigma_u, sigma_a)
+    return _draw_networks(unit, prior, units, points, count, seed, sigma_v, sigma_b)
 
 
-@dataclass(frozen=True)
-class NetworkPrior:
-    """f = β + Σ a_i·unit_i, with β ~ N(0, σ_b²) and h output weights a_i ~ N(0, ω²/h)."""
+def draw_affine_networks(
+    units: int, points: ArrayLike, count: int = 1, seed: Seed = 0, **sigmas: float
+) -> Floats:
+    """Closed loops of eq. 7 under the prior of §2.6 (Figure 1, right), as (n, count).
 
-    unit: Unit
-    weights: GaussianWeights | UniformWeights
-    omega: float = 1.0
-    sigma_b: float = 0.0
+    It takes the four σ of `draw_ordinary_networks`, and the same seed gives the same weights.
 
-    def draw(self, inputs: Floats, units: int, count: int, rng: np.random.Generator) -> Floats:
-        """`count` networks of `units` hidden units at `inputs` (n, d), as (count, n).
-
-        The weights depend on neither the unit nor the inputs, so equal generators give the same
-        weights to an ordinary and an affine network, and the same function on any grid.
-        """
-        outputs = np.empty((count, len(inputs)))
-        for batch in blocks(count, max(1, _BLOCK_ELEMENTS // units)):
-            size = batch.stop - batch.start
-            vectors = self.weights.draw(units * size, inputs.shape[1], rng).reshape(units, size, -1)
-            output_weights = rng.normal(0, self.omega / np.sqrt(units), (units, size))
-            bias = rng.normal(0, self.sigma_b, (size, 1))
-            for rows in blocks(len(inputs), max(1, _BLOCK_ELEMENTS // (units * size))):
-                hidden = hidden_units(self.unit, vectors, inputs[rows])
-                outputs[batch, rows] = bias + np.einsum("hs,hsn->sn", output_weights, hidden)
-        return outputs
-
-    def covariance(self, x: Floats, y: Floats) -> Floats:
-        """σ_b² + ω²·C(x, y), (n, m): exact for every h, and with affine units for every h ≥ 2."""
-        return self.sigma_b**2 + self.omega**2 * self.weights.kernel(self.unit, x, y)
+    >>> draw_affine_networks(10, [-1, 0, 1], count=2, sigma_u=5).shape
+    (3, 2)
+    """
+    return draw_ordinary_networks(units, points, count, seed, unit="affine", **sigmas)
 
 
-_NEGLIGIBLE = 1e-10  # Eigenvalues below this share of the largest may be rounding errors.
+def draw_sign_networks(
+    units: int, points: ArrayLike, count: int = 1, seed: Seed = 0, *, delta: float | None = None
+) -> Floats:
+    """Networks of sign units under the uniform prior of Theorem 3, as (n, count).
+
+    Within `delta` of the origin, their covariance is eq. 17. By default δ is the largest norm
+    among the points.
+
+    >>> draw_sign_networks(1000, [[0, 0], [0.6, 0.8]], count=3).shape
+    (2, 3)
+    """
+    delta = kernels.largest_norm(as_points(points, "points")) if delta is None else delta
+    require_numbers(zero=False, delta=delta)
+    return _draw_networks("sign", partial(uniform_vectors, delta), units, points, count, seed, 1, 0)
 
 
 def draw_gaussian_process(
-    kernel: Kernel, inputs: Floats, count: int, rng: np.random.Generator
+    kernel: str | kernels.KernelFunction, points: ArrayLike, count: int = 1, seed: Seed = 0
 ) -> Floats:
-    """`count` draws of N(0, K) at `inputs` (n, d), as (count, n). K may be singular. O(n³).
+    """Draws of N(0, K), as (n, count), in O(n³) time. K may be singular.
 
-    The noise is coloured by the symmetric square root of K. Eigenvectors are arbitrary in sign
-    and within a repeated eigenvalue, but that root is unique, so every BLAS gives the same draws.
+    `kernel` is a kernel object, a function k(X, Y), or a name. "sign" is eq. 17 with δ the
+    largest norm among the points, and its draws are Brownian (§3.3.1, Figure 3):
+
+    >>> draw_gaussian_process("sign", np.linspace(-1, 1, 200), count=3).shape
+    (200, 3)
     """
-    values, vectors = eigh(kernel(inputs, inputs), driver="evd")
+    rows, rng = as_points(points, "points"), as_generator(seed)
+    require_counts(count=count)
+    kernel = kernels.make_kernel(kernel, rows)
+    values, vectors = eigh(kernel(rows), driver="evd")
     floor = _NEGLIGIBLE * np.abs(values).max()
     if values[0] < -floor:
         raise InputError(
-            f"K has the negative eigenvalue {values[0]:.3g} on these inputs, so it is the "
-            f"covariance of no Gaussian process. {_remedy(kernel, inputs)}"
+            f"K has the negative eigenvalue {values[0]:.3g} on these points, so it is the "
+            f"covariance of no Gaussian process. {_remedy(kernel, rows)}"
         )
     values = np.maximum(values, 0.0)
     # A plain √ would raise rounding errors of 1e-16 to 1e-8. This changes K by less than `floor`.
     roots = values / np.sqrt(values + (floor or 1.0))
-    return np.asarray(rng.standard_normal((count, len(inputs))) @ vectors * roots @ vectors.T)
+    # Eigenvectors are not unique, but K's symmetric root is, so every BLAS gives the same draws.
+    return np.asarray(rng.standard_normal((count, len(rows))) @ vectors * roots @ vectors.T).T
 
 
-def largest_valid_theta(inputs: Floats) -> float:
-    """The largest θ for which 1 − θ‖x − y‖ is a covariance on `inputs` (n, d).
-
-    It is 1ᵀD⁻¹1, for the matrix D of distances between the distinct rows.
-    """
-    distinct = np.unique(inputs, axis=0)
-    if len(distinct) == 1:
-        return math.inf
-    distances = -SignKernel(1.0, constant=0.0)(distinct, distinct)
-    return float(np.linalg.lstsq(distances, np.ones(len(distinct)))[0].sum())
-
-
-def _remedy(kernel: Kernel, inputs: Floats) -> str:
-    if not isinstance(kernel, SignKernel) or kernel.constant <= 0 or kernel.theta < 0:
+def _remedy(kernel: kernels.Kernel, rows: Floats) -> str:
+    if not isinstance(kernel, kernels.SignKernel) or kernel.constant <= 0:
         return "Use a positive definite kernel."
-    theta = kernel.constant * largest_valid_theta(inputs)
+    # 1 − θD is a covariance up to θ = 1ᵀD⁻¹1, for the distances D between the distinct rows.
+    distances = -kernels.SignKernel(1.0, constant=0.0)(np.unique(rows, axis=0))
+    theta = kernel.constant * np.linalg.lstsq(distances, np.ones(len(distances)))[0].sum()
     last_digit = 10.0 ** (math.floor(math.log10(theta)) - 3)
     rounded_down = math.floor(theta / last_digit + 1e-9) * last_digit
     return f"Use θ ≤ {rounded_down:.4g} instead of {kernel.theta:.4g}."
+
+
+def gaussian_vectors(
+    sigma_u: float, sigma_a: float, count: int, dimension: int, rng: np.random.Generator
+) -> Floats:
+    """§2.6: weight vectors (count, d + 1), the bias last."""
+    return rng.normal(0, [sigma_u] * dimension + [sigma_a], (count, dimension + 1))
+
+
+def uniform_vectors(delta: float, count: int, dimension: int, rng: np.random.Generator) -> Floats:
+    """Theorem 3: directions uniform on the unit sphere, then biases uniform on [−δ, δ]."""
+    directions = rng.standard_normal((count, dimension))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return np.column_stack([directions, rng.uniform(-delta, delta, count)])
+
+
+def hidden_units(unit: Unit, vectors: Floats, rows: Floats) -> Floats:
+    """The units (h, …, n) of vectors (h, …, d + 1). Affine units loop along the first axis."""
+    products = vectors.reshape(-1, vectors.shape[-1]) @ with_ones(rows).T
+    return UNITS[unit][0](products.reshape(*vectors.shape[:-1], len(rows)))
+
+
+def _draw_networks(
+    unit: Unit,
+    prior: Callable[[int, int, np.random.Generator], Floats],
+    units: int,
+    points: ArrayLike,
+    count: int,
+    seed: Seed,
+    sigma_v: float,
+    sigma_b: float,
+) -> Floats:
+    rows, rng = as_points(points, "points"), as_generator(seed)
+    require_counts(units=units, count=count)
+    outputs = np.empty((count, len(rows)))
+    for batch in blocks(count, max(1, _BLOCK_ELEMENTS // units)):
+        size = batch.stop - batch.start
+        vectors = prior(units * size, rows.shape[1], rng).reshape(units, size, -1)
+        output_weights = rng.normal(0, sigma_v / np.sqrt(units), (units, size))
+        bias = rng.normal(0, sigma_b, (size, 1))
+        for part in blocks(len(rows), max(1, _BLOCK_ELEMENTS // (units * size))):
+            hidden = hidden_units(unit, vectors, rows[part])
+            outputs[batch, part] = bias + np.einsum("hs,hsn->sn", output_weights, hidden)
+    return outputs.T

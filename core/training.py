@@ -1,31 +1,122 @@
-"""The training criterion of a finite network, and its analytic gradient."""
+"""Training a finite network: the criterion, its analytic gradient, and two optimisers."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Generic, TypeAlias, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from contnet.arrays import Floats, Indices
+from contnet.arguments import (
+    Seed,
+    as_generator,
+    as_points,
+    require_choice,
+    require_counts,
+    require_numbers,
+)
+from contnet.arrays import Floats, Indices, finite_array
 from contnet.errors import InputError, RunError
-from contnet.networks import FiniteNetwork, with_ones
+from contnet.finite_networks import AffineNetwork, FiniteNetwork, OrdinaryNetwork, with_ones
 
-Network = TypeVar("Network", bound=FiniteNetwork)
+Loss: TypeAlias = Literal["squared", "cross_entropy"]
+Optimizer: TypeAlias = Literal["lbfgs", "adam"]
+NETWORKS = {"ordinary": OrdinaryNetwork, "affine": AffineNetwork}
 
-Loss: TypeAlias = Callable[[Floats, Floats], tuple[float, Floats]]
-"""Maps outputs and targets, both (l, n), to the summed loss and its gradient in the outputs."""
+_LBFGS_MEMORY = 20
+_FLAT = 1e-8  # A gradient this small leaves the line search nothing but rounding to follow.
+_ADAM_MEAN_DECAY, _ADAM_SQUARE_DECAY, _ADAM_FLOOR = 0.9, 0.999, 1e-8  # Kingma and Ba (2015).
+_PATIENCE = 20  # The iterations, or epochs, over which an optimiser judges its progress.
 
 
-def squared_loss(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A trained `network` of eq. 1 or 7. `curve` is the objective at the start and after each step.
+
+    >>> trained = train_network("ordinary", [0, 1, 2], [0, 1, 0], max_steps=3)
+    >>> trained.steps, trained.converged
+    (3, False)
+    """
+
+    network: FiniteNetwork
+    curve: Floats
+    converged: bool
+
+    @property
+    def steps(self) -> int:
+        return len(self.curve) - 1
+
+
+def train_network(
+    network: str | FiniteNetwork,
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    *,
+    units: int = 32,
+    init_scale: float = 1.0,
+    loss: Loss = "squared",
+    weight_decay: float = 0.0,
+    optimizer: Optimizer = "lbfgs",
+    max_steps: int = 2000,
+    tolerance: float = 1e-3,
+    learning_rate: float = 0.01,
+    batch_size: int = 128,
+    seed: Seed = 0,
+) -> Trained:
+    """Fit a network of eq. 1 or eq. 7 and 8 to `inputs` (n, d) and `targets` (n,) or (n, l).
+
+    `network` is a network to start from, or "ordinary" or "affine" for a random start of `units`
+    units, on which x̃·V has the standard deviation `init_scale` if the inputs are standardised.
+    The objective is (Σ loss + ½·weight_decay·(‖V‖² + ‖a‖²))/n: the prior of §2.6, with β free.
+    The cross-entropy takes one-hot targets. A step is an iteration of L-BFGS, or a pass of Adam
+    over the rows. Training stops when 20 steps gain less than the share `tolerance`.
+
+    >>> x = np.linspace(-2, 2, 50)
+    >>> network = train_network("affine", x, np.sin(2 * x), units=6, weight_decay=1e-3).network
+    >>> network([0.25]).round(1).tolist()
+    [0.5]
+    """
+    require_counts(units=units, max_steps=max_steps, batch_size=batch_size)
+    require_numbers(zero=False, init_scale=init_scale, learning_rate=learning_rate)
+    require_numbers(zero=True, weight_decay=weight_decay, tolerance=tolerance)
+    require_choice("loss", loss, _LOSSES)
+    require_choice("optimizer", optimizer, ("lbfgs", "adam"))
+    rng, values = as_generator(seed), finite_array(targets, "targets")
+    if not isinstance(network, FiniteNetwork):
+        require_choice("network", network, NETWORKS)
+        dimension = as_points(inputs, "inputs").shape[1]
+        start = random_weights(rng, dimension, units, values.shape[1:2], init_scale)
+        network = NETWORKS[network](*start)
+    rows = as_points(inputs, "inputs", network.dimension)
+    if values.shape != (expected := (len(rows), *network.output_weights.shape[1:])):
+        raise InputError(f"Expected targets of shape {expected}, got {values.shape}.")
+    if loss == "cross_entropy" and not (
+        values.ndim == 2 and values.min() >= 0 and np.allclose(values.sum(axis=1), 1)
+    ):
+        raise InputError("The cross-entropy needs one-hot targets, such as np.eye(l)[labels].")
+    objective = Objective(rows, values, loss, weight_decay)
+    if optimizer == "lbfgs":
+        return _lbfgs(network, objective, max_steps, tolerance)
+    return _adam(network, objective, max_steps, tolerance, learning_rate, batch_size, rng)
+
+
+def random_weights(
+    rng: np.random.Generator, dimension: int, units: int, outputs: Sequence[int], scale: float
+) -> tuple[Floats, Floats]:
+    """A start for V (h, d + 1) and a (h, *outputs), which suits either kind of network."""
+    inner = rng.normal(0.0, scale / math.sqrt(dimension + 1), (units, dimension + 1))
+    return inner, rng.normal(0.0, 1 / math.sqrt(units), (units, *outputs))
+
+
+def _squared(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
     """½‖f − y‖²."""
     residuals = outputs - targets
     return 0.5 * float(np.vdot(residuals, residuals)), residuals
 
 
-def cross_entropy_loss(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
+def _cross_entropy(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
     """−Σ_j y_j·ln softmax(f)_j, for targets that are class probabilities (such as one-hot)."""
     shifted = outputs - outputs.max(axis=0)
     odds = np.exp(shifted)
@@ -33,56 +124,23 @@ def cross_entropy_loss(outputs: Floats, targets: Floats) -> tuple[float, Floats]
     return float(np.log(total).sum() - np.vdot(targets, shifted)), odds / total - targets
 
 
-def parameters_of(network: FiniteNetwork) -> Floats:
-    """V, a and β as one vector."""
-    bias = np.broadcast_to(network.bias, network.output_weights.shape[1:])
-    parts = [network.input_weights, network.output_weights, bias]
-    return np.concatenate(parts, axis=None, dtype=np.float64)
+# Each maps outputs and targets, both (l, n), to the summed loss and its gradient in the outputs.
+_LOSSES = {"squared": _squared, "cross_entropy": _cross_entropy}
 
 
-def with_parameters(network: Network, parameters: Floats) -> Network:
-    """A network of the same kind and shape, whose V, a and β are views of `parameters`."""
-    inner, outer = network.input_weights, network.output_weights
-    return replace(
-        network,
-        input_weights=parameters[: inner.size].reshape(inner.shape),
-        output_weights=parameters[inner.size : inner.size + outer.size].reshape(outer.shape),
-        bias=parameters[inner.size + outer.size :].reshape(outer.shape[1:]),
-    )
-
-
-@dataclass(frozen=True, eq=False)
 class Objective:
-    """(Σ loss(f(x), y) + ½·weight_decay·(‖V‖² + ‖a‖²))/n, over the n training rows.
+    """What `train_network` minimises."""
 
-    `inputs` is (n, d) and `targets` (n,) or (n, l), as the network's outputs are. The penalty is
-    the Gaussian prior of §2.6, except that β is free.
-    """
-
-    inputs: Floats
-    targets: Floats
-    loss: Loss = squared_loss
-    weight_decay: float = 0.0
-
-    @cached_property
-    def _columns(self) -> tuple[Floats, Floats]:
-        """x̃ (d + 1, n) and the targets (l, n), laid out as the hidden units are."""
-        extended = with_ones(self.inputs, self.inputs.shape[-1])
-        return extended.T.copy(), self.targets.reshape(len(extended), -1).T.copy()
+    def __init__(
+        self, inputs: Floats, targets: Floats, loss: Loss = "squared", weight_decay: float = 0.0
+    ) -> None:
+        self.count, self.loss, self.weight_decay = len(inputs), _LOSSES[loss], weight_decay
+        # x̃ (d + 1, n) and the targets (l, n) are laid out as the hidden units are.
+        self._columns = with_ones(inputs).T.copy(), targets.reshape(self.count, -1).T.copy()
 
     def __call__(self, network: FiniteNetwork, rows: Indices | None = None) -> tuple[float, Floats]:
-        """The value and its gradient in `parameters_of(network)`, estimated on `rows` if given."""
-        expected = (len(self.inputs), *network.output_weights.shape[1:])
-        if self.targets.shape != expected or not len(self.inputs):
-            raise InputError(
-                f"Expected at least one row and targets of shape {expected}, "
-                f"got {self.targets.shape}."
-            )
+        """The value and its gradient in `network.parameters()`, estimated on `rows` if given."""
         inputs, targets = self._columns
-        if len(inputs) != network.dimension + 1:
-            raise InputError(
-                f"Expected inputs of shape (n, {network.dimension}), got {self.inputs.shape}."
-            )
         if rows is not None:
             inputs, targets = inputs.take(rows, axis=1), targets.take(rows, axis=1)
         count = inputs.shape[1]
@@ -101,51 +159,13 @@ class Objective:
             d_outer += hidden @ d_outputs.T
             d_bias += d_outputs.sum(axis=1)
 
-        decay = self.weight_decay * count / len(self.inputs)
+        decay = self.weight_decay * count / self.count
         value += 0.5 * decay * float(np.vdot(inner, inner) + np.vdot(outer, outer))
         parts = [d_inner + decay * inner, d_outer + decay * outer, d_bias]
         return value / count, np.concatenate(parts, axis=None) / count
 
 
-_LBFGS_MEMORY = 20
-_FLAT = 1e-8  # A gradient this small leaves the line search nothing but rounding to follow.
-_ADAM_MEAN_DECAY, _ADAM_SQUARE_DECAY, _ADAM_FLOOR = 0.9, 0.999, 1e-8  # Kingma and Ba (2015).
-PATIENCE = 20
-"""The iterations, or epochs, over which an optimiser judges its progress."""
-
-
-@dataclass(frozen=True, eq=False)
-class Trained(Generic[Network]):
-    """`curve` holds the objective at the start, then after each iteration or epoch."""
-
-    network: Network
-    curve: Floats
-    converged: bool
-
-    @property
-    def steps(self) -> int:
-        return len(self.curve) - 1
-
-
-def random_weights(
-    rng: np.random.Generator, dimension: int, units: int, outputs: int, scale: float = 1.0
-) -> tuple[Floats, Floats]:
-    """A start for V (h, d + 1) and a (h, l), which suits either kind of network.
-
-    On standardised inputs, x̃·V_i has standard deviation `scale`, and an output at most 1.
-    """
-    inner = rng.normal(0.0, scale / math.sqrt(dimension + 1), (units, dimension + 1))
-    return inner, rng.normal(0.0, 1 / math.sqrt(units), (units, outputs))
-
-
-def train_lbfgs(
-    start: Network, objective: Objective, *, max_steps: int, tolerance: float
-) -> Trained[Network]:
-    """Minimise `objective` by L-BFGS, in at most `max_steps` iterations.
-
-    It has converged when `PATIENCE` iterations lower the objective by less than `tolerance`
-    times its value, or when no step lowers it at all.
-    """
+def _lbfgs(start: FiniteNetwork, objective: Objective, max_steps: int, tolerance: float) -> Trained:
     curve = [_finite(objective(start)[0])]
 
     def record(intermediate_result: dict[str, float]) -> None:
@@ -153,44 +173,34 @@ def train_lbfgs(
         if _has_levelled(curve, tolerance):
             raise StopIteration
 
+    limits = {"maxiter": max_steps, "maxfun": math.inf, "ftol": 0.0, "gtol": _FLAT}
     result = minimize(  # type: ignore[call-overload]
-        lambda parameters: objective(with_parameters(start, parameters)),
-        parameters_of(start),
+        lambda parameters: objective(start.with_parameters(parameters)),
+        start.parameters(),
         jac=True,
         method="L-BFGS-B",
         callback=record,
-        options={
-            "maxiter": max_steps,
-            "maxfun": math.inf,
-            "maxcor": _LBFGS_MEMORY,
-            "ftol": 0.0,
-            "gtol": _FLAT,
-        },
+        options=limits | {"maxcor": _LBFGS_MEMORY},
     )
     converged = result.status == 0 or _has_levelled(curve, tolerance)
-    return Trained(with_parameters(start, result.x), np.array(curve), converged)
+    return Trained(start.with_parameters(result.x), np.array(curve), converged)
 
 
-def train_adam(
-    start: Network,
+def _adam(
+    start: FiniteNetwork,
     objective: Objective,
-    *,
     max_steps: int,
     tolerance: float,
     learning_rate: float,
     batch_size: int,
     rng: np.random.Generator,
-) -> Trained[Network]:
-    """Minimise `objective` by Adam, in at most `max_steps` passes over the shuffled rows.
-
-    The curve holds each pass's mean over its batches, and convergence is judged on it as in
-    `train_lbfgs`.
-    """
-    parameters = parameters_of(start)
-    network = with_parameters(start, parameters)  # It sees the updates, which are in place.
+) -> Trained:
+    """The curve holds each pass's mean over its batches."""
+    parameters = start.parameters()
+    network = start.with_parameters(parameters)  # It sees the updates, which are in place.
     mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
     curve = [_finite(objective(start)[0])]
-    count, updates = len(objective.inputs), 0
+    count, updates = objective.count, 0
     while len(curve) <= max_steps and not _has_levelled(curve, tolerance):
         total = 0.0
         for rows in _batches(count, batch_size, rng):
@@ -214,10 +224,10 @@ def _batches(count: int, size: int, rng: np.random.Generator) -> Sequence[Indice
 
 def _has_levelled(curve: list[float], tolerance: float) -> bool:
     # The start is left out: a first pass that overshoots it says nothing about convergence.
-    if len(curve) <= PATIENCE + 1 or not tolerance:
+    if len(curve) <= _PATIENCE + 1 or not tolerance:
         return False
-    before = min(curve[1:-PATIENCE])
-    return before - min(curve[-PATIENCE:]) <= tolerance * before
+    before = min(curve[1:-_PATIENCE])
+    return before - min(curve[-_PATIENCE:]) <= tolerance * before
 
 
 def _finite(value: float) -> float:

@@ -1,11 +1,7 @@
-"""What the two affine estimators share: their parameters, and how a network is fitted."""
+"""The affine network (eq. 7 and 8) as a scikit-learn classifier and regressor."""
 
-import math
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
-from numbers import Integral, Real
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,24 +11,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
+from sklearn.utils.validation import check_is_fitted
 
-from contnet.arrays import Floats, Indices
+from contnet.arguments import require_choice, require_counts, require_numbers
+from contnet.arrays import Floats, Indices, finite_array
 from contnet.errors import InputError
-from contnet.networks import AffineNetwork
-from contnet.training import (
-    Loss,
-    Objective,
-    Trained,
-    cross_entropy_loss,
-    random_weights,
-    squared_loss,
-    train_adam,
-    train_lbfgs,
-)
+from contnet.finite_networks import AffineNetwork
+from contnet.models.computer import local_resources
+from contnet.models.validation import all_or_nothing, as_input_error, checked_data
+from contnet.solvers.selection import search_lambda
+from contnet.training import Loss, Objective, random_weights, train_network
 
-_WEAKER_DECAYS, _STRONGER_DECAYS = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001), (3.0, 10.0, 30.0)
+_DECAYS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _MIDDLE_DECAY = 1.0
 _FEWEST_ROWS_TO_SEARCH = 20
 _SEARCH_LOOSENESS = 3  # The search only ranks decays, so its fits may stop sooner.
@@ -40,155 +30,8 @@ _SATURATING_SIZE = 50.0
 
 
 class AffineNetBase(BaseEstimator):  # type: ignore[misc]
-    def __init__(
-        self,
-        n_units: int = 32,
-        *,
-        closed: bool = True,
-        weight_decay: float | Literal["auto"] = "auto",
-        solver: Literal["lbfgs", "adam"] = "lbfgs",
-        max_iter: int = 2000,
-        tol: float = 1e-3,
-        learning_rate: float = 0.01,
-        batch_size: int = 128,
-        init_scale: float = 1.0,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.n_units = n_units
-        self.closed = closed
-        self.weight_decay = weight_decay
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.init_scale = init_scale
-        self.random_state = random_state
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "knots_")
-
-    def _check_parameters(self) -> None:
-        def require(name: str, valid: Callable[[Any], bool], expected: str) -> None:
-            if not valid(value := getattr(self, name)):
-                raise InputError(f"{name} must be {expected}, got {value!r}.")
-
-        def in_range(value: Any) -> bool:
-            return isinstance(value, Real) and 0 <= float(value) < math.inf
-
-        for name in ("n_units", "max_iter", "batch_size"):
-            require(name, lambda v: isinstance(v, Integral) and int(v) > 0, "a positive integer")
-        for name in ("learning_rate", "init_scale"):
-            require(name, lambda v: in_range(v) and v > 0, "a positive number")
-        require("tol", in_range, "a number ≥ 0")
-        require("weight_decay", lambda v: in_range(v) or str(v) == "auto", "'auto' or a number ≥ 0")
-        require("solver", lambda v: str(v) in ("lbfgs", "adam"), "'lbfgs' or 'adam'")
-        require("closed", lambda v: isinstance(v, bool | np.bool_), "True or False")
-
-    def _fit_network(self, inputs: Floats, targets: Floats, loss: Loss) -> None:
-        """Fit `targets` (n, l), and set the fitted attributes."""
-        _warn_if_saturating(inputs)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        knots, weights = random_weights(
-            rng,
-            inputs.shape[1],
-            self.n_units + (not self.closed),
-            targets.shape[1],
-            self.init_scale,
-        )
-        start = AffineNetwork(knots, weights[: self.n_units], closed=bool(self.closed))
-        search_rng, final_rng = rng.spawn(2)
-        objective = Objective(inputs, targets, loss)
-        # The blocks are too small for threads, and NumPy's and SciPy's pools would compete.
-        with threadpool_limits(1, "blas"):
-            if self.weight_decay == "auto":
-                decay = self._choose_decay(start, objective, search_rng)
-            else:
-                decay = float(self.weight_decay)
-            trained = self._train(
-                start, replace(objective, weight_decay=decay), self.tol, final_rng
-            )
-
-        self.knots_ = trained.network.input_weights
-        self.coef_ = trained.network.output_weights.T
-        self.intercept_ = np.asarray(trained.network.bias)
-        self.weight_decay_ = decay
-        self.loss_curve_ = trained.curve
-        self.n_iter_ = trained.steps
-        self.converged_ = trained.converged
-        if not trained.converged:
-            remedy = "Raise max_iter" if trained.steps >= self.max_iter else "Try solver='adam'"
-            warnings.warn(
-                f"{type(self).__name__} had not converged after {trained.steps} iterations. "
-                f"{remedy}, raise weight_decay, or standardise the features.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
-    def _train(
-        self, start: AffineNetwork, objective: Objective, tolerance: float, rng: np.random.Generator
-    ) -> Trained[AffineNetwork]:
-        if self.solver == "lbfgs":
-            return train_lbfgs(start, objective, max_steps=self.max_iter, tolerance=tolerance)
-        return train_adam(
-            start,
-            objective,
-            max_steps=self.max_iter,
-            tolerance=tolerance,
-            learning_rate=self.learning_rate,
-            batch_size=self.batch_size,
-            rng=rng,
-        )
-
-    def _choose_decay(
-        self, start: AffineNetwork, objective: Objective, rng: np.random.Generator
-    ) -> float:
-        """Walk from the middle decay, down or else up, while a held-out fifth gains 1%."""
-        inputs, targets = objective.inputs, objective.targets
-        if len(inputs) < _FEWEST_ROWS_TO_SEARCH:
-            return _MIDDLE_DECAY
-        held = rng.permutation(len(inputs)) % 5 == 0
-        held_out = Objective(inputs[held], targets[held], objective.loss)
-
-        @cache
-        def held_out_loss(decay: float) -> float:
-            rest = Objective(inputs[~held], targets[~held], objective.loss, decay)
-            return held_out(self._train(start, rest, _SEARCH_LOOSENESS * self.tol, rng).network)[0]
-
-        best = _MIDDLE_DECAY
-        for decays in (_WEAKER_DECAYS, _STRONGER_DECAYS):
-            for decay in decays:
-                if held_out_loss(decay) >= 0.99 * held_out_loss(best):
-                    break
-                best = decay
-            if best != _MIDDLE_DECAY:
-                break
-        return best
-
-    def _outputs(self, X: ArrayLike) -> Floats:
-        """The network's outputs, (n, l)."""
-        check_is_fitted(self)
-        inputs = validate_data(self, X, dtype=np.float64, reset=False)
-        closed = len(self.knots_) == self.coef_.shape[1]
-        return AffineNetwork(self.knots_, self.coef_.T, self.intercept_, closed)(inputs)
-
-
-def _warn_if_saturating(inputs: Floats) -> None:
-    # On saturated units the loss levels off early, which would pass for convergence.
-    size = np.abs(inputs).mean(axis=0).max()
-    if size > _SATURATING_SIZE:
-        warnings.warn(
-            f"A feature has a mean size of {size:.3g}, which saturates the units, and the network "
-            "does not scale its features. Put a StandardScaler before it in a pipeline.",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
-
-
-class AffineNetClassifier(ClassifierMixin, AffineNetBase):  # type: ignore[misc]
-    """An affine neural network with softmax outputs, trained on the cross-entropy.
-
-    Each hidden unit is the mean of tanh(x̃·V) as V moves from one knot to the next (§2.3). The
+    """
+    Each hidden unit is the mean of tanh(x̃·V) as V moves from one knot to the next (eq. 7). The
     features are used as they are given, so standardise them first.
 
     Parameters
@@ -218,13 +61,13 @@ class AffineNetClassifier(ClassifierMixin, AffineNetBase):  # type: ignore[misc]
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
     knots_ : ndarray of shape (n_knots, n_features + 1)
-        The V_i of eq. 8, each with its bias last.
-    coef_ : ndarray of shape (n_classes, n_units)
-        The output weights a.
-    intercept_ : ndarray of shape (n_classes,)
+        The V_i of eq. 7, each with its bias last. ``coef_[:, i]`` goes with the piece from
+        ``knots_[i]`` to ``knots_[i + 1]``, whereas eq. 7's a_i goes with the piece that ends at
+        V_i. So if ``knots_[i]`` is V_i, ``coef_[:, i]`` is a_{i+1}. In a loop, V_h is V_0.
+    coef_ : ndarray of shape (n_outputs, n_units)
+        The output weights a, with a row for each class or target.
+    intercept_ : ndarray of shape (n_outputs,)
         The output bias β, which is not penalised.
     weight_decay_ : float
         The weight decay that was used.
@@ -238,6 +81,121 @@ class AffineNetClassifier(ClassifierMixin, AffineNetBase):  # type: ignore[misc]
         The number of features seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if `X` was a data frame with text column names.
+    """
+
+    def __init__(
+        self,
+        n_units: int = 32,
+        *,
+        closed: bool = True,
+        weight_decay: float | Literal["auto"] = "auto",
+        solver: Literal["lbfgs", "adam"] = "lbfgs",
+        max_iter: int = 2000,
+        tol: float = 1e-3,
+        learning_rate: float = 0.01,
+        batch_size: int = 128,
+        init_scale: float = 1.0,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.n_units = n_units
+        self.closed = closed
+        self.weight_decay = weight_decay
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.init_scale = init_scale
+        self.random_state = random_state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "knots_")
+
+    def _check_parameters(self) -> None:
+        require_counts(n_units=self.n_units, max_iter=self.max_iter, batch_size=self.batch_size)
+        require_numbers(zero=False, learning_rate=self.learning_rate, init_scale=self.init_scale)
+        require_numbers(zero=True, tol=self.tol)
+        require_choice("solver", self.solver, ("lbfgs", "adam"))
+        if isinstance(self.weight_decay, str) and self.weight_decay != "auto":
+            raise InputError(f"weight_decay must be 'auto' or a number, got {self.weight_decay!r}.")
+        if not isinstance(self.weight_decay, str):
+            require_numbers(zero=True, weight_decay=self.weight_decay)
+        if not isinstance(self.closed, bool | np.bool_):
+            raise InputError(f"closed must be True or False, got {self.closed!r}.")
+
+    def _fit_network(self, inputs: Floats, targets: Floats, loss: Loss) -> None:
+        """Fit `targets` (n, l), and set the fitted attributes."""
+        _warn_if_saturating(inputs)
+        with as_input_error():
+            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        count, outputs = self.n_units + (not self.closed), targets.shape[1:]
+        knots, weights = random_weights(rng, inputs.shape[1], count, outputs, self.init_scale)
+        train = partial(
+            train_network,
+            AffineNetwork(knots, weights[: self.n_units], closed=bool(self.closed)),
+            loss=loss,
+            optimizer=self.solver,
+            max_steps=self.max_iter,
+            learning_rate=self.learning_rate,
+            batch_size=self.batch_size,
+        )
+        search_rng, final_rng = rng.spawn(2)
+        held = search_rng.permutation(len(inputs)) % 5 == 0
+
+        def held_out_loss(decay: float) -> float:
+            rest, tolerance = (inputs[~held], targets[~held]), _SEARCH_LOOSENESS * self.tol
+            network = train(*rest, weight_decay=decay, tolerance=tolerance, seed=search_rng).network
+            return Objective(inputs[held], targets[held], loss)(network)[0]
+
+        # The blocks are too small for threads, and NumPy's and SciPy's pools would compete.
+        with local_resources().serial_blas():
+            decay = _MIDDLE_DECAY if self.weight_decay == "auto" else float(self.weight_decay)
+            if self.weight_decay == "auto" and len(inputs) >= _FEWEST_ROWS_TO_SEARCH:
+                decay = search_lambda(held_out_loss, _DECAYS, decay, gain=0.01)
+            trained = train(inputs, targets, weight_decay=decay, tolerance=self.tol, seed=final_rng)
+
+        self.knots_ = trained.network.input_weights
+        self.coef_ = trained.network.output_weights.T
+        self.intercept_ = trained.network.bias
+        self.weight_decay_ = decay
+        self.loss_curve_ = trained.curve
+        self.n_iter_ = trained.steps
+        self.converged_ = trained.converged
+        if not trained.converged:
+            remedy = "Raise max_iter" if trained.steps >= self.max_iter else "Try solver='adam'"
+            warnings.warn(
+                f"{type(self).__name__} had not converged after {trained.steps} iterations. "
+                f"{remedy}, raise weight_decay, or standardise the features.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _outputs(self, X: ArrayLike) -> Floats:
+        """The network's outputs, (n, l)."""
+        check_is_fitted(self)
+        inputs = checked_data(self, X, dtype=np.float64, reset=False)
+        closed = len(self.knots_) == self.coef_.shape[1]
+        return AffineNetwork(self.knots_, self.coef_.T, self.intercept_, closed)(inputs)
+
+
+def _warn_if_saturating(inputs: Floats) -> None:
+    # On saturated units the loss levels off early, which would pass for convergence.
+    size = np.abs(inputs).mean(axis=0).max()
+    if size > _SATURATING_SIZE:
+        warnings.warn(
+            f"A feature has a mean size of {size:.3g}, which saturates the units, and the network "
+            "does not scale its features. Put a StandardScaler before it in a pipeline.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+
+
+class AffineNetClassifier(ClassifierMixin, AffineNetBase):  # type: ignore[misc]
+    """An affine neural network with softmax outputs, trained on the cross-entropy.
+
+    {shared}
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
 
     Examples
     --------
@@ -250,16 +208,18 @@ class AffineNetClassifier(ClassifierMixin, AffineNetBase):  # type: ignore[misc]
     [0, 1, 2]
     """
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the labels `y` (n_samples,) from the features `X` (n_samples, n_features)."""
         self._check_parameters()
-        inputs, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
+        inputs, labels = checked_data(self, X, y, dtype=np.float64)
+        with as_input_error():
+            check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise InputError("y holds only one class. A classifier needs rows of two or more.")
         one_hot = (codes[:, None] == np.arange(len(classes))).astype(np.float64)
-        self._fit_network(inputs, one_hot, cross_entropy_loss)
+        self._fit_network(inputs, one_hot, "cross_entropy")
         self.classes_: NDArray[Any] = classes
         return self
 
@@ -276,56 +236,10 @@ class AffineNetClassifier(ClassifierMixin, AffineNetBase):  # type: ignore[misc]
 class AffineNetRegressor(MultiOutputMixin, RegressorMixin, AffineNetBase):  # type: ignore[misc]
     """An affine neural network with linear outputs, trained on half the squared error.
 
-    Each hidden unit is the mean of tanh(x̃·V) as V moves from one knot to the next (§2.3). The
-    features are used as they are given, so standardise them first. Errors and the penalty on the
-    output weights are measured in standard deviations of each target, so that its unit and origin
-    do not matter; `coef_` and `intercept_` are in the target's own unit.
+    Errors and the penalty on the output weights are measured in standard deviations of each
+    target, so its unit and origin do not matter. `coef_` and `intercept_` are in its own unit.
 
-    Parameters
-    ----------
-    n_units : int, default=32
-        The number h of affine pieces, each of which is one hidden unit.
-    closed : bool, default=True
-        Join the last knot to the first, as the paper does. An open chain has h + 1 knots.
-    weight_decay : float or "auto", default="auto"
-        Adds ``weight_decay / 2`` times the squared knots and output weights to the summed loss.
-        "auto" searches 0.001 to 30 on a held-out fifth of the rows, which takes three to seven
-        more fits; with under 20 rows it is 1.
-    solver : {"lbfgs", "adam"}, default="lbfgs"
-        Full-batch L-BFGS, or Adam on mini-batches, which suits very many rows.
-    max_iter : int, default=2000
-        The most L-BFGS iterations, or Adam epochs.
-    tol : float, default=1e-3
-        Stop when 20 iterations lower the objective by less than this share of it.
-    learning_rate : float, default=0.01
-        Adam's step size.
-    batch_size : int, default=128
-        The most rows in one of Adam's batches.
-    init_scale : float, default=1.0
-        The standard deviation of each knot's product with a standardised row, at the start.
-    random_state : int, RandomState or None, default=0
-        Seeds the start, the held-out rows and Adam's batches.
-
-    Attributes
-    ----------
-    knots_ : ndarray of shape (n_knots, n_features + 1)
-        The V_i of eq. 8, each with its bias last.
-    coef_ : ndarray of shape (n_targets, n_units)
-        The output weights a.
-    intercept_ : ndarray of shape (n_targets,)
-        The output bias β, which is not penalised.
-    weight_decay_ : float
-        The weight decay that was used.
-    loss_curve_ : ndarray of shape (n_iter_ + 1,)
-        The objective divided by the number of rows, at the start and after each iteration.
-    n_iter_ : int
-        The iterations, or epochs, of the final fit.
-    converged_ : bool
-        Whether `tol` was met. If not, `fit` gives a ``ConvergenceWarning``.
-    n_features_in_ : int
-        The number of features seen by `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if `X` was a data frame with text column names.
+    {shared}
 
     Examples
     --------
@@ -336,17 +250,17 @@ class AffineNetRegressor(MultiOutputMixin, RegressorMixin, AffineNetBase):  # ty
     [0.5]
     """
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit `y` (n_samples,) or (n_samples, n_targets) from `X` (n_samples, n_features)."""
         self._check_parameters()
-        inputs, values = validate_data(
+        inputs, values = checked_data(
             self, X, y, dtype=np.float64, multi_output=True, y_numeric=True
         )
-        targets = check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
-        targets = targets.reshape(len(inputs), -1)
+        targets = finite_array(values, "y").reshape(len(inputs), -1)
         centre = targets.mean(axis=0)
         spread = np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 0.0)
-        self._fit_network(inputs, (targets - centre) / np.where(spread, spread, 1.0), squared_loss)
+        self._fit_network(inputs, (targets - centre) / np.where(spread, spread, 1.0), "squared")
         self.coef_ = self.coef_ * spread[:, None]
         self.intercept_ = self.intercept_ * spread + centre
         self._flat_target = values.ndim == 1
@@ -356,3 +270,7 @@ class AffineNetRegressor(MultiOutputMixin, RegressorMixin, AffineNetBase):  # ty
         """The predictions, (n_samples,) or (n_samples, n_targets) as `y` was."""
         outputs = self._outputs(X)
         return outputs[:, 0] if self._flat_target else outputs
+
+
+for _kind in (AffineNetClassifier, AffineNetRegressor):
+    _kind.__doc__ = str(_kind.__doc__).replace("{shared}", str(AffineNetBase.__doc__).strip())

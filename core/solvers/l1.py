@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 from contnet.arrays import Floats
 from contnet.errors import InputError, RunError
-from contnet.networks import with_ones
+from contnet.finite_networks import with_ones
 
 _SAME_ANGLE = 1e-11
 _TIGHT = 1e-7
@@ -37,7 +37,7 @@ class SparseSignNetwork:
 
 def sign_units(input_weights: Floats, inputs: Floats) -> Floats:
     """sign(x̃·V_i), (n, h), for `input_weights` (h, d + 1) and `inputs` (n, d)."""
-    return np.sign(with_ones(inputs, input_weights.shape[1] - 1) @ input_weights.T)
+    return np.sign(with_ones(inputs) @ input_weights.T)
 
 
 def distinct_sign_units(points: Floats) -> Floats:

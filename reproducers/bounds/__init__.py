@@ -1,36 +1,17 @@
-"""Every measurement of `bound-check`, and the statements that rest on them."""
+"""`bound-check`: the paper's lemma, corollary and theorems, each measured against a limit."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from contnet.arrays import Progress
-from contnet.reproducers.bounds.lemma1 import (
-    approximation_statements,
-    approximation_table,
-    identity_statements,
-)
-from contnet.reproducers.bounds.statements import BoundCheckConfig, shown, statement_table
-from contnet.reproducers.bounds.theorem1 import theorem1_statements, theorem1_table
-from contnet.reproducers.bounds.theorem2 import (
-    RULES,
-    TARGETS,
-    rate_table,
-    slope_table,
-    theorem2_statements,
-)
-from contnet.reproducers.bounds.theorem3 import (
-    invariance_statements,
-    invariance_table,
-    kernel_table,
-    theorem3_statements,
-    theta_table,
-)
-from contnet.reproducers.bounds.verdicts import ledger
-from contnet.reproducers.cells import Context
+from contnet.arrays import Progress as Progress
+from contnet.reproducers.bounds import lemma1_theorem1, theorem2, theorem3
+from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, shown, statement_table
+from contnet.reproducers.cells import Context as Context
 from contnet.reproducers.config import CONFIGS
-from contnet.reproducers.experiment import Experiment, TextTable
+from contnet.reproducers.experiment import Claim, Experiment, TextTable
+from contnet.reproducers.experiment import Verdict as Verdict
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, as_cell, from_cell
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
@@ -38,55 +19,26 @@ from contnet.resources import Resources
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STAGE = "Checking the statements"
-
-
-def measure(config: BoundCheckConfig, progress: Progress) -> Frames:
-    streams, pieces = np.random.default_rng(config.seed).spawn(4), sorted(config.pieces)
-    progress(_STAGE, 0, 4)
-    statements = identity_statements(config.networks, streams[0])
-    approximations = approximation_table(pieces)
-    progress(_STAGE, 1, 4)
-    cases = theorem1_table(config.cases, streams[1])
-    rates = rate_table(pieces)
-    slopes = slope_table(rates)
-    progress(_STAGE, 2, 4)
-    kernels = kernel_table(config.dimensions, config.units, streams[2])
-    thetas = theta_table()
-    progress(_STAGE, 3, 4)
-    invariance = invariance_table(config.train_size, streams[3])
-    progress(_STAGE, 4, 4)
-    statements += [
-        *approximation_statements(approximations),
-        *theorem1_statements(cases),
-        *theorem2_statements(rates),
-        *theorem3_statements(kernels, thetas),
-        *invariance_statements(invariance),
-    ]
-    return {
-        "statements": statement_table(statements),
-        "corollary1": approximations,
-        "theorem1": cases,
-        "theorem2": rates,
-        "theorem2_slopes": slopes,
-        "theorem3_kernel": kernels,
-        "theorem3_theta": thetas,
-        "theorem3_invariance": invariance,
-    }
-
-
+_PARTS = (lemma1_theorem1, theorem2, theorem3)
 _FAILED = "required and not holds"
 _SOLVER_NOISE = Tolerance(absolute=1e-5, relative=1e-3)
 
 
-def _measure_cell(config: BoundCheckConfig, data: Data, resources: Resources) -> Rows:
+def _measure(config: BoundCheckConfig, data: Data, resources: Resources) -> Rows:
+    streams, frames, statements = np.random.default_rng(config.seed).spawn(4), {}, []
+    for done, part in enumerate(_PARTS):
+        resources.progress("Checking the statements", done, len(_PARTS))
+        tables, found = part.measure(config, streams)
+        frames.update(tables)
+        statements += found
+    resources.progress("Checking the statements", len(_PARTS), len(_PARTS))
+    table = statement_table(statements)
+    return as_cell({"statements": table} | frames, trusted=table.query(_FAILED).empty)
 
-    frames = measure(config, resources.progress)
-    return as_cell(frames, trusted=frames["statements"].query(_FAILED).empty)
 
-
-def _compute(config: BoundCheckConfig, context: Context) -> Frames:
-    return from_cell(context.run_cells("Checking", _measure_cell, [config]))
+def _claims(config: BoundCheckConfig, frames: Frames) -> list[Claim]:
+    results = Results(frames["statements"])
+    return [claim for part in _PARTS for claim in part.claims(results, config, frames)]
 
 
 def _failures(config: BoundCheckConfig, frames: Frames) -> list[str]:
@@ -112,13 +64,10 @@ def _summary(config: BoundCheckConfig, frames: Frames) -> list[TextTable]:
         ]
         return TextTable(title, ["statement", "measured", "limit", "result"], rows, [note])
 
+    expected = "These are expected to fail, and do not affect the exit status."
     return [
         table("Statements that must hold", True, "Each value is the worst of its cases."),
-        table(
-            "Readings that need a correction",
-            False,
-            "These are expected to fail, and do not affect the exit status.",
-        ),
+        table("Readings that need a correction", False, expected),
         _slopes(frames),
     ]
 
@@ -151,13 +100,13 @@ def _captions(config: BoundCheckConfig, frames: Frames) -> Mapping[str, str]:
 
 def _slopes(frames: Frames) -> TextTable:
     slopes, rows = frames["theorem2_slopes"], []
-    for name, target in TARGETS.items():
+    for name, target in theorem2.TARGETS.items():
         pairs = slopes[slopes["target"] == name][["v_slope", "f_slope"]].to_numpy()
         cells = [f"{-v:.1f}, {-f:.1f}".replace("nan", "—") for v, f in pairs]
         rows.append([target.title, *(cell.replace("-0.0", "0.0") for cell in cells)])
     note = "An order of 2 means an error that falls as 1/h². A dash: it reached the floor, 1e-10."
     title = "Theorem 2: fitted order of the error in V, and in f"
-    return TextTable(title, ["V*", *RULES.values()], rows, [note])
+    return TextTable(title, ["V*", *theorem2.RULES.values()], rows, [note])
 
 
 EXPERIMENT = Experiment(
@@ -179,10 +128,10 @@ EXPERIMENT = Experiment(
             {"score_change": _SOLVER_NOISE, "optimality_gap": _SOLVER_NOISE},
         ),
     },
-    compute=_compute,
+    compute=lambda config, context: from_cell(context.run_cells("Checking", _measure, [config])),
     failures=_failures,
     summary=_summary,
-    claims=ledger,
+    claims=_claims,
     figures=_figures,
     captions=_captions,
 )

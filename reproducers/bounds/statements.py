@@ -1,14 +1,16 @@
-"""The settings of `bound-check`."""
+"""What `bound-check` is made of: its settings, and statements with a value and a limit."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import pandas as pd
 from pydantic import Field
 
 from contnet.reproducers.config import Axis, Config, Count
+from contnet.reproducers.experiment import Verdict
+from contnet.reproducers.store import Frames
 
 
 class BoundCheckConfig(Config):
@@ -38,6 +40,9 @@ class Statement:
     required: bool = True
 
 
+Measured: TypeAlias = tuple[Frames, list[Statement]]
+
+
 def without_noise(value: float, limit: float) -> float:
     """`value` to a hundredth of a small limit: what lies below is rounding, and varies by BLAS."""
     return round(value, 2 - math.floor(math.log10(limit))) + 0.0 if 0 < limit < 1e-3 else value
@@ -60,3 +65,23 @@ def statement_table(statements: Iterable[Statement]) -> pd.DataFrame:
 def shown(measured: float, limit: float) -> str:
     """A measured value as text. One that `without_noise` took to 0 is only known to be small."""
     return f"< {limit / 100:.0e}" if measured == 0 and 0 < limit < 1e-3 else f"{measured:.3g}"
+
+
+class Results:
+    """The table of statements. `results[name]` is the measured value, as text."""
+
+    def __init__(self, statements: pd.DataFrame) -> None:
+        self._rows = {row["statement"]: row for row in statements.to_dict("records")}
+
+    def __getitem__(self, name: str) -> str:
+        return shown(self._rows[name]["measured"], self._rows[name]["limit"])
+
+    def percent(self, name: str) -> str:
+        return f"{100 * self._rows[name]['measured']:.3g}%"
+
+    def verdict(self, *names: str) -> Verdict:
+        """A claim stands on its required statements, and needs correcting if another fails."""
+        failed = [self._rows[name] for name in names if not self._rows[name]["holds"]]
+        if any(row["required"] for row in failed):
+            return Verdict.NOT_SUPPORTED
+        return Verdict.CORRECTED if failed else Verdict.HOLDS

@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 
 from contnet.arrays import Floats
-from contnet.networks import (
-    AffineNetwork,
-    ContinuousNetwork,
-    OrdinaryNetwork,
-    WeightFunction,
-    with_ones,
+from contnet.finite_networks import with_ones
+from contnet.networks import AffineNetwork, ContinuousNetwork, OrdinaryNetwork
+from contnet.reproducers.bounds.statements import (
+    EXACT,
+    BoundCheckConfig,
+    Measured,
+    Results,
+    Statement,
 )
-from contnet.reproducers.bounds.statements import EXACT, Statement
+from contnet.reproducers.experiment import Claim, Verdict
+from contnet.reproducers.store import Frames
 
 RULES = {"left": "left end", "average": "mean of ends", "midpoint": "midpoint", "affine": "affine"}
 SLOPE_SLACK = 0.1
@@ -35,7 +38,7 @@ class Target:
     """V* for one input, with α = 1. M¹ and M² are the largest |V′| and |V″| between its jumps."""
 
     title: str
-    function: WeightFunction
+    function: Callable[[Floats], Floats]
     m1: float
     m2: float
     breakpoints: tuple[float, ...] = ()
@@ -81,7 +84,7 @@ def _lacunary_integral(inputs: Floats) -> Floats:
     square, whereas the grid would see each at its peak.
     """
     weights = _lacunary(np.arange(2**15) / 2**15, terms=14)
-    return np.asarray(np.tanh(with_ones(inputs, 1) @ weights.T).mean(axis=1))
+    return np.asarray(np.tanh(with_ones(inputs) @ weights.T).mean(axis=1))
 
 
 _LACUNARY_M1 = 2 * np.pi / (1 - 2**-0.5)  # An upper bound: the sum of the terms' own M¹.
@@ -165,7 +168,8 @@ def slope_table(rates: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["target", "rule", "v_slope", "f_slope"])
 
 
-def theorem2_statements(rates: pd.DataFrame) -> list[Statement]:
+def measure(config: BoundCheckConfig, streams: Sequence[np.random.Generator]) -> Measured:
+    rates = rate_table(sorted(config.pieces))
     slopes = slope_table(rate_table(ORDER_PIECES)).set_index(["target", "rule"]).to_dict()
     covered = rates[rates["target"].map(lambda name: TARGETS[name].covered)]
 
@@ -192,9 +196,9 @@ def theorem2_statements(rates: pd.DataFrame) -> list[Statement]:
         slope = slopes[f"{error}_slope"]["c1_only", "affine"]
         return Statement(f"eq{equation}_c1_only", measure, slope, SLOPE_SLACK - 2, False)
 
-    h = ORDER_PIECES[0]
+    h, networks = ORDER_PIECES[0], "Theorem 2: networks, gap to quadrature"
     gaps = [_gap_to_quadrature(target, rule, h) for target in TARGETS.values() for rule in RULES]
-    return [
+    return {"theorem2": rates, "theorem2_slopes": slope_table(rates)}, [
         within(10, "average", "v"),
         within(11, "affine", "v"),
         only_c1(11, "v"),
@@ -203,7 +207,65 @@ def theorem2_statements(rates: pd.DataFrame) -> list[Statement]:
         only_c1(14, "f"),
         orders("v"),
         orders("f"),
-        Statement(
-            "theorem2_networks", "Theorem 2: networks, gap to quadrature", np.max(gaps), EXACT
-        ),
+        Statement("theorem2_networks", networks, np.max(gaps), EXACT),
     ]
+
+
+def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[Claim]:
+    return [
+        Claim(
+            "2.5",
+            "Eq. 10",
+            "A constant piece of length w is within w·M¹/2 of V*.",
+            f"The error reaches {results.percent('eq10')} of the bound.",
+            results.verdict("eq10", "order_v"),
+        ),
+        Claim(
+            "2.5",
+            "Eq. 11",
+            "An affine piece of length w is within w²·M²/8 of a C¹ V*.",
+            f"V* must be C². The error then reaches {results.percent('eq11')} of the bound. For a "
+            f"V* that is only C¹, its slope against h is {results['eq11_c1_only']}.",
+            results.verdict("eq11", "order_v", "eq11_c1_only"),
+        ),
+        Claim(
+            "2.5",
+            "Eq. 13",
+            "An ordinary network of h units is within C₁/h of f*.",
+            f"The error reaches {results.percent('eq13')} of the bound.",
+            results.verdict("eq13", "order_f", "theorem2_networks"),
+        ),
+        Claim(
+            "2.5",
+            "Theorem 2, eq. 14",
+            "For a piecewise C¹ V*, some affine network of h units is within C₂/h² of f*.",
+            "The proof rests on eq. 11, so it needs a piecewise C² V*. The error then reaches "
+            f"{results.percent('eq14')} of the bound. For a V* that is only C¹, the proof's "
+            f"interpolation on equal pieces has a slope in f of {results['eq14_c1_only']}, where "
+            "−2 is claimed. That tests the construction, not whether another V reaches the rate.",
+            results.verdict("eq14", "order_f", "theorem2_networks", "eq14_c1_only"),
+        ),
+        _faster_convergence(frames["theorem2_slopes"]),
+    ]
+
+
+def _faster_convergence(slopes: pd.DataFrame) -> Claim:
+    """Against the paper's own constant rule, on the targets that its proof covers."""
+    covered = slopes[slopes["target"].map(lambda name: TARGETS[name].covered)]
+    affine, constant = (
+        covered[covered["rule"] == rule].set_index("target") for rule in ("affine", "average")
+    )
+    faster = (affine["f_slope"] < constant["f_slope"] - SLOPE_SLACK).all()
+
+    def span(values: "pd.Series[float]") -> str:
+        return " to ".join(dict.fromkeys(f"{value:.2f}" for value in (min(values), max(values))))
+
+    return Claim(
+        "2.5",
+        "After Theorem 2",
+        "As h grows, an affine network converges to f* faster than an ordinary one.",
+        f"In f, the slopes are {span(affine['f_slope'])} for affine pieces and "
+        f"{span(constant['f_slope'])} for the paper's constant ones. In V they are "
+        f"{span(affine['v_slope'])} and {span(constant['v_slope'])}.",
+        Verdict.holds_if(bool(faster)),
+    )

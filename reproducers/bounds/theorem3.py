@@ -1,4 +1,4 @@
-"""Theorem 3's kernel against random sign units, and its θ against eq. 20. Throughout, δ = 1."""
+"""Theorem 3, with δ = 1: its kernel, its θ (eq. 20), and what is free of hyperparameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,29 +12,54 @@ from scipy.special import softmax
 from contnet.arrays import Floats, Indices, blocks
 from contnet.kernels import SignKernel, largest_norm, sign_theta
 from contnet.models.margin_losses import fit_svm
-from contnet.priors import UniformWeights, hidden_units
-from contnet.reproducers.bounds.statements import EXACT, Statement, without_noise
-from contnet.reproducers.experiment import STANDARD_ERRORS
+from contnet.priors import hidden_units, uniform_vectors
+from contnet.reproducers.bounds.statements import (
+    EXACT,
+    BoundCheckConfig,
+    Measured,
+    Results,
+    Statement,
+    without_noise,
+)
+from contnet.reproducers.experiment import STANDARD_ERRORS, Claim
+from contnet.reproducers.store import Frames
 from contnet.solvers.direct import fit_ridge
 from contnet.solvers.logistic import fit_logistic
 
 _DISTANCES = np.linspace(0.2, 1.8, 9)
 _THETA_DIMENSIONS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
+MACHINES = ("ridge", "logistic", "svm")
+UNCHANGED = 1e-4
+"""The limit on a relative change. LIBSVM keeps the kernel in float32."""
+
+_CLASSES, _DIMENSION, _QUERIES = 3, 4, 500
+_LAMBDA = 0.1
+# At λ = 0 the logistic cost has no minimum, and LIBSVM takes no infinite C.
+_LEAST_LAMBDA = {"ridge": 0.0, "logistic": 1e-8, "svm": 1e-8}
 
 
-def kernel_table(dimensions: Sequence[int], units: int, rng: np.random.Generator) -> pd.DataFrame:
+def measure(config: BoundCheckConfig, streams: Sequence[np.random.Generator]) -> Measured:
+    kernels = _kernel_table(config.dimensions, config.units, streams[2])
+    rows = [(d, sign_theta(d, 1.0), _printed_theta(d)) for d in _THETA_DIMENSIONS]
+    thetas = pd.DataFrame(rows, columns=["dimension", "exact", "eq20"])
+    changes = _invariance_table(config.train_size, streams[3])
+    frames = {"theorem3_kernel": kernels, "theorem3_theta": thetas, "theorem3_invariance": changes}
+    return frames, _kernel_statements(kernels, thetas) + _invariance_statements(changes)
+
+
+def _kernel_table(dimensions: Sequence[int], units: int, rng: np.random.Generator) -> pd.DataFrame:
     """The mean of s(v·x + b)·s(v·y + b) over random units, for random pairs in the ball."""
-    prior, tables = UniformWeights(1.0), []
+    tables = []
     for dimension in dimensions:
-        along, aside = (prior.draw(len(_DISTANCES), dimension, rng)[:, :-1] for _ in range(2))
+        along, aside = (uniform_vectors(1, len(_DISTANCES), dimension, rng)[:, :-1] for _ in (0, 1))
         half = _DISTANCES[:, None] / 2
         centres = aside * (1 - half) * rng.uniform(size=half.shape)
         x, y = centres - half * along, centres + half * along
         total = np.zeros(len(x))
         for block in blocks(units, max(1, 200_000 // (dimension + len(x)))):
-            vectors = prior.draw(block.stop - block.start, dimension, rng)
+            vectors = uniform_vectors(1, block.stop - block.start, dimension, rng)
             total += (hidden_units("sign", vectors, x) * hidden_units("sign", vectors, y)).sum(0)
-        kernel = prior.kernel("sign", x, y).diagonal()
+        kernel = SignKernel(sign_theta(dimension, 1.0))(x, y).diagonal()
         columns = {
             "dimension": dimension,
             "distance": _DISTANCES,
@@ -45,11 +70,6 @@ def kernel_table(dimensions: Sequence[int], units: int, rng: np.random.Generator
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
-
-
-def theta_table() -> pd.DataFrame:
-    rows = [(d, sign_theta(d, 1.0), _printed_theta(d)) for d in _THETA_DIMENSIONS]
-    return pd.DataFrame(rows, columns=["dimension", "exact", "eq20"])
 
 
 def _printed_theta(dimension: int) -> float:
@@ -69,7 +89,7 @@ def _indefiniteness(theta: float, radius: float) -> float:
     return max(0.0, -np.linalg.eigvalsh(SignKernel(theta)(circle, circle))[0])
 
 
-def theorem3_statements(kernels: pd.DataFrame, thetas: pd.DataFrame) -> list[Statement]:
+def _kernel_statements(kernels: pd.DataFrame, thetas: pd.DataFrame) -> list[Statement]:
     scores = ((kernels["monte_carlo"] - kernels["kernel"]) / kernels["standard_error"]).to_numpy()
     dimensions, exact, printed = thetas[thetas["dimension"] > 1].to_numpy().T
     gap = np.abs(exact - [_theta_by_quadrature(int(d)) for d in dimensions]).max()
@@ -90,16 +110,6 @@ def theorem3_statements(kernels: pd.DataFrame, thetas: pd.DataFrame) -> list[Sta
         Statement("eq20_exact", "Eq. 20 as exact for d ≥ 3: relative error", worst, EXACT, False),
         covariance("eq20_covariance", "Eq. 20 at d = 2", _printed_theta(2), 1, False),
     ]
-
-
-MACHINES = ("ridge", "logistic", "svm")
-UNCHANGED = 1e-4
-"""The limit on a relative change. LIBSVM keeps the kernel in float32."""
-
-_CLASSES, _DIMENSION, _QUERIES = 3, 4, 500
-_LAMBDA = 0.1
-# At λ = 0 the logistic cost has no minimum, and LIBSVM takes no infinite C.
-_LEAST_LAMBDA = {"ridge": 0.0, "logistic": 1e-8, "svm": 1e-8}
 
 
 class _Change(NamedTuple):
@@ -155,7 +165,7 @@ def _violation(machine: str, signs: Floats, scores: Floats, pull: Floats) -> flo
     return float(np.abs(np.vstack([gap, pull.sum(axis=0)])).max())
 
 
-def invariance_table(rows: int, rng: np.random.Generator) -> pd.DataFrame:
+def _invariance_table(rows: int, rng: np.random.Generator) -> pd.DataFrame:
     """How much each change of kernel moves each machine's scores on three overlapping classes."""
     # Classes of unequal size give the bias something to do.
     labels = np.arange(rows + _QUERIES) % (_CLASSES + 1) % _CLASSES
@@ -176,7 +186,7 @@ def invariance_table(rows: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(records, columns=columns)
 
 
-def invariance_statements(table: pd.DataFrame) -> list[Statement]:
+def _invariance_statements(table: pd.DataFrame) -> list[Statement]:
     biased, least = table["machine"].isin(MACHINES), table["lambda"] < _LAMBDA
     change, logistic = table["change"], table["machine"] == "logistic"
 
@@ -193,4 +203,58 @@ def invariance_statements(table: pd.DataFrame) -> list[Statement]:
         unmoved("scale_alone", ~least & (change == "scale_alone"), f"cK at λ = {_LAMBDA}", False),
         unmoved("scale_unpenalised", least & ~logistic, "cK as λ → 0, ridge and SVM"),
         unmoved("scale_logistic", least & logistic, "cK as λ → 0, logistic", False),
+    ]
+
+
+def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[Claim]:
+    by_dimension = frames["theorem3_theta"].set_index("dimension")
+    changes = frames["theorem3_invariance"]
+    logistic = changes[changes["machine"] == "logistic"].sort_values("lambda").iloc[0]
+    excess = by_dimension["eq20"] / by_dimension["exact"] - 1
+    return [
+        Claim(
+            "3.3",
+            "Theorem 3, eq. 17 to 19",
+            "Sign units under a uniform prior give the kernel 1 − θ‖x − y‖.",
+            f"In {', '.join(map(str, config.dimensions))} dimensions, {config.units:,} random "
+            f"units are within {results['theorem3']} standard errors of it. It needs ‖x‖ ≤ δ: at "
+            f"2δ, K has an eigenvalue {results['covariance_beyond_ball']} below zero.",
+            results.verdict("theorem3", "covariance_in_ball", "covariance_beyond_ball"),
+        ),
+        Claim(
+            "3.3",
+            "Eq. 20",
+            "θ = √2/(δ·√((d − 1)π)), apart from d = 1 and 2.",
+            "That is the limit for large d of Γ(d/2)/(√π·Γ((d + 1)/2)·δ). It is too large by "
+            f"{excess[3]:.0%} at d = 3, {excess[16]:.1%} at d = 16 and {excess[256]:.1%} at "
+            "d = 256.",
+            results.verdict("exact_theta", "eq20_large_d", "eq20_exact"),
+        ),
+        Claim(
+            "3.3",
+            "Theorem 3, proof",
+            "α is orthogonal to e, so the kernel's constant does not matter.",
+            "It needs an unpenalised bias. The relative change of the ridge, logistic and SVM "
+            f"scores is then {results['constant']}; for ridge without a bias it is "
+            f"{results['constant_without_bias']}.",
+            results.verdict("optimality", "constant", "constant_without_bias"),
+        ),
+        Claim(
+            "3.3",
+            "Theorem 3, proof",
+            "Multiplying K and λ by one constant changes no prediction.",
+            "For factors of 0.01 and 100, the relative change of the three machines' scores is "
+            f"{results['scale_with_lambda']}.",
+            results.verdict("optimality", "scale_with_lambda"),
+        ),
+        Claim(
+            "3.3",
+            "Theorem 3",
+            "The kernel is hyperparameter-free for regression, logistic regression and SVMs.",
+            "It needs a bias and λ → 0. Scaling K by 0.01 and 100 then changes the ridge and SVM "
+            f"scores by {results['scale_unpenalised']}, relatively. Logistic regression has no "
+            f"solution at λ = 0: at λ = {logistic['lambda']:g} its scores change by "
+            f"{results['scale_logistic']}, and {logistic['labels_changed']:.1%} of its labels.",
+            results.verdict("constant", "scale_unpenalised", "scale_alone", "scale_logistic"),
+        ),
     ]

@@ -1,47 +1,27 @@
-"""`contnet claims` as one experiment, made of independent parts."""
+"""`contnet claims`: the experiments that the paper argues for and does not run."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from contnet.errors import RunError
 from contnet.reproducers.cells import Context
-from contnet.reproducers.claims import influence as _influence
-from contnet.reproducers.claims import l1 as _l1
-from contnet.reproducers.claims import protocol as _protocol
-from contnet.reproducers.claims import stuck as _stuck
-from contnet.reproducers.claims import units as _units
-from contnet.reproducers.claims.config import ClaimsConfig
+from contnet.reproducers.claims.config import ClaimsConfig, Part
+from contnet.reproducers.claims.protocol import PROTOCOL
+from contnet.reproducers.claims.sign_units import INFLUENCE, L1
+from contnet.reproducers.claims.trained_networks import STUCK, UNITS
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import Claim, Experiment, TextTable
-from contnet.reproducers.store import FrameRules, Frames
+from contnet.reproducers.store import FrameRules as FrameRules
+from contnet.reproducers.store import Frames
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Part(Protocol):
-    """A module that answers one question, with one table and one figure."""
-
-    FRAME_RULES: dict[str, FrameRules]
-
-    def compute(self, config: ClaimsConfig, context: Context) -> Frames: ...
-    def table(self, config: ClaimsConfig, frames: Frames) -> TextTable: ...
-    def caption(self, config: ClaimsConfig) -> str: ...
-    def claims(self, config: ClaimsConfig, frames: Frames) -> list[Claim]: ...
-
-
-PARTS: dict[str, Part] = {
-    "units": _units,
-    "stuck": _stuck,
-    "l1": _l1,
-    "influence": _influence,
-    "protocol": _protocol,
-}
-_FRAME_RULES = {
-    name: layout for part in PARTS.values() for name, layout in part.FRAME_RULES.items()
-}
+PARTS = {"units": UNITS, "stuck": STUCK, "l1": L1, "influence": INFLUENCE, "protocol": PROTOCOL}
+_SUMMARIES = ("units", "stuck", "stuck_overall", "l1", "influence")
 
 
 def _compute(config: ClaimsConfig, context: Context) -> Frames:
@@ -85,7 +65,7 @@ def _check_config(config: ClaimsConfig) -> ClaimsConfig:
 
 
 def _present(frames: Frames) -> dict[str, Part]:
-    return {name: part for name, part in PARTS.items() if part.FRAME_RULES.keys() & frames.keys()}
+    return {name: part for name, part in PARTS.items() if part.frame_rules.keys() & frames.keys()}
 
 
 EXPERIMENT: Experiment[ClaimsConfig] = Experiment(
@@ -93,16 +73,8 @@ EXPERIMENT: Experiment[ClaimsConfig] = Experiment(
     title="The experiments that the paper does not run",
     config_type=ClaimsConfig,
     defaults=CONFIGS / "claims.yaml",
-    frame_rules=_FRAME_RULES,
-    headline=(
-        "units",
-        "stuck",
-        "stuck_overall",
-        "l1",
-        "influence",
-        "protocol_usps",
-        "protocol_letters",
-    ),
+    frame_rules={key: rules for part in PARTS.values() for key, rules in part.frame_rules.items()},
+    headline=(*_SUMMARIES, *PROTOCOL.frame_rules),
     compute=_compute,
     summary=_summary,
     figures=_figures,

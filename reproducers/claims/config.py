@@ -1,15 +1,23 @@
-"""The settings of `contnet claims`."""
+"""What the parts of `contnet claims` are set up from: their settings and synthetic targets."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+import math
+from collections.abc import Callable
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
+import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
+from contnet.arrays import Floats
 from contnet.data.datasets import LETTERS_ROWS
 from contnet.kernels import KernelName
-from contnet.reproducers.claims.targets import SyntheticName
+from contnet.networks import ContinuousNetwork
+from contnet.reproducers.cells import Context
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive, Section
+from contnet.reproducers.experiment import Claim, TextTable
+from contnet.reproducers.store import FrameRules, Frames
 from contnet.reproducers.tables.grid import MOST_RUNS, Lambda, Sigma
 
+SyntheticName: TypeAlias = Literal["wave", "steps", "bump", "friedman", "spiral"]
 PartName: TypeAlias = Literal["units", "stuck", "l1", "influence", "protocol"]
 Switch: TypeAlias = Literal["bias", "blur", "standardize"]
 CHOICES = {"usps": ("bias", "blur"), "letters": ("bias", "standardize")}
@@ -97,3 +105,48 @@ class ClaimsConfig(Config):
     l1: L1Settings
     influence: InfluenceSettings
     protocol: ProtocolSettings
+
+
+class Part(NamedTuple):
+    """One question, answered by one table and one figure."""
+
+    frame_rules: dict[str, FrameRules]
+    compute: Callable[[ClaimsConfig, Context], Frames]
+    table: Callable[[ClaimsConfig, Frames], TextTable]
+    caption: Callable[[ClaimsConfig], str]
+    claims: Callable[[ClaimsConfig, Frames], list[Claim]]
+
+
+HALF_WIDTH = math.sqrt(3)  # Inputs are uniform, with mean 0 and variance 1.
+
+
+def _steps(x: Floats) -> Floats:
+    return np.tanh(8 * (x[:, 0] - x[:, 1])) + np.tanh(8 * (x[:, 0] + x[:, 1] / 2 - 0.5))
+
+
+def _friedman(x: Floats) -> Floats:
+    a, b, c, d, e = (x.T / HALF_WIDTH + 1) / 2
+    values: Floats = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
+    return values
+
+
+def _helix(z: Floats) -> Floats:
+    """A smooth V*: the kind of target that Theorem 2 is about."""
+    return np.column_stack([3 * np.cos(3 * np.pi * z), 3 * np.sin(3 * np.pi * z), 6 * z - 3])
+
+
+SYNTHETIC: dict[str, tuple[int, Callable[[Floats], Floats]]] = {
+    "wave": (1, lambda x: np.sin(4 * x[:, 0])),
+    "steps": (2, _steps),
+    "bump": (2, lambda x: np.exp(-(x[:, 0] ** 2) - x[:, 1] ** 2)),
+    "friedman": (5, _friedman),
+    "spiral": (2, ContinuousNetwork(_helix)),
+}
+"""Each target's dimension and function."""
+
+
+def draw_rows(name: str, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Inputs (count, d) and the target's values (count,), without noise."""
+    dimension, function = SYNTHETIC[name]
+    inputs = rng.uniform(-HALF_WIDTH, HALF_WIDTH, (count, dimension))
+    return inputs, function(inputs)

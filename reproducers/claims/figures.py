@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from contnet.arrays import Floats, squared_distances
-from contnet.reproducers.claims import protocol as _protocol
-from contnet.reproducers.claims.influence import FAR_PERCENT, NEAR_PERCENT
-from contnet.reproducers.claims.targets import HALF_WIDTH, SYNTHETIC
-from contnet.reproducers.claims.training_runs import OPTIMIZER_NAMES
+from contnet.reproducers.claims import protocol
+from contnet.reproducers.claims.config import HALF_WIDTH, SYNTHETIC
+from contnet.reproducers.claims.sign_units import FAR_PERCENT, NEAR_PERCENT
+from contnet.reproducers.claims.trained_networks import OPTIMIZER_NAMES
 from contnet.reproducers.store import Frames
 from contnet.reproducers.style import BLUE, GREEN, GREY, ORANGE, VERMILION, new_figure
 from contnet.solvers.l1 import sign_units
@@ -160,8 +160,8 @@ def _influence(frames: Frames) -> Figure:
 
 
 def _protocol_figure(frames: Frames) -> Figure:
-    results = _protocol.results(frames)
-    positions, labels = pd.factorize(results.apply(_protocol.cell_label, axis=1))
+    results = protocol.results(frames)
+    positions, labels = pd.factorize(results.apply(protocol.cell_label, axis=1))
     figure = new_figure(1.1 + 0.34 * len(labels))
     axes = figure.subplots()
     hollow: dict[str, Any] = {"markerfacecolor": "none", "markersize": 8, "color": "black"}
@@ -171,7 +171,7 @@ def _protocol_figure(frames: Frames) -> Figure:
         colour, marker = _SWITCH_STYLES[str(switch)]
         height = positions[rows.index] + (-0.24 if switch == "bias" else 0.24)
         axes.hlines(height, rows["val_error"], rows["val_error_without"], colour, linewidth=0.8)
-        label = f"no {_protocol.SWITCH_NAMES[str(switch)]}"
+        label = f"no {protocol.SWITCH_NAMES[str(switch)]}"
         axes.plot(rows["val_error_without"], height, marker, color=colour, ms=5, label=label)
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xscale="log", xlabel="validation error (%)", ylim=(len(labels) - 0.4, -0.6))

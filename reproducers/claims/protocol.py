@@ -7,9 +7,9 @@ import pandas as pd
 
 from contnet.data.datasets import DataUnavailableError
 from contnet.reproducers.cells import Context
-from contnet.reproducers.claims.config import CHOICES, ClaimsConfig
-from contnet.reproducers.claims.intervals import interval_text, mean_interval
+from contnet.reproducers.claims.config import CHOICES, ClaimsConfig, Part
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
+from contnet.reproducers.intervals import interval_text, mean_interval
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
 from contnet.reproducers.tables import LETTERS, USPS, LettersConfig, UspsConfig
 from contnet.reproducers.tables.grid import CELL, lambda_text, row_label, run_grid
@@ -18,7 +18,7 @@ from contnet.reproducers.workers import Data
 
 SWITCH_NAMES = {"bias": "bias", "blur": "blur", "standardize": "standardising"}
 _ERRORS = ["val_error", "val_error_without", "change", "change_low", "change_high"]
-FRAME_RULES = {
+_RULES = {
     f"protocol_{name}": FrameRules(
         [*CELL, "switch"], dict.fromkeys(_ERRORS, Tolerance(absolute=0.1))
     )
@@ -26,7 +26,7 @@ FRAME_RULES = {
 }
 
 
-def compute(config: ClaimsConfig, context: Context) -> Frames:
+def _compute(config: ClaimsConfig, context: Context) -> Frames:
     """A frame for each data set, so that a run without USPS leaves the stored one alone."""
     frames = {}
     for name in config.protocol.data_sets:
@@ -80,7 +80,7 @@ def _ablate(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd
 
 def results(frames: Frames) -> pd.DataFrame:
     """The rows of whichever data sets there are."""
-    return pd.concat([frames[name] for name in FRAME_RULES if name in frames], ignore_index=True)
+    return pd.concat([frames[name] for name in _RULES if name in frames], ignore_index=True)
 
 
 def cell_label(row: Mapping[Hashable, Any]) -> str:
@@ -88,7 +88,7 @@ def cell_label(row: Mapping[Hashable, Any]) -> str:
     return f"{row['data'].upper()} {kernel} λ={lambda_text(row['lambda'])}"
 
 
-def table(config: ClaimsConfig, frames: Frames) -> TextTable:
+def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
     found = results(frames)
     rows = [
         [
@@ -111,14 +111,14 @@ def table(config: ClaimsConfig, frames: Frames) -> TextTable:
     return TextTable("Which choices matter? Validation error, in %", header, rows, notes)
 
 
-def caption(config: ClaimsConfig) -> str:
+def _caption(config: ClaimsConfig) -> str:
     return (
         "Validation error in some cells of Tables 1 and 2, under the inferred protocol and with "
         "each of its choices switched off, beside the paper's value. σ marks a Gaussian kernel."
     )
 
 
-def claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
+def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     found = results(frames).query("trusted")
     if found.empty:
         return []
@@ -139,3 +139,6 @@ def claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     statement = "The tables follow from the method as the paper states it."
     verdict = Verdict.HOLDS if matters.empty else Verdict.CORRECTED
     return [Claim("3.3.3", "Tables 1 and 2", statement, " ".join(sentences), verdict)]
+
+
+PROTOCOL = Part(_RULES, _compute, _table, _caption, _claims)

@@ -1,66 +1,129 @@
-"""The `prior-samples` experiment."""
+"""`prior-samples`: Figures 1 and 3 and Neal's limit, and what the draws show."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from contnet.reproducers.cells import Context
+from contnet.reproducers.cells import Context as Context
 from contnet.reproducers.config import CONFIGS
-from contnet.reproducers.experiment import Experiment
+from contnet.reproducers.experiment import STANDARD_ERRORS, Claim, Experiment, TextTable, Verdict
 from contnet.reproducers.priors.compute import (
     ANCHOR,
-    DOMAINS,
     NEIGHBOUR,
     SATURATED,
     STEP,
     PriorSamplesConfig,
-    convergence_table,
-    draw_table,
-    increment_table,
-    kernel_table,
-    limit_tables,
-    network_table,
-    process_table,
-    saturation_table,
-    scaling_table,
+    draw_frames,
+    largest_score,
 )
-from contnet.reproducers.priors.verdicts import claims, summary
-from contnet.reproducers.store import FrameRules, Frames, as_cell, from_cell
-from contnet.reproducers.workers import Data, Rows
-from contnet.resources import Resources
+from contnet.reproducers.store import FrameRules, Frames, from_cell
+from contnet.reproducers.store import as_cell as as_cell
+from contnet.reproducers.workers import Data as Data
+from contnet.reproducers.workers import Rows as Rows
+from contnet.resources import Resources as Resources
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _draw_cell(config: PriorSamplesConfig, data: Data, resources: Resources) -> Rows:
-    def stream(number: int) -> np.random.Generator:
-        """Each part has its own, so that a setting of one changes no other."""
-        return np.random.default_rng([number, config.seed])
+def _summary(config: PriorSamplesConfig, frames: Frames) -> list[TextTable]:
+    shares = frames["saturation"].query("in_figure1")
+    saturation = TextTable(
+        f"Saturated units (size above {SATURATED})",
+        ["σ_u", "ordinary", "affine"],
+        [
+            [f"{sigma_u:g}", f"{ordinary:.1%}", f"{affine:.1%}"]
+            for sigma_u, ordinary, affine in shares[["sigma_u", "ordinary", "affine"]].to_numpy()
+        ],
+    )
+    covariances, kurtoses = frames["neal_limit_covariance"], frames["neal_limit_kurtosis"]
+    ends = sorted({min(config.limit_widths), max(config.limit_widths)})
+    rows = []
+    for unit in config.limit_units:
+        at_width = kurtoses[kurtoses["unit"] == unit].set_index("units").loc[ends]
+        pairs = at_width[["excess_kurtosis", "theory"]].to_numpy()
+        cells = [f"{measured:.2f} ({theory:.2f})" for measured, theory in pairs]
+        gap = largest_score(covariances[covariances["unit"] == unit], "covariance")
+        rows.append([unit, f"{gap:.1f}", *cells])
+    increments = largest_score(frames["figure3_increments"], "variance")
+    limit = TextTable(
+        f"Neal's limit, from {config.samples:,} networks of each width",
+        ["unit", "covariance gap", *(f"kurtosis, h = {units}" for units in ends)],
+        rows,
+        [
+            "The gap is the largest distance from theory, in standard errors. The kurtosis is the "
+            "excess of an increment, with its predicted value in brackets. In Figure 3, the "
+            f"variance of the increments is within {increments:.1f} standard errors of 2θ‖x − y‖."
+        ],
+    )
+    return [saturation, limit]
 
-    progress = resources.progress
-    progress("Drawing functions", 0, 3)
-    frames = {
-        "figure1": draw_table(config, stream(0)),
-        "saturation": saturation_table(config, stream(1)),
-        "variance_scaling": scaling_table(config, stream(2)),
-    }
-    progress("Drawing functions", 1, 3)
-    for number, domain in enumerate(DOMAINS):
-        frames[f"figure3_{domain}"] = process_table(domain, stream(3 + number))
-        networks = network_table(domain, config, stream(5 + number))
-        frames[f"sign_networks_{domain}"] = networks
-    progress("Drawing functions", 2, 3)
-    frames["figure3_increments"] = increment_table(config, stream(7))
-    frames["sign_networks_convergence"] = convergence_table(config, stream(8))
-    frames["neal_limit_kernels"] = kernel_table(config)
-    covariance, kurtosis = limit_tables(config, stream(9), progress)
-    return as_cell(frames | {"neal_limit_covariance": covariance, "neal_limit_kurtosis": kurtosis})
+
+def _scaling(frames: Frames) -> Claim:
+    table, spans, constant = frames["variance_scaling"], {}, {}
+    for reading, rows in table.groupby("reading"):
+        spans[reading] = f"{rows['variance'].iloc[0]:.2f} to {rows['variance'].iloc[-1]:.2f}"
+        level = rows.assign(theory=rows["theory"].iloc[0])
+        constant[reading] = largest_score(level, "variance") <= STANDARD_ERRORS
+    corrected = Verdict.CORRECTED if constant["standard_deviation"] else Verdict.NOT_SUPPORTED
+    return Claim(
+        "2.6",
+        "§2.6",
+        "Output weights of variance σ_v/√h keep the output's variance constant in h.",
+        f"From h = {table['units'].min()} to {table['units'].max()} it goes from "
+        f"{spans['variance']}. With σ_v/√h as the standard deviation it goes from "
+        f"{spans['standard_deviation']}.",
+        Verdict.HOLDS if constant["variance"] else corrected,
+    )
 
 
-def _compute(config: PriorSamplesConfig, context: Context) -> Frames:
-    return from_cell(context.run_cells("Drawing functions", _draw_cell, [config]))
+def _saturation(frames: Frames) -> Claim:
+    shares = frames["saturation"].query("in_figure1")
+    largest = shares.iloc[-1]
+    return Claim(
+        "2.6",
+        "§2.6, Figure 1",
+        "As σ_u grows, ordinary units saturate, and affine units much less often.",
+        f"At σ_u = {largest['sigma_u']:g}, {largest['ordinary']:.0%} of tanh units exceed "
+        f"{SATURATED} in size, against {largest['affine']:.0%} of affine units.",
+        Verdict.holds_if(
+            shares["ordinary"].is_monotonic_increasing
+            and all(shares["affine"] < 2 / 3 * shares["ordinary"])
+        ),
+    )
+
+
+def _neal(frames: Frames) -> Claim:
+    kurtoses = frames["neal_limit_kurtosis"]
+    covariance = largest_score(frames["neal_limit_covariance"], "covariance")
+    kurtosis = largest_score(kurtoses, "excess_kurtosis")
+    largest = kurtoses.groupby("units")["excess_kurtosis"].max()
+    return Claim(
+        "3.2",
+        "§3.2 (Neal)",
+        "With Gaussian priors, a network tends to a Gaussian process as h grows.",
+        f"For {', '.join(kurtoses['unit'].unique())} units, covariances are within "
+        f"{covariance:.1f} standard errors of σ_b² + ω²·C. The largest excess kurtosis goes from "
+        f"{largest.iloc[0]:.2f} at h = {largest.index[0]} to {largest.iloc[-1]:.2f} at "
+        f"h = {largest.index[-1]}, within {kurtosis:.1f} standard errors of the predicted 1/h law.",
+        Verdict.holds_if(covariance <= STANDARD_ERRORS and kurtosis <= STANDARD_ERRORS),
+    )
+
+
+def _brownian(frames: Frames) -> Claim:
+    gap = largest_score(frames["figure3_increments"], "variance")
+    convergence = frames["sign_networks_convergence"]
+    distances = convergence.groupby("units")["ks_distance"].max()
+    noise = convergence["sampling_noise"].max()
+    return Claim(
+        "3.3.1",
+        "§3.3.1, Figure 3",
+        "The sign kernel's Gaussian process draws Brownian functions.",
+        f"On a line and a disc, the variance of an increment is within {gap:.1f} standard errors "
+        "of 2θ‖x − y‖. The Kolmogorov–Smirnov distance of a sign network's increment from that law "
+        f"goes from {distances.iloc[0]:.2f} at h = {distances.index[0]} to "
+        f"{distances.iloc[-1]:.3f} at h = {distances.index[-1]} (sampling noise: {noise:.3f}).",
+        Verdict.holds_if(gap <= STANDARD_ERRORS and distances.iloc[-1] < distances.iloc[0] / 5),
+    )
 
 
 def _figures(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, "Figure"]:
@@ -70,7 +133,7 @@ def _figures(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, "Figure
 
 
 def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
-    samples, anchor = f"{config.samples:,}", ANCHOR
+    samples = f"{config.samples:,}"
     return {
         "figure1": "The paper's Figure 1: functions drawn from the ordinary network (left) "
         "and the affine one (right). The panels of a row share their weights, up to the scale "
@@ -87,9 +150,9 @@ def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
         "Right: the Kolmogorov–Smirnov distance between the law of an increment of length "
         f"{STEP}, over {samples} networks, and its law in the Gaussian process.",
         "neal_limit": f"Neal's limit at σ_u = {config.limit_sigma_u:g}, from {samples} "
-        f"networks of each width. Top: the covariance of f({anchor}) and f(x) is "
+        f"networks of each width. Top: the covariance of f({ANCHOR}) and f(x) is "
         "σ_b² + ω²·C at every width. Bottom: the excess kurtosis of "
-        f"f({NEIGHBOUR}) − f({anchor}), with two standard errors, falls as the moments "
+        f"f({NEIGHBOUR}) − f({ANCHOR}), with two standard errors, falls as the moments "
         "of single units predict: as 1/h.",
     }
 
@@ -114,9 +177,11 @@ EXPERIMENT = Experiment(
         "neal_limit_covariance": FrameRules(["unit", "units", "x"]),
         "neal_limit_kurtosis": FrameRules(["unit", "units"]),
     },
-    compute=_compute,
-    summary=summary,
-    claims=claims,
+    compute=lambda config, context: from_cell(
+        context.run_cells("Drawing functions", draw_frames, [config])
+    ),
+    summary=_summary,
+    claims=lambda config, frames: [f(frames) for f in (_scaling, _saturation, _neal, _brownian)],
     figures=_figures,
     captions=_captions,
 )

@@ -1,25 +1,36 @@
-"""The settings of `prior-samples`."""
+"""The settings of `prior-samples`, and the draws and statistics behind each of its frames."""
 
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 from scipy.special import ndtr
 
+from contnet import priors
 from contnet.arrays import Floats, Progress
 from contnet.kernels import SignKernel, sign_theta
-from contnet.priors import (
-    GaussianWeights,
-    NetworkPrior,
-    UniformWeights,
-    Unit,
-    draw_gaussian_process,
-    hidden_units,
-)
+from contnet.priors import Unit
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Number
+from contnet.reproducers.store import as_cell
+from contnet.reproducers.workers import Data, Rows
+from contnet.resources import Resources
+
+NETWORKS: dict[str, Unit] = {"ordinary": "tanh", "affine": "affine"}
+_DRAWS: list[Callable[..., Floats]] = [priors.draw_ordinary_networks, priors.draw_affine_networks]
+SATURATED = 0.99
+_SATURATION_SCALES = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 300.0, 1000.0)
+_SCALING_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+DOMAINS = {"line": 1, "disc": 2}
+STEP = 0.1
+"""The length of the increment whose law is compared with the Gaussian one."""
+
+_CONVERGENCE_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+ANCHOR, NEIGHBOUR = 0.2, 0.6
+_INPUTS = np.array([ANCHOR, NEIGHBOUR, 1.0, -0.2, -0.6, -1.0])
+_UNITS_FOR_MOMENTS = 500_000
 
 Scale = Annotated[Number, Field(ge=1e-3, le=1e6)]
 Width = Annotated[Count, Field(le=1_000_000)]
@@ -41,10 +52,46 @@ class PriorSamplesConfig(Config):
     limit_sigma_u: Scale
     samples: Annotated[Count, Field(ge=1000, le=1_000_000)]
 
-    def prior(self, unit: Unit, sigma_u: float) -> NetworkPrior:
-        """The prior of §2.6."""
-        weights = GaussianWeights(sigma_u, self.bias_ratio * sigma_u)
-        return NetworkPrior(unit, weights, self.sigma_v, self.sigma_b)
+    def sigmas(self, sigma_u: float, **changes: float) -> dict[str, Any]:
+        """The prior of §2.6, as the functions that draw from it take it."""
+        outer = {"sigma_v": self.sigma_v, "sigma_b": self.sigma_b}
+        return {"sigma_u": sigma_u, "sigma_a": self.bias_ratio * sigma_u} | outer | changes
+
+    def vectors(self, sigma_u: float, count: int, rng: np.random.Generator) -> Floats:
+        return priors.gaussian_vectors(sigma_u, self.bias_ratio * sigma_u, count, 1, rng)
+
+    def unit_covariance(self, unit: Unit, x: float, others: Floats) -> Floats:
+        """C between x and the flat `others`, under the prior of Neal's limit."""
+        kernel = priors.UNITS[unit][1](self.limit_sigma_u, self.bias_ratio * self.limit_sigma_u)
+        return np.asarray(kernel([[x]], others[:, None])[0])
+
+    def covariance(self, unit: Unit, others: Floats) -> Floats:
+        """σ_b² + ω²·C(0.2, x): exact for every h, and with affine units for every h ≥ 2."""
+        return self.sigma_b**2 + self.sigma_v**2 * self.unit_covariance(unit, ANCHOR, others)
+
+
+def draw_frames(config: PriorSamplesConfig, data: Data, resources: Resources) -> Rows:
+    def stream(number: int) -> np.random.Generator:
+        """Each part has its own, so that a setting of one changes no other."""
+        return np.random.default_rng([number, config.seed])
+
+    progress = resources.progress
+    progress("Drawing functions", 0, 3)
+    frames = {
+        "figure1": draw_table(config, stream(0)),
+        "saturation": saturation_table(config, stream(1)),
+        "variance_scaling": scaling_table(config, stream(2)),
+    }
+    progress("Drawing functions", 1, 3)
+    for number, domain in enumerate(DOMAINS):
+        frames[f"figure3_{domain}"] = process_table(domain, stream(3 + number))
+        frames[f"sign_networks_{domain}"] = network_table(domain, config, stream(5 + number))
+    progress("Drawing functions", 2, 3)
+    frames["figure3_increments"] = increment_table(config, stream(7))
+    frames["sign_networks_convergence"] = convergence_table(config, stream(8))
+    frames["neal_limit_kernels"] = kernel_table(config)
+    covariance, kurtosis = limit_tables(config, stream(9), progress)
+    return as_cell(frames | {"neal_limit_covariance": covariance, "neal_limit_kurtosis": kurtosis})
 
 
 def mean_and_error(samples: Floats) -> tuple[Floats, Floats]:
@@ -72,12 +119,6 @@ def largest_score(table: pd.DataFrame, column: str) -> float:
     )
 
 
-NETWORKS: dict[str, Unit] = {"ordinary": "tanh", "affine": "affine"}
-SATURATED = 0.99
-_SATURATION_SCALES = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 300.0, 1000.0)
-_SCALING_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
-
-
 def draw_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd.DataFrame:
     """Both networks on [−1, 1]. A width keeps the same weights throughout, up to their scale."""
     x, tables = np.linspace(-1, 1, 301), []
@@ -87,9 +128,9 @@ def draw_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd.DataF
                 [[units], [sigma_u], range(config.draws), x],
                 names=["units", "sigma_u", "draw", "x"],
             ).to_frame(index=False)
-            for name, unit in NETWORKS.items():
-                prior = config.prior(unit, sigma_u)
-                table[name] = prior.draw(x[:, None], units, config.draws, deepcopy(stream)).ravel()
+            for name, draw in zip(NETWORKS, _DRAWS, strict=True):
+                draws = draw(units, x, config.draws, deepcopy(stream), **config.sigmas(sigma_u))
+                table[name] = draws.T.ravel()
             tables.append(table)
     return pd.concat(tables, ignore_index=True)
 
@@ -98,8 +139,8 @@ def saturation_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd
     """The share of units beyond ±0.99, over random units and inputs spread on [−1, 1]."""
     x, rows = np.linspace(-0.95, 0.95, 20)[:, None], []
     for sigma_u in sorted({*_SATURATION_SCALES, *config.sigma_u}):
-        vectors = config.prior("tanh", sigma_u).weights.draw(config.samples, 1, deepcopy(rng))
-        sizes = (np.abs(hidden_units(unit, vectors, x)) for unit in NETWORKS.values())
+        vectors = config.vectors(sigma_u, config.samples, deepcopy(rng))
+        sizes = (np.abs(priors.hidden_units(unit, vectors, x)) for unit in NETWORKS.values())
         rows.append(
             (sigma_u, sigma_u in config.sigma_u, *(np.mean(size > SATURATED) for size in sizes))
         )
@@ -108,25 +149,15 @@ def saturation_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd
 
 def scaling_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd.DataFrame:
     """The variance of f(0) − β in a tanh network, under both readings of the paper's σ_v/√h."""
-    prior = replace(config.prior("tanh", config.limit_sigma_u), sigma_b=0.0)
-    origin, rows = np.zeros((1, 1)), []
+    of_one_unit, rows = config.unit_covariance("tanh", 0.0, np.zeros(1)).item(), []
     for reading in ("standard_deviation", "variance"):
         for units in _SCALING_WIDTHS:
             size = config.sigma_v / np.sqrt(units)
-            deviation = np.sqrt(size) if reading == "variance" else size
-            scaled = replace(prior, omega=deviation * np.sqrt(units))
-            variance, error = mean_and_error(scaled.draw(origin, units, config.samples, rng) ** 2)
-            theory = scaled.covariance(origin, origin)
-            rows.append((reading, units, variance.item(), error.item(), theory.item()))
+            omega = (np.sqrt(size) if reading == "variance" else size) * np.sqrt(units)
+            sigmas = config.sigmas(config.limit_sigma_u, sigma_v=omega, sigma_b=0.0)
+            draws = priors.draw_ordinary_networks(units, [0.0], config.samples, rng, **sigmas)
+            rows.append((reading, units, *mean_and_error(draws[0] ** 2), omega**2 * of_one_unit))
     return pd.DataFrame(rows, columns=["reading", "units", "variance", "standard_error", "theory"])
-
-
-DOMAINS = {"line": 1, "disc": 2}
-STEP = 0.1
-"""The length of the increment whose law is compared with the Gaussian one."""
-
-_SIGN_NETWORKS = NetworkPrior("sign", UniformWeights(1.0))
-_CONVERGENCE_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 def _kernel(domain: str) -> SignKernel:
@@ -143,9 +174,9 @@ def _grid(domain: str) -> Floats:
 def process_table(domain: str, rng: np.random.Generator) -> pd.DataFrame:
     """Two draws of the Gaussian process, as in the paper's figure."""
     grid = _grid(domain)
-    draws = draw_gaussian_process(_kernel(domain), grid, 2, rng)
+    draws = priors.draw_gaussian_process(_kernel(domain), grid, 2, rng)
     columns = [*"xy"[: DOMAINS[domain]], "draw_0", "draw_1"]
-    return pd.DataFrame(np.hstack([grid, draws.T]), columns=columns)
+    return pd.DataFrame(np.hstack([grid, draws]), columns=columns)
 
 
 def network_table(
@@ -155,7 +186,7 @@ def network_table(
     grid = _grid(domain)
     table = pd.DataFrame(grid, columns=[*"xy"[: DOMAINS[domain]]])
     for units in config.sign_widths:
-        table[f"units_{units}"] = _SIGN_NETWORKS.draw(grid, units, 1, rng)[0]
+        table[f"units_{units}"] = priors.draw_sign_networks(units, grid, 1, rng, delta=1)[:, 0]
     return table
 
 
@@ -166,7 +197,7 @@ def increment_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd.
         angles = np.linspace(-np.pi / 2, 0.3, len(distances)) * (dimension - 1)
         steps = distances[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
         inputs = (np.vstack([[0, 0], steps]) - [0.9, 0])[:, :dimension]
-        draws = draw_gaussian_process(_kernel(domain), inputs, config.samples, rng)
+        draws = priors.draw_gaussian_process(_kernel(domain), inputs, config.samples, rng).T
         variance, error = mean_and_error((draws[:, 1:] - draws[:, :1]) ** 2)
         theory = 2 * _kernel(domain).theta * distances
         columns = {"variance": variance, "standard_error": error, "theory": theory}
@@ -176,29 +207,21 @@ def increment_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd.
 
 def convergence_table(config: PriorSamplesConfig, rng: np.random.Generator) -> pd.DataFrame:
     """How far the law of a sign network's increment lies from the process's, N(0, 2θr)."""
-    noise = 1.36 / np.sqrt(
-        config.samples
-    )  # Exactly normal samples stay below this 95% of the time.
+    noise = 1.36 / np.sqrt(config.samples)  # Normal samples stay below this 95% of the time.
     rows = []
     for domain, dimension in DOMAINS.items():
         inputs = np.outer([0.3, 0.3 + STEP], np.eye(dimension)[0])
         deviation = np.sqrt(2 * _kernel(domain).theta * STEP)
         for units in _CONVERGENCE_WIDTHS:
-            start, end = _SIGN_NETWORKS.draw(inputs, units, config.samples, rng).T
+            start, end = priors.draw_sign_networks(units, inputs, config.samples, rng, delta=1)
             rows.append((domain, units, distance_from_normal((end - start) / deviation), noise))
     return pd.DataFrame(rows, columns=["domain", "units", "ks_distance", "sampling_noise"])
-
-
-ANCHOR, NEIGHBOUR = 0.2, 0.6
-_INPUTS = np.array([ANCHOR, NEIGHBOUR, 1.0, -0.2, -0.6, -1.0])[:, None]
-_UNITS_FOR_MOMENTS = 500_000
 
 
 def kernel_table(config: PriorSamplesConfig) -> pd.DataFrame:
     """σ_b² + ω²·C(0.2, x) along [−1, 1], with a column for each kind of unit."""
     x = np.linspace(-1, 1, 51)
-    priors = {unit: config.prior(unit, config.limit_sigma_u) for unit in config.limit_units}
-    curves = {unit: prior.covariance(_INPUTS[:1], x[:, None])[0] for unit, prior in priors.items()}
+    curves = {unit: config.covariance(unit, x) for unit in config.limit_units}
     return pd.DataFrame(curves, pd.Index(x, name="x")).reset_index()
 
 
@@ -212,14 +235,12 @@ def limit_tables(
     covariances, kurtoses = [], []
     done, total = 0, len(config.limit_units) * sum(config.limit_widths)
     for unit in config.limit_units:
-        prior = config.prior(unit, config.limit_sigma_u)
-        theory = prior.covariance(_INPUTS[:1], _INPUTS)[0]
-        constant = _kurtosis_times_width(prior, rng)
+        theory, sigmas = config.covariance(unit, _INPUTS), config.sigmas(config.limit_sigma_u)
+        vectors = config.vectors(config.limit_sigma_u, _UNITS_FOR_MOMENTS, rng)
+        constant, draw = _kurtosis_times_width(unit, vectors), priors.draw_ordinary_networks
         for units in config.limit_widths:
-            draws = prior.draw(_INPUTS, units, config.samples, rng)
-            estimates = zip(
-                _INPUTS[:, 0], *mean_and_error(draws[:, :1] * draws), theory, strict=True
-            )
+            draws = draw(units, _INPUTS, config.samples, rng, unit=unit, **sigmas).T
+            estimates = zip(_INPUTS, *mean_and_error(draws[:, :1] * draws), theory, strict=True)
             covariances += [(unit, units, *estimate) for estimate in sorted(estimates)]
             kurtosis = excess_kurtosis(draws[:, 1] - draws[:, 0])
             kurtoses.append((unit, units, *kurtosis, constant / units))
@@ -232,14 +253,14 @@ def limit_tables(
     )
 
 
-def _kurtosis_times_width(prior: NetworkPrior, rng: np.random.Generator) -> float:
+def _kurtosis_times_width(unit: Unit, vectors: Floats) -> float:
     """h times the increment's excess kurtosis, for h ≥ 3, from the moments of single units.
 
     Given the units, the increment is normal with variance S = ω²·mean(q), where q is a unit's
     squared increment. Its excess kurtosis is then 3·Var(S)/E[S]².
     """
-    hidden = hidden_units(prior.unit, prior.weights.draw(_UNITS_FOR_MOMENTS, 1, rng), _INPUTS[:2])
+    hidden = priors.hidden_units(unit, vectors, _INPUTS[:2, None])
     squares = (hidden[:, 1] - hidden[:, 0]) ** 2
     spread = squares / squares.mean() - 1
-    shared_knot = np.mean(spread * np.roll(spread, 1)) if prior.unit == "affine" else 0.0
+    shared_knot = np.mean(spread * np.roll(spread, 1)) if unit == "affine" else 0.0
     return float(3 * (np.mean(spread**2) + 2 * shared_knot))

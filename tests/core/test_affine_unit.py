@@ -6,10 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contnet.affine_unit import affine_unit, affine_unit_with_derivatives
+from contnet.affine_unit import affine_chain, affine_unit
 
 REFERENCE = Path(__file__).parents[1] / "reference" / "affine_unit.csv"
 finite = st.floats(allow_nan=False, allow_infinity=False)
+
+
+def affine_unit_with_derivatives(s, t):
+    return np.array(affine_chain(np.vstack([s, t]))).squeeze()
 
 
 def test_matches_the_reference_values():

@@ -19,12 +19,12 @@ from contnet.priors import draw_gaussian_process
 from contnet.kernels import GaussianKernel, SignKernel
 line, square = np.linspace(-1, 1, 225)[:, None], np.indices((15, 15)).reshape(2, -1).T / 14 - 0.5
 cases = [(SignKernel(0.6), square), (SignKernel(1.0), line), (GaussianKernel(0.5), line)]
-np.save(sys.argv[1], [draw_gaussian_process(*case, 2, np.random.default_rng(0)) for case in cases])
+np.save(sys.argv[1], [draw_gaussian_process(*case, 2) for case in cases])
 """
 
 
 def draw(theta, inputs, count=1):
-    return draw_gaussian_process(SignKernel(theta), inputs, count, np.random.default_rng(0))
+    return draw_gaussian_process(SignKernel(theta), inputs, count).T
 
 
 def test_draws_have_the_kernel_as_covariance_even_when_it_is_singular():
@@ -33,6 +33,16 @@ def test_draws_have_the_kernel_as_covariance_even_when_it_is_singular():
     np.testing.assert_allclose(draws.T @ draws / len(draws), 1 - np.abs(x - x.T), atol=0.02)
     np.testing.assert_allclose(draws[:, 1], draws[:, 2], atol=1e-9)
     np.testing.assert_allclose(draws[:, 0], -draws[:, -1], atol=1e-9)
+
+
+def test_a_name_an_object_and_a_function_give_the_same_brownian_draws():
+    x = [-2, -0.5, 1]
+    expected = draw_gaussian_process(SignKernel(0.5), np.array(x)[:, None], 4, seed=3)
+    assert expected.shape == (3, 4)
+    for kernel in ("sign", lambda a, b: 1 - np.abs(a - b.T) / 2):
+        np.testing.assert_allclose(draw_gaussian_process(kernel, x, 4, seed=3), expected, atol=1e-9)
+    with pytest.raises(InputError, match="not symmetric"):
+        draw_gaussian_process(lambda a, b: a - 2 * b.T, x)
 
 
 def test_an_indefinite_kernel_is_refused_with_the_theta_that_would_do():

@@ -9,9 +9,9 @@ from contnet.networks import (
     AffineNetwork,
     ContinuousNetwork,
     OrdinaryNetwork,
-    affine_as_continuous,
+    affine_unit,
+    as_continuous,
     ordinary_as_affine,
-    ordinary_as_continuous,
 )
 
 cases = given(st.integers(0, 10**6), st.integers(1, 9), st.sampled_from([0.01, 1.0, 30.0, 2000.0]))
@@ -51,7 +51,7 @@ def test_an_ordinary_network_converts_to_both_other_kinds(seed, units, scale):
     affine = ordinary_as_affine(network)
     assert affine.units == 2 * units
     np.testing.assert_allclose(affine(POINTS), network(POINTS), atol=1e-11)
-    np.testing.assert_allclose(ordinary_as_continuous(network)(POINTS), network(POINTS), atol=1e-11)
+    np.testing.assert_allclose(as_continuous(network)(POINTS), network(POINTS), atol=1e-11)
 
 
 @pytest.mark.parametrize("closed", [True, False])
@@ -60,7 +60,7 @@ def test_equation_7_is_the_integral_of_its_weight_function(closed, seed, units, 
     rng = np.random.default_rng(seed)
     knots = scale * rng.normal(size=(units + (not closed), 3))
     network = AffineNetwork(knots, rng.normal(size=units), -1.0, closed)
-    np.testing.assert_allclose(affine_as_continuous(network)(POINTS), network(POINTS), atol=1e-11)
+    np.testing.assert_allclose(as_continuous(network)(POINTS), network(POINTS), atol=1e-11)
 
 
 @pytest.mark.parametrize("listed", [True, False])
@@ -77,11 +77,34 @@ def test_quadrature_agrees_with_quadpack_on_a_curve_with_a_jump(jump, listed):
     np.testing.assert_allclose(found, [1 - 2 * oracle(x) for x in EXTENDED], rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("size", [1e-9, 1.0, 1e9])
+def test_any_output_weight_function_agrees_with_quadpack(size):
+    def curve(z):
+        return np.column_stack([3 * np.cos(5 * z), z, 1 - z**2])
+
+    def weight(z):
+        return np.sin(7 * z) + (z > 0.4)
+
+    def oracle(x):
+        return quad(lambda z: weight(z) * np.tanh(curve(z)[0] @ x), 0, 1, points=[0.4])[0]
+
+    found = ContinuousNetwork(curve, lambda z: size * weight(z))(POINTS.tolist())
+    np.testing.assert_allclose(found / size, [oracle(x) for x in EXTENDED], rtol=0, atol=1e-10)
+
+
+def test_a_straight_v_with_steps_in_a_is_equation_7_on_a_line():
+    x, knots = np.linspace(-2, 2, 9), np.array([[-3.0, 1.0], [0.5, 0.0], [4.0, -1.0]])
+    network = ContinuousNetwork(
+        lambda z: knots[0] + np.outer(z, knots[2] - knots[0]), lambda z: np.where(z < 0.5, 4, -6), 1
+    )
+    np.testing.assert_allclose(network(x), AffineNetwork(knots, [2, -3], 1, False)(x), atol=1e-11)
+
+
 def test_quadrature_refuses_what_it_cannot_integrate():
     rng = np.random.default_rng(0)
     with pytest.raises(RunError, match="did not settle"):
         ContinuousNetwork(lambda z: rng.normal(size=(len(z), 3)))(POINTS[:1])
-    with pytest.raises(InputError, match="not finite"):
+    with pytest.raises(InputError, match="NaN or infinity"):
         ContinuousNetwork(lambda z: np.full((len(z), 3), np.nan))(POINTS)
     with pytest.raises(InputError, match=r"lie in \[0, 1\]"):
         ContinuousNetwork(lambda z: np.ones((len(z), 3)), breakpoints=[2.0])(POINTS)
@@ -90,12 +113,18 @@ def test_quadrature_refuses_what_it_cannot_integrate():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
+        (lambda: affine_unit([1, 2], [1, 2, 3]), "do not broadcast"),
+        (lambda: affine_unit(np.inf, 0), "s holds NaN"),
+        (lambda: AffineNetwork([[1, 2]], ["a"]), "output_weights must be an array of numbers"),
+        (lambda: AffineNetwork([[1, 2]], [1])([np.nan]), "inputs holds NaN"),
+        (lambda: ContinuousNetwork(lambda z: [z, z])([0.5]), r"d \+ 1\).* got \(2, 67\)"),
+        (lambda: ContinuousNetwork([[1, 2]])([0.5]), "a function V"),
         (lambda: OrdinaryNetwork(np.ones(3), np.ones(3)), r"input weights .* got \(3,\)"),
         (lambda: AffineNetwork(np.ones((3, 2)), np.ones(3), closed=False), r"\(2,\) .* got \(3,\)"),
         (lambda: OrdinaryNetwork(np.ones((3, 2)), np.ones(3), np.ones(2)), "bias of shape"),
         (lambda: OrdinaryNetwork(np.ones((3, 2)), np.ones(3))(POINTS), r"\(n, 1\), got \(7, 2\)"),
         (
-            lambda: ordinary_as_continuous(OrdinaryNetwork(np.ones((3, 2)), np.ones((3, 2)))),
+            lambda: as_continuous(OrdinaryNetwork(np.ones((3, 2)), np.ones((3, 2)))),
             "one output",
         ),
     ],

@@ -1,5 +1,6 @@
 import doctest
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from contnet import InputError
+from contnet import InputError, RunError
 from contnet.models import network_estimators as _affine_estimators
 from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
 
@@ -127,3 +129,46 @@ def test_only_saturating_features_draw_a_warning():
 def test_a_bad_parameter_is_named(kind, name, value):
     with pytest.raises(InputError, match=f"{name} must be .*, got"):
         kind(**{name: value}).fit(LINE, WAVE > 0)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_values_that_are_not_finite_are_input_errors(kind, bad):
+    model, y = kind(3, weight_decay=1).fit(LINE, WAVE > 0), (WAVE > 0).astype(float)
+    spoilt = np.vstack([LINE[1:], [bad]])
+    for call, arguments in [
+        (model.fit, (spoilt, y)),
+        (model.fit, (LINE, np.append(y[1:], bad))),
+        (model.predict, (spoilt,)),
+    ]:
+        with pytest.raises(InputError, match=r"NaN|infinity"):
+            call(*arguments)
+
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info()]
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_failed_refit_leaves_the_estimator_and_the_threads_as_they_were(kind):
+    model = kind(3, weight_decay=1).fit(LINE, WAVE > 0)
+    before = model.predict(LINE)
+    model.set_params(solver="adam", learning_rate=1e300)
+    with threadpool_limits(2, "blas"), np.errstate(all="ignore"):
+        threads = blas_threads()
+        with pytest.raises(RunError):
+            model.fit(np.hstack([LINE, LINE]), np.arange(80) % 3)
+        assert blas_threads() == threads
+    np.testing.assert_array_equal(model.predict(LINE), before)
+
+
+def test_overlapping_fits_restore_the_blas_threads():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        threads = blas_threads()
+        list(pool.map(lambda h: AffineNetRegressor(h, weight_decay=1).fit(LINE, WAVE), [2, 4, 16]))
+        assert blas_threads() == threads
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_the_docstring_names_every_parameter(kind):
+    assert all(f"{name} : " in kind.__doc__ for name in [*kind().get_params(), "knots_"])

@@ -6,12 +6,10 @@ import pytest
 from scipy.integrate import quad
 
 from contnet import affine_unit as _affine_unit
-from contnet import priors as _priors
 from contnet.networks import OrdinaryNetwork
 from contnet.reproducers.bounds import EXPERIMENT
-from contnet.reproducers.bounds import theorem1 as _theorem1
+from contnet.reproducers.bounds import lemma1_theorem1 as _theorem1
 from contnet.reproducers.bounds import theorem2 as _theorem2
-from contnet.reproducers.bounds import theorem3 as _invariance
 from contnet.reproducers.bounds import theorem3 as _theorem3
 from contnet.reproducers.bounds.statements import Statement, statement_table
 from contnet.reproducers.cells import Context
@@ -89,7 +87,7 @@ def test_theorem_2_is_judged_on_the_slope_in_f(frames):
 
 
 def failed_in_theorem_2(pieces):
-    table = statement_table(_theorem2.theorem2_statements(_theorem2.rate_table(pieces)))
+    table = statement_table(_theorem2.measure(EXPERIMENT.config(flags={"pieces": pieces}), [])[1])
     return set(table.query("holds != required")["statement"])
 
 
@@ -156,10 +154,10 @@ def shifted(solution):
 FAULTS = {
     "eq7": (_affine_unit, "_MEAN", lambda weights: weights * (1 + 1e-7)),
     "theorem1_sharp": (_theorem1, "mean_tanh_of_size", lambda f: lambda knots: 0.99 * f(knots)),
-    "theorem3": (_priors, "sign_theta", lambda f: lambda *given: 0.95 * f(*given)),
+    "theorem3": (_theorem3, "sign_theta", lambda f: lambda *given: 0.95 * f(*given)),
     "exact_theta": (_theorem3, "sign_theta", lambda f: lambda *given: f(*given) * (1 - 1e-8)),
-    "constant": (_invariance, "fit_svm", lambda f: lambda *given: shifted(f(*given))),
-    "optimality": (_invariance, "fit_logistic", lambda f: lambda *given: f(*given, max_steps=1)),
+    "constant": (_theorem3, "fit_svm", lambda f: lambda *given: shifted(f(*given))),
+    "optimality": (_theorem3, "fit_logistic", lambda f: lambda *given: f(*given, max_steps=1)),
 }
 
 

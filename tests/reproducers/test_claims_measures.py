@@ -10,10 +10,9 @@ from contnet import RunError
 from contnet.kernels import GaussianKernel, SignKernel, largest_norm, sign_theta
 from contnet.reproducers.cells import Context, RunOptions
 from contnet.reproducers.claims import EXPERIMENT
-from contnet.reproducers.claims.influence import influence
-from contnet.reproducers.claims.intervals import geometric_interval, mean_interval, percent_interval
-from contnet.reproducers.claims.l1 import spread_of_l2_weights
-from contnet.reproducers.claims.training_runs import Trial, train_pairs
+from contnet.reproducers.claims.sign_units import influence, spread_of_l2_weights
+from contnet.reproducers.claims.trained_networks import Trial, train_pairs
+from contnet.reproducers.intervals import geometric_interval, mean_interval, percent_interval
 from contnet.solvers.direct import fit_ridge
 
 

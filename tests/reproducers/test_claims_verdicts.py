@@ -5,12 +5,8 @@ from pathlib import Path
 import pytest
 
 from contnet.reproducers.cells import RunOptions
-from contnet.reproducers.claims import EXPERIMENT
-from contnet.reproducers.claims import influence as _influence
-from contnet.reproducers.claims import l1 as _l1
-from contnet.reproducers.claims import protocol as _protocol
-from contnet.reproducers.claims import stuck as _stuck
-from contnet.reproducers.claims import units as _units
+from contnet.reproducers.claims import EXPERIMENT, PARTS
+from contnet.reproducers.claims.trained_networks import summarise_stuck, summarise_units
 from contnet.reproducers.experiment import Verdict
 from contnet.reproducers.runner import check_experiment
 from contnet.reproducers.store import disagreements, from_csv, stored_form
@@ -18,6 +14,7 @@ from contnet.reproducers.store import disagreements, from_csv, stored_form
 RESULTS = Path(__file__).parents[2] / "results"
 CONFIG = EXPERIMENT.config()
 HOLDS, CORRECTED, NOT_SUPPORTED = Verdict
+SUMMARISE = {"units": summarise_units, "stuck": summarise_stuck}
 
 
 @pytest.fixture
@@ -29,21 +26,21 @@ def frames():
 
 
 def verdicts(part, frames):
-    return [claim.verdict for claim in part.claims(CONFIG, frames)]
+    return [claim.verdict for claim in PARTS[part].claims(CONFIG, frames)]
 
 
 def with_affine(part, column, frames, change):
     """Summaries of runs in which the affine network's `column` is `change` of the other's."""
     for optimizer in ("lbfgs", "adam"):
-        runs = frames[f"{part.__name__.rpartition('.')[2]}_runs_{optimizer}"]
+        runs = frames[f"{part}_runs_{optimizer}"]
         ordinary = runs[runs["network"] == "ordinary"].assign(optimizer=optimizer)
         runs.loc[runs["network"] == "affine", column] = change(ordinary).to_numpy()
-    return part.summarise(CONFIG, frames)
+    return SUMMARISE[part](CONFIG, frames)
 
 
-@pytest.mark.parametrize("part", [_units, _stuck])
+@pytest.mark.parametrize("part", ["units", "stuck"])
 def test_the_committed_summaries_follow_from_the_committed_runs(part, frames):
-    summaries = part.summarise(CONFIG, frames)
+    summaries = SUMMARISE[part](CONFIG, frames)
     assert len(summaries) == 2
     for name, frame in summaries.items():
         assert disagreements(stored_form(frame), frames[name], EXPERIMENT.frame_rules[name]) == []
@@ -57,8 +54,8 @@ def test_fewer_units(frames, usually, on_wave, expected):
     def change(runs):
         return runs["test_error"] * [on_wave if task == "wave" else usually for task in runs.task]
 
-    summaries = with_affine(_units, "test_error", frames, change)
-    assert verdicts(_units, summaries) == [expected]
+    summaries = with_affine("units", "test_error", frames, change)
+    assert verdicts("units", summaries) == [expected]
     assert summaries["units"].query("task == 'bump'")["error_ratio"].tolist() == pytest.approx(
         [usually] * 2
     )
@@ -73,7 +70,7 @@ def test_stuck_less(frames, helped, expected):
         free = runs["optimizer"].isin(helped) & (runs["init_scale"] > 1)
         return runs["train_loss"].mask(free, 0.0)
 
-    assert verdicts(_stuck, with_affine(_stuck, "train_loss", frames, change)) == [expected]
+    assert verdicts("stuck", with_affine("stuck", "train_loss", frames, change)) == [expected]
 
 
 def test_stuck_means_a_margin_above_the_tasks_median_from_the_smallest_scale(frames):
@@ -81,7 +78,7 @@ def test_stuck_means_a_margin_above_the_tasks_median_from_the_smallest_scale(fra
         runs = frames[name]
         excess = runs["network"].map({"ordinary": 0.051, "affine": 0.049}) * (runs.init_scale > 3)
         runs["train_loss"] = 0.3 * (runs["task"] == "letters") + excess
-    shares = _stuck.summarise(CONFIG, frames)["stuck"]
+    shares = summarise_stuck(CONFIG, frames)["stuck"]
     assert shares["ordinary_percent"].tolist() == [0, 0, 100, 100, 100] * 2
     assert not shares["affine_percent"].any()
 
@@ -96,7 +93,7 @@ def test_stuck_means_a_margin_above_the_tasks_median_from_the_smallest_scale(fra
     ],
 )
 def test_finitely_many(frames, changes, expected):
-    assert verdicts(_l1, {"l1": frames["l1"].assign(**changes)}) == [expected]
+    assert verdicts("l1", {"l1": frames["l1"].assign(**changes)}) == [expected]
 
 
 @pytest.mark.parametrize("measure", ["contrast", "near", "far"])
@@ -114,7 +111,7 @@ def test_the_conjecture(frames, measure, doing_both, expected):
         contrast_percent_low=60, near_percent_low=60, far_percent_low=60
     )
     results[f"{measure}_percent_low"] *= results.eval(doing_both)
-    assert verdicts(_influence, {"influence": results}) == expected
+    assert verdicts("influence", {"influence": results}) == expected
 
 
 @pytest.mark.parametrize(
@@ -124,7 +121,7 @@ def test_a_choice_matters_if_its_effect_is_clear_and_large(frames, change, reach
     results = frames["protocol_letters"].assign(
         change=-change, change_low=-change - reach, change_high=reach - change
     )
-    assert verdicts(_protocol, {"protocol_letters": results}) == [expected]
+    assert verdicts("protocol", {"protocol_letters": results}) == [expected]
 
 
 def test_the_ablation_starts_from_the_independent_reference(frames):

@@ -7,11 +7,7 @@ import pytest
 from scipy import stats
 
 from contnet.reproducers.experiment import Verdict
-from contnet.reproducers.priors import EXPERIMENT
-from contnet.reproducers.priors import compute as _brownian
-from contnet.reproducers.priors import compute as _neal
-from contnet.reproducers.priors import compute as _networks
-from contnet.reproducers.priors import compute as _statistics
+from contnet.reproducers.priors import EXPERIMENT, compute
 
 STORED = Path(__file__).parents[2] / "results" / "prior-samples"
 
@@ -25,7 +21,7 @@ def rng():
 
 
 def test_figure_1_gives_both_networks_and_all_scales_the_same_weights():
-    table = _networks.draw_table(config(widths=[1], sigma_u=[1e5, 1e6]), rng())
+    table = compute.draw_table(config(widths=[1], sigma_u=[1e5, 1e6]), rng())
     np.testing.assert_allclose(table["affine"], table["ordinary"], atol=1e-12)
     low, high = (rows["ordinary"].to_numpy() for _, rows in table.groupby("sigma_u"))
     np.testing.assert_allclose(low, high, atol=1e-3)
@@ -33,7 +29,7 @@ def test_figure_1_gives_both_networks_and_all_scales_the_same_weights():
 
 
 def test_the_share_of_saturated_tanh_units_is_a_normal_tail():
-    table = _networks.saturation_table(config(sigma_u=[7], bias_ratio=2), rng())
+    table = compute.saturation_table(config(sigma_u=[7], bias_ratio=2), rng())
     deviations = 7 * np.hypot(np.linspace(-0.95, 0.95, 20), 2)
     expected = np.mean(2 * stats.norm.sf(np.arctanh(0.99) / deviations))
     assert table.query("in_figure1")["ordinary"].item() == pytest.approx(expected, abs=0.015)
@@ -42,32 +38,32 @@ def test_the_share_of_saturated_tanh_units_is_a_normal_tail():
 
 def test_the_kurtosis_of_sign_networks_has_its_exact_value():
     settings = config(limit_units=["sign"], limit_widths=[8], samples=40_000)
-    covariances, kurtoses = _neal.limit_tables(settings, rng(), lambda *_: None)
-    crossing = (np.arctan(_neal.NEIGHBOUR) - np.arctan(_neal.ANCHOR)) / np.pi
+    covariances, kurtoses = compute.limit_tables(settings, rng(), lambda *_: None)
+    crossing = (np.arctan(compute.NEIGHBOUR) - np.arctan(compute.ANCHOR)) / np.pi
     assert kurtoses["theory"].item() == pytest.approx(3 * (1 / crossing - 1) / 8, rel=0.02)
-    assert _statistics.largest_score(kurtoses, "excess_kurtosis") < 4
-    assert _statistics.largest_score(covariances, "covariance") < 4
+    assert compute.largest_score(kurtoses, "excess_kurtosis") < 4
+    assert compute.largest_score(covariances, "covariance") < 4
 
 
 def test_increments_have_the_brownian_variance():
-    table = _brownian.increment_table(config(), rng())
+    table = compute.increment_table(config(), rng())
     theta = table["domain"].map({"line": 1, "disc": 2 / np.pi})
     np.testing.assert_allclose(table["variance"], 2 * theta * table["distance"], rtol=0.1)
 
 
 def test_the_kurtosis_and_its_error_match_repeated_sampling():
-    estimates = [_statistics.excess_kurtosis(row) for row in rng().normal(size=(200, 4000))]
+    estimates = [compute.excess_kurtosis(row) for row in rng().normal(size=(200, 4000))]
     values, errors = np.transpose(estimates)
     assert values.mean() == pytest.approx(0, abs=0.02)
     assert errors.mean() == pytest.approx(values.std(), rel=0.2)
-    assert _statistics.excess_kurtosis(np.array([-2.0, 2.0]))[0] == -2
+    assert compute.excess_kurtosis(np.array([-2.0, 2.0]))[0] == -2
 
 
 @pytest.mark.parametrize("shift", [-0.5, 0.5])
 def test_the_distance_from_the_normal_law_is_scipys(shift):
     samples = rng().normal(shift, size=300).round(1)
     expected = stats.kstest(samples, "norm").statistic
-    assert _statistics.distance_from_normal(samples) == pytest.approx(expected)
+    assert compute.distance_from_normal(samples) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

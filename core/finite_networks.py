@@ -1,0 +1,148 @@
+"""The networks with finitely many units: ordinary (eq. 1) and affine (eq. 7 and 8)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from contnet.affine_unit import affine_chain
+from contnet.arguments import as_points
+from contnet.arrays import Floats, blocks, finite_array
+from contnet.errors import InputError
+
+Backward: TypeAlias = Callable[[Floats], Floats]
+"""Maps a gradient in the hidden units (h, n) to the gradient in the products x̃·V_i (k, n)."""
+
+_BLOCK_ELEMENTS = 16_000  # A block's temporaries stay in the cache, and off the system allocator.
+_FEWEST_BLOCK_ROWS = 16
+
+
+def with_ones(rows: Floats) -> Floats:
+    """x̃: the `rows` (n, d) with a 1 appended, (n, d + 1)."""
+    return np.column_stack([rows, np.ones(len(rows))])
+
+
+class FiniteNetwork(ABC):
+    """f(x) = β + Σ a_i·unit_i(x), with h hidden units made from k weight vectors.
+
+    `input_weights` is V, (k, d + 1), a row for each V_i with its bias last. `output_weights` is
+    a: (h,) for one output or (h, l) for l of them. `bias` is β: a number, or (l,).
+    """
+
+    def __init__(
+        self, input_weights: ArrayLike, output_weights: ArrayLike, bias: ArrayLike = 0.0
+    ) -> None:
+        self.input_weights = finite_array(input_weights, "input_weights")
+        self.output_weights = finite_array(output_weights, "output_weights")
+        self.bias = finite_array(bias, "bias")
+        if self.input_weights.ndim != 2 or self.units < 1:
+            raise InputError(
+                "Expected input weights of shape (k, d + 1) that give at least one hidden unit, "
+                f"got {self.input_weights.shape}."
+            )
+        shape = self.output_weights.shape
+        if len(shape) not in (1, 2) or shape[0] != self.units:
+            raise InputError(
+                f"Expected output weights of shape ({self.units},) or ({self.units}, l), "
+                f"got {shape}."
+            )
+        if self.bias.shape not in ((), shape[1:]):
+            raise InputError(f"Expected a bias of shape {shape[1:]}, got {self.bias.shape}.")
+
+    @property
+    def units(self) -> int:
+        return len(self.input_weights)
+
+    @property
+    def dimension(self) -> int:
+        return int(self.input_weights.shape[1]) - 1
+
+    @abstractmethod
+    def activate(self, products: Floats) -> tuple[Floats, Backward]:
+        """The hidden units (h, n) for the products x̃·V_i (k, n), and their chain rule."""
+
+    def row_blocks(self, rows: int) -> list[slice]:
+        """Slices that cover `rows` rows, each small enough to evaluate at once."""
+        return blocks(rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_ELEMENTS // (self.units + 1)))
+
+    def hidden(self, inputs: ArrayLike) -> Floats:
+        """The hidden units (n, h) at `inputs` (n, d)."""
+        extended = with_ones(as_points(inputs, "inputs", self.dimension))
+        return self.activate(self.input_weights @ extended.T)[0].T
+
+    def __call__(self, inputs: ArrayLike) -> Floats:
+        """f, (n,) or (n, l), at `inputs` (n, d). A flat array holds points on a line."""
+        rows = as_points(inputs, "inputs", self.dimension)
+        sums = [self.hidden(rows[b]) @ self.output_weights for b in self.row_blocks(len(rows))]
+        return np.concatenate(sums) + self.bias
+
+    def parameters(self) -> Floats:
+        """V, a and β, copied into one vector."""
+        bias = np.broadcast_to(self.bias, self.output_weights.shape[1:])
+        return np.concatenate([self.input_weights, self.output_weights, bias], axis=None)
+
+    def with_parameters(self, parameters: Floats) -> Self:
+        """A network of the same kind and shape, whose V, a and β are views of `parameters`."""
+        inner, outer, twin = self.input_weights, self.output_weights, copy(self)
+        twin.input_weights = parameters[: inner.size].reshape(inner.shape)
+        twin.output_weights = parameters[inner.size : inner.size + outer.size].reshape(outer.shape)
+        twin.bias = parameters[inner.size + outer.size :].reshape(outer.shape[1:])
+        return twin
+
+
+class OrdinaryNetwork(FiniteNetwork):
+    """Eq. 1, f(x) = β + Σ a_i·tanh(x̃·V_i), from V (h, d + 1), a (h,) or (h, l), and β.
+
+    >>> OrdinaryNetwork([[1, 0], [2, -1]], [1, 3], bias=0.5)([0.0, 0.5]).round(4).tolist()
+    [-1.7848, 0.9621]
+    """
+
+    def activate(self, products: Floats) -> tuple[Floats, Backward]:
+        hidden = np.tanh(products)
+        return hidden, lambda gradient: gradient * (1.0 - hidden**2)
+
+
+class AffineNetwork(FiniteNetwork):
+    """Eq. 7 and 8, with β: each unit is the mean of tanh(x̃·V) from one knot to the next.
+
+    The input weights are the knots, each with its bias last. `output_weights[i]` goes with the
+    piece from knot i to knot i + 1, so it is eq. 7's a_{i+1} if the knots are V_0, V_1 and so on.
+    A `closed` loop joins the last knot to the first, as in the paper. A chain has h + 1 knots.
+
+    >>> AffineNetwork([[0, 0], [1, 0]], [2], closed=False)([1.0]).round(4).tolist()
+    [0.8676]
+    """
+
+    def __init__(
+        self,
+        input_weights: ArrayLike,
+        output_weights: ArrayLike,
+        bias: ArrayLike = 0.0,
+        closed: bool = True,
+    ) -> None:
+        self.closed = closed
+        super().__init__(input_weights, output_weights, bias)
+
+    @property
+    def units(self) -> int:
+        return len(self.input_weights) - (not self.closed)
+
+    def along_path(self, at_knots: Floats) -> Floats:
+        """Values at the knots (k, …) as the h + 1 ends of the consecutive pieces."""
+        return np.concatenate([at_knots, at_knots[:1]]) if self.closed else at_knots
+
+    def activate(self, products: Floats) -> tuple[Floats, Backward]:
+        units = affine_chain(self.along_path(products))
+
+        def backward(gradient: Floats) -> Floats:
+            at_knots = np.zeros_like(products)
+            np.multiply(gradient, units.d_ds, out=at_knots[: self.units])
+            at_ends = gradient * units.d_dt
+            at_knots[1 : self.units] += at_ends[:-1]
+            at_knots[0 if self.closed else -1] += at_ends[-1]
+            return at_knots
+
+        return units.value, backward
