@@ -85,15 +85,24 @@ def draw_ordinary_networks(
 
 
 def draw_affine_networks(
-    units: int, points: ArrayLike, count: int = 1, seed: Seed = 0, **sigmas: float
+    units: int,
+    points: ArrayLike,
+    count: int = 1,
+    seed: Seed = 0,
+    *,
+    sigma_u: float = 1.0,
+    sigma_a: float = 1.0,
+    sigma_v: float = 1.0,
+    sigma_b: float = 0.0,
 ) -> Floats:
     """Closed loops of eq. 7 under the prior of §2.6 (Figure 1, right), as (n, count).
 
-    It takes the four σ of `draw_ordinary_networks`, and the same seed gives the same weights.
+    The four σ are those of `draw_ordinary_networks`, and the same seed gives the same weights.
 
     >>> draw_affine_networks(10, [-1, 0, 1], count=2, sigma_u=5).shape
     (3, 2)
     """
+    sigmas = {"sigma_u": sigma_u, "sigma_a": sigma_a, "sigma_v": sigma_v, "sigma_b": sigma_b}
     return draw_ordinary_networks(units, points, count, seed, unit="affine", **sigmas)
 
 

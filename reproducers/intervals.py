@@ -1,10 +1,11 @@
 """95% confidence intervals over independent runs."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
@@ -46,3 +47,16 @@ def percent_interval(events: ArrayLike) -> Interval:
 def interval_text(row: Mapping[Hashable, Any], name: str, form: str) -> str:
     """`0.80 (0.71 to 0.90)`, from the columns that `Interval.columns` gave a frame's row."""
     return f"{row[name]:{form}} ({row[f'{name}_low']:{form}} to {row[f'{name}_high']:{form}})"
+
+
+def mean_columns(runs: pd.DataFrame, names: Sequence[str]) -> dict[str, float]:
+    """The mean and interval of each named column."""
+    return {key: end for n in names for key, end in mean_interval(runs[n]).columns(n).items()}
+
+
+def summarise(
+    runs: pd.DataFrame, keys: list[str], row: Callable[[pd.DataFrame], Mapping[str, Any]]
+) -> pd.DataFrame:
+    """A row for each value of the `keys`, in their order in `runs`."""
+    groups = runs.groupby(keys, sort=False, dropna=False)
+    return pd.DataFrame({**dict(zip(keys, names, strict=True)), **row(g)} for names, g in groups)

@@ -4,7 +4,6 @@ Does L¹ leave finitely many units (§3.1)? Under L², do near and far examples 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,25 +11,17 @@ import pandas as pd
 
 from contnet.arrays import Floats, squared_distances
 from contnet.errors import RunError
-from contnet.kernels import (
-    Kernel,
-    KernelName,
-    SignKernel,
-    largest_norm,
-    make_kernel,
-    sign_theta,
-    typical_distance,
-)
+from contnet.kernels import Kernel, SignKernel, largest_norm, make_kernel, typical_distance
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import ClaimsConfig, InfluenceSettings, Part, draw_rows
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
-from contnet.reproducers.intervals import interval_text, mean_interval
+from contnet.reproducers.intervals import interval_text, mean_columns, summarise
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
 from contnet.solvers.direct import fit_ridge
 from contnet.solvers.fit import KernelFit
-from contnet.solvers.l1 import distinct_sign_units, least_l1_network, sign_units
+from contnet.solvers.l1 import SparseSignNetwork, distinct_sign_units, least_l1_network, sign_units
 
 _TARGETS = {1: "wave", 2: "bump"}
 _EXAMPLE_SIZES = {1: 12, 2: 24}
@@ -44,35 +35,23 @@ _L1_RULES = {
 }
 
 
-@dataclass(frozen=True)
-class _L1Cell:
-    seed: int
-    dimension: int
-    points: int
-    run: int
-
-    def rng(self) -> np.random.Generator:
-        return np.random.default_rng([self.run, self.dimension, self.points, self.seed])
-
-
 def _l1_compute(config: ClaimsConfig, context: Context) -> Frames:
     cells = [
-        _L1Cell(config.seed, dimension, points, run)
+        (run, dimension, points, config.seed)  # A cell is the seed of its own draws.
         for run in range(config.l1.runs)
         for dimension in _TARGETS
         for points in config.l1.sizes
     ]
     runs = pd.DataFrame(context.run_cells("L¹ solutions", _solve, cells))
-    rows = [
-        {"dimension": dimension, "points": points}
-        | group[["candidates", "l1_units", "violation"]].max().to_dict()
-        | {"l2_active_percent": group["l2_active_percent"].min()}
-        | mean_interval(group["norm_ratio"]).columns("norm_ratio")
-        | mean_interval(group["l1_rmse"]).columns("l1_rmse")
-        | mean_interval(group["l2_rmse"]).columns("l2_rmse")
-        for (dimension, points), group in runs.groupby(["dimension", "points"])
-    ]
-    summary = pd.DataFrame(rows).astype({"candidates": int, "l1_units": int})
+    summary = summarise(
+        runs,
+        ["dimension", "points"],
+        lambda group: (
+            {name: group[name].max() for name in ("candidates", "l1_units", "violation")}
+            | {"l2_active_percent": group["l2_active_percent"].min()}
+            | mean_columns(group, ["norm_ratio", "l1_rmse", "l2_rmse"])
+        ),
+    )
     return {"l1": summary, **_examples(config.seed)}
 
 
@@ -91,30 +70,31 @@ def spread_of_l2_weights(points: Floats, alpha: Floats, delta: float) -> tuple[f
     return float(norm), float(gaps[size > 1e-10 * size.max()].sum() / gaps.sum())
 
 
-def _least_l2(points: Floats, targets: Floats) -> KernelFit:
-    kernel = SignKernel(sign_theta(points.shape[1], largest_norm(points)))
-    return fit_ridge(kernel, points, targets[:, None], 0.0)
+def _both(points: Floats, values: Floats) -> tuple[SparseSignNetwork, KernelFit]:
+    """The networks of least L¹ and of least L² norm through the points."""
+    dense = fit_ridge(SignKernel.for_rows(points), points, values[:, None], 0.0)
+    return least_l1_network(points, values), dense
 
 
-def _solve(cell: _L1Cell, data: Data, resources: Resources) -> Rows:
-    rng, target = cell.rng(), _TARGETS[cell.dimension]
-    points, values = draw_rows(target, cell.points, rng)
-    queries, truth = draw_rows(target, _TEST_ROWS, rng)
-    sparse, dense = least_l1_network(points, values), _least_l2(points, values)
+def _solve(cell: tuple[int, int, int, int], data: Data, resources: Resources) -> Rows:
+    rng, (_, dimension, size, _) = np.random.default_rng(cell), cell
+    points, values = draw_rows(_TARGETS[dimension], size, rng)
+    queries, truth = draw_rows(_TARGETS[dimension], _TEST_ROWS, rng)
+    sparse, dense = _both(points, values)
     norm = np.abs(sparse.output_weights).sum()
     dense_norm, active = spread_of_l2_weights(
         dense.rows, dense.coefficients[:, 0], largest_norm(points)
     )
     # Random units test the proof of optimality on the continuum, whatever the enumeration missed.
-    probes = sign_units(rng.normal(size=(_PROBE_UNITS, cell.dimension + 1)), points)
+    probes = sign_units(rng.normal(size=(_PROBE_UNITS, dimension + 1)), points)
     violation = max(
         np.abs(sparse(points) - values).max(),
         np.abs(sparse.certificate @ probes).max() - 1,
         abs(sparse.certificate @ values / norm - 1),
     )
     row = {
-        "dimension": cell.dimension,
-        "points": cell.points,
+        "dimension": dimension,
+        "points": size,
         "candidates": len(distinct_sign_units(points)),
         "l1_units": len(sparse.output_weights),
         "violation": float(f"{violation:.0e}"),
@@ -130,11 +110,9 @@ def _examples(seed: int) -> Frames:
     """For the figure: f = bias + Σ weight·sign(v·x + b), and f = bias + Σ slope·‖x − point‖."""
     point_frames, unit_frames = [], []
     for dimension, size in _EXAMPLE_SIZES.items():
-        points, values = draw_rows(
-            _TARGETS[dimension], size, _L1Cell(seed, dimension, size, 0).rng()
-        )
-        sparse, dense = least_l1_network(points, values), _least_l2(points, values)
-        theta = sign_theta(dimension, largest_norm(points))
+        rng = np.random.default_rng([0, dimension, size, seed])
+        points, values = draw_rows(_TARGETS[dimension], size, rng)
+        (sparse, dense), theta = _both(points, values), SignKernel.for_rows(points).theta
         columns: dict[str, Any] = {"dimension": dimension} | _coordinates("x", dense.rows)
         columns |= {"y": dense.predict(dense.rows)[:, 0], "l2_bias": dense.bias[0]}
         point_frames.append(pd.DataFrame(columns | {"l2_slope": -theta * dense.coefficients[:, 0]}))
@@ -214,33 +192,14 @@ LEAST_CONTRAST = 50
 _CONTRAST = "Contrast is an example's weight at its own place less that at its nearest neighbour."
 _MEASURES = ("contrast_percent", "near_percent", "far_percent")
 _COLUMNS = [name + end for name in _MEASURES for end in ("", "_low", "_high")]
-_INFLUENCE_RULES = {
-    "influence": FrameRules(
-        ["dimension", "kernel", "width"], dict.fromkeys(_COLUMNS, Tolerance(1e-5, 1e-4))
-    )
-}
-
-
-@dataclass(frozen=True)
-class _InfluenceCell:
-    seed: int
-    run: int
-    settings: InfluenceSettings
+_KEYS = ["dimension", "kernel", "width"]
+_RULES = {"influence": FrameRules(_KEYS, dict.fromkeys(_COLUMNS, Tolerance(1e-5, 1e-4)))}
 
 
 def _influence_compute(config: ClaimsConfig, context: Context) -> Frames:
-    cells = [
-        _InfluenceCell(config.seed, run, config.influence) for run in range(config.influence.runs)
-    ]
+    cells = [(config.influence, run, config.seed) for run in range(config.influence.runs)]
     runs = pd.DataFrame(context.run_cells("Near and far", _measure, cells))
-    keys = list(_INFLUENCE_RULES["influence"].keys)
-    rows = []
-    for names, group in runs.groupby(keys, sort=False, dropna=False):
-        row: dict[str, Any] = dict(zip(keys, names, strict=True))
-        for measure in _MEASURES:
-            row |= mean_interval(group[measure]).columns(measure)
-        rows.append(row)
-    return {"influence": pd.DataFrame(rows)}
+    return {"influence": summarise(runs, _KEYS, lambda group: mean_columns(group, _MEASURES))}
 
 
 def influence(kernel: Kernel, rows: Floats, queries: Floats, lam: float) -> dict[str, float]:
@@ -262,15 +221,15 @@ def influence(kernel: Kernel, rows: Floats, queries: Floats, lam: float) -> dict
     return dict(zip(_MEASURES, (contrast, shares[:near].sum(), shares[-far:].sum()), strict=True))
 
 
-def _measure(cell: _InfluenceCell, data: Data, resources: Resources) -> Rows:
-    settings, found = cell.settings, []
+def _measure(cell: tuple[InfluenceSettings, int, int], data: Data, resources: Resources) -> Rows:
+    (settings, run, seed), found = cell, []
     with resources.serial_blas():
         for dimension in settings.dimensions:
-            rng = np.random.default_rng([cell.run, dimension, cell.seed])
+            rng = np.random.default_rng([run, dimension, seed])
             rows = rng.normal(size=(settings.train_size, dimension))
             queries = rng.normal(size=(settings.queries, dimension))
             for width in (None, *settings.widths):
-                name: KernelName = "gaussian" if width else "sign"
+                name = "gaussian" if width else "sign"
                 kernel = make_kernel(name, rows, width and width * typical_distance(rows))
                 found.append(
                     {"dimension": dimension, "kernel": name, "width": width}
@@ -370,5 +329,5 @@ def _listed(values: Iterable[float]) -> str:
 
 
 INFLUENCE = Part(
-    _INFLUENCE_RULES, _influence_compute, _influence_table, _influence_caption, _influence_claims
+    _RULES, _influence_compute, _influence_table, _influence_caption, _influence_claims
 )

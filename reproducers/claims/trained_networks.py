@@ -21,6 +21,7 @@ from contnet.reproducers.intervals import (
     interval_text,
     mean_interval,
     percent_interval,
+    summarise,
 )
 from contnet.reproducers.store import FrameRules, Frames, stored_form
 from contnet.reproducers.workers import Data, Rows
@@ -275,16 +276,16 @@ def summarise_stuck(config: ClaimsConfig, runs: Frames) -> Frames:
 
 
 def _shares(stuck: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    # A run's scales share its rows and start, so pooled scales get no binomial interval.
-    one_scale, rows = "init_scale" in keys, []
-    for names, group in stuck.groupby(keys, sort=False):
-        row: dict[str, Any] = dict(zip(keys, names, strict=True)) | {"pairs": len(group)}
+    def row(group: pd.DataFrame) -> dict[str, float]:
+        found: dict[str, float] = {"pairs": len(group)}
         for name in NETWORKS:
-            share = percent_interval(group[name])
-            row |= share.columns(f"{name}_percent") if one_scale else {f"{name}_percent": share[0]}
+            share, column = percent_interval(group[name]), f"{name}_percent"
+            # A run's scales share its rows and start, so pooled scales get no binomial interval.
+            found |= share.columns(column) if "init_scale" in keys else {column: share.estimate}
         per_run = 100 * group.groupby("run")[list(NETWORKS)].mean()
-        rows.append(row | mean_interval(per_run["affine"] - per_run["ordinary"]).columns("change"))
-    return pd.DataFrame(rows)
+        return found | mean_interval(per_run["affine"] - per_run["ordinary"]).columns("change")
+
+    return summarise(stuck, keys, row)
 
 
 def _stuck_table(config: ClaimsConfig, frames: Frames) -> TextTable:
