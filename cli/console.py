@@ -16,7 +16,6 @@ from rich.text import Text
 if TYPE_CHECKING:
     from contnet.arrays import Progress
 
-PAPER, OWN_DATA = "Reproduce the paper", "Use your own data or code"
 _SECONDS_BETWEEN_LINES = 10.0
 
 

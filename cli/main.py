@@ -10,12 +10,12 @@ from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
 from contnet.cli import experiments, own_data
-from contnet.cli.console import OWN_DATA, PAPER, show_error
+from contnet.cli.console import show_error
 from contnet.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
-    PAPER: {
+    "Reproduce the paper": {
         "usps": experiments.usps,
         "letters": experiments.letters,
         "prior-samples": experiments.prior_samples,
@@ -24,7 +24,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "reproduce": experiments.reproduce,
         "check": experiments.check,
     },
-    OWN_DATA: {
+    "Use your own data or code": {
         "fit": own_data.fit,
         "predict": own_data.predict,
         "evaluate": own_data.evaluate,

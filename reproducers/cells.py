@@ -17,7 +17,7 @@ from contnet.reproducers.store import code_checksum, data_checksum, versions
 from contnet.reproducers.workers import CellBatch, Data, Rows, fingerprint, run_tasks
 from contnet.resources import Resources
 
-CACHE_VERSION = 1
+Cell = TypeVar("Cell")
 
 
 class CellCache:
@@ -30,34 +30,24 @@ class CellCache:
     def get(self, key: str) -> Rows | None:
         """The stored rows, or None if the entry is absent or damaged."""
         try:
-            entry = json.loads(self._path(key).read_bytes())
-            rows: Rows = entry["rows"]
-        except (OSError, ValueError, LookupError, TypeError):
+            checksum, rows = json.loads((self._folder / f"{key}.json").read_bytes())
+        except (OSError, ValueError, TypeError):
             return None
-        return rows if json.dumps(entry) == json.dumps(_entry(key, rows)) else None
+        return rows if checksum == _checksum([key, rows]) else None
 
     def put(self, key: str, rows: Rows) -> None:
         """Store the rows, unless one of them comes from a solve that failed."""
         if self._writable and all(row.get("trusted", True) for row in rows):
+            entry = json.dumps([_checksum([key, rows]), rows])
             try:
-                write_files({self._path(key): json.dumps(_entry(key, rows)).encode()})
+                write_files({self._folder / f"{key}.json": entry.encode()})
             except RunError as error:
                 self._writable = False
                 self._warn(f"Going on without saving cells to the cache. {error}")
 
-    def _path(self, key: str) -> Path:
-        return self._folder / f"{key}.json"
-
-
-def _entry(key: str, rows: Rows) -> dict[str, Any]:
-    return {"format_version": CACHE_VERSION, "checksum": _checksum([key, rows]), "rows": rows}
-
 
 def _checksum(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
-
-Cell = TypeVar("Cell")
 
 
 @dataclass(frozen=True)

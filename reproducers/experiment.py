@@ -147,9 +147,3 @@ def markdown_table(
     """A table of cells that are Markdown already. `align` is for all columns but the first."""
     rule = ["---", *[align] * (len(header) - 1)]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rule, *rows))
-
-
-def markdown_section(table: TextTable) -> str:
-    header, *rows = ([escape_markdown(cell) for cell in row] for row in (table.header, *table.rows))
-    notes = f"\n{escape_markdown(' '.join(table.notes))}\n" if table.notes else ""
-    return f"**{escape_markdown(table.title)}**\n\n{markdown_table(header, rows)}{notes}"

@@ -1,18 +1,18 @@
 """`results/README.md`: the stored tables and figures, and a ledger of the paper's claims."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from contnet.data.files import write_files
 from contnet.errors import InputError
+from contnet.reproducers.config import Config
 from contnet.reproducers.experiment import (
     Claim,
     Experiment,
     Verdict,
     escape_markdown,
-    markdown_section,
     markdown_table,
 )
 from contnet.reproducers.runner import experiments
@@ -26,33 +26,6 @@ _OPENING = f"""\
 page from the CSV files beside it, verdicts included, and `contnet check` recomputes them. The paper
 does not state the protocol of its two tables: the one used here is inferred.
 """
-
-
-@dataclass(frozen=True)
-class _Stored:
-    experiment: Experiment[Any]
-    config: Any
-    frames: Frames
-
-    def claims(self) -> list[Claim]:
-        return self.experiment.claims(self.config, self.frames)
-
-    def text(self) -> str:
-        if self.experiment.report:
-            return self.experiment.report(self.config, self.frames)
-        return "\n".join(map(markdown_section, self.experiment.summary(self.config, self.frames)))
-
-    def section(self) -> str:
-        name = self.experiment.name
-        parts = [
-            f"## {self.experiment.title}\n",
-            f"From `contnet {name}`; the data is in [`{name}/`]({name}/).\n",
-            self.text(),
-        ]
-        for figure, caption in self.experiment.captions(self.config, self.frames).items():
-            parts.append(f"![{figure}]({name}/{figure}.png)\n")
-            parts.append(f"*{escape_markdown(caption)}* ([PDF]({name}/{figure}.pdf))\n")
-        return "\n".join(parts)
 
 
 def write_report(results: Path) -> Path:
@@ -69,38 +42,46 @@ def write_report(results: Path) -> Path:
 
 
 def report_text(results: Path) -> str:
-    found = {experiment: _load(experiment, results) for experiment in experiments()}
-    stored = [one for one in found.values() if one]
-    claims = [(claim, one.experiment.name) for one in stored for claim in one.claims()]
+    claims: list[tuple[Claim, str]] = []
+    contents, missing, sections = [], [], []
+    for experiment in experiments():
+        name, title, config = experiment.name, experiment.title, experiment.config()
+        if frames := _stored(ResultFolder(results / name), name, config):
+            claims += [(claim, name) for claim in experiment.claims(config, frames)]
+            contents.append(f"- [{title}](#{_anchor(title)})\n")
+            sections += _section(experiment, config, frames)
+        else:
+            missing.append(f"- {title}: not computed. `contnet {name}` does that.\n")
     counts = Counter(claim.verdict for claim, _ in claims)
     tally = "; ".join(f"**{verdict}**: {counts[verdict]}" for verdict in Verdict)
-    contents = [f"- [{one.experiment.title}](#{_anchor(one.experiment.title)})\n" for one in stored]
-    contents += [
-        f"- {experiment.title}: not computed. `contnet {experiment.name}` does that.\n"
-        for experiment, one in found.items()
-        if not one
-    ]
-    parts = [
-        _OPENING,
-        f"The [ledger](#ledger-of-claims) judges {len(claims)} claims. {tally}.\n",
-        "".join(contents),
-        *(one.section() for one in stored),
-        "## Ledger of claims\n",
-        _ledger(claims),
-    ]
-    return "\n".join(parts)
+    judged = f"The [ledger](#ledger-of-claims) judges {len(claims)} claims. {tally}.\n"
+    opening = [_OPENING, judged, "".join(contents + missing)]
+    return "\n".join([*opening, *sections, "## Ledger of claims\n", _ledger(claims)])
 
 
-def _load(experiment: Experiment[Any], results: Path) -> _Stored | None:
-    """The stored results, if they are whole and come from the paper's own config."""
-    folder, config = ResultFolder(results / experiment.name), experiment.config()
-    record = folder.record_of(experiment.name)
+def _stored(folder: ResultFolder, name: str, config: Config) -> Frames:
+    """The stored frames, if they are whole and come from this config."""
+    record = folder.record_of(name)
     if not record or record.config != config.model_dump(mode="json"):
-        return None
+        return {}
     files = folder.intact_files(record)
-    return (
-        _Stored(experiment, config, frames_in(files)) if len(files) == len(record.files) else None
-    )
+    return frames_in(files) if len(files) == len(record.files) else {}
+
+
+def _section(experiment: Experiment[Any], config: Config, frames: Frames) -> Iterator[str]:
+    name = experiment.name
+    yield f"## {experiment.title}\n"
+    yield f"From `contnet {name}`; the data is in [`{name}/`]({name}/).\n"
+    if experiment.report:
+        yield experiment.report(config, frames)
+    else:
+        for table in experiment.summary(config, frames):
+            header, *rows = (list(map(escape_markdown, row)) for row in (table.header, *table.rows))
+            notes = f"\n{escape_markdown(' '.join(table.notes))}\n" if table.notes else ""
+            yield f"**{escape_markdown(table.title)}**\n\n{markdown_table(header, rows)}{notes}"
+    for figure, caption in experiment.captions(config, frames).items():
+        yield f"![{figure}]({name}/{figure}.png)\n"
+        yield f"*{escape_markdown(caption)}* ([PDF]({name}/{figure}.pdf))\n"
 
 
 def _ledger(claims: list[tuple[Claim, str]]) -> str:

@@ -13,8 +13,10 @@ import pandas as pd
 from contnet.arrays import Progress, no_progress
 from contnet.data.files import require_writable_folder
 from contnet.errors import InputError, RunError, did_you_mean
+from contnet.reproducers import store
 from contnet.reproducers.cells import Context, RunOptions
 from contnet.reproducers.config import (
+    CONFIGS,
     AnyConfig,
     differences,
     load_from_file,
@@ -22,18 +24,7 @@ from contnet.reproducers.config import (
     trial_name,
 )
 from contnet.reproducers.experiment import Experiment
-from contnet.reproducers.store import (
-    RECORD,
-    FrameRules,
-    Frames,
-    ResultFolder,
-    disagreements,
-    environment,
-    frames_in,
-    from_csv,
-    stored_form,
-    to_csv,
-)
+from contnet.reproducers.store import FrameRules, Frames, ResultFolder
 
 __all__ = ["load_results", "run"]
 
@@ -119,13 +110,13 @@ def load_results(folder: _Path) -> dict[str, pd.DataFrame]:
     with results.locked():
         if not (record := results.record()):
             raise InputError(
-                f"{folder} has no readable {RECORD}. Give the folder of one experiment, such as "
-                "results/letters."
+                f"{folder} has no readable {store.RECORD}. Give the folder of one experiment, "
+                "such as results/letters."
             )
         frames = {}
         for name in sorted(Path(name).stem for name in record.files if name.endswith(".csv")):
             try:
-                frames[name] = from_csv((results.path / f"{name}.csv").read_bytes())
+                frames[name] = store.from_csv((results.path / f"{name}.csv").read_bytes())
             except (OSError, ValueError) as error:
                 raise InputError(f"Cannot read {name}.csv in {folder}: {error}") from error
     return frames
@@ -181,7 +172,7 @@ def compute_frames(
         )
     # A named index, as from `groupby`, holds data.
     return {
-        name: stored_form(frame.reset_index() if any(frame.index.names) else frame)
+        name: store.stored_form(frame.reset_index() if any(frame.index.names) else frame)
         for name, frame in frames.items()
     }
 
@@ -207,15 +198,16 @@ def run_experiment(
             record
             and record.config == settings
             and checksums.items() <= record.data_checksums.items()
-            and is_the_papers(experiment)
+            and (is_the_papers(experiment) or experiment.defaults == CONFIGS / "compare.yaml")
         ):
-            stored = frames_in(old)
+            stored = store.frames_in(old)
             if context.omissions:  # What was left out keeps what the same config stored before.
                 frames, checksums = {**stored, **frames}, record.data_checksums
             if _same_numbers(experiment, frames, stored):
                 frames, kept = stored, old
         files = _contents(experiment, config, frames, kept)
-        if files != old or not record or record.config != settings:
+        rewritten = files != old or not record or record.config != settings
+        if rewritten:
             folder.replace(
                 files,
                 old,
@@ -223,17 +215,16 @@ def run_experiment(
                 config=settings,
                 seed=config.seed,
                 data_checksums=checksums,
-                **environment(),
+                **store.environment(),
                 seconds=round(time.perf_counter() - started, 1),
                 cells={"computed": context.cells_computed, "cached": context.cells_cached},
             )
-            return Run(experiment, config, frames, context, out, rewritten=True)
-    return Run(experiment, config, frames, context, out, rewritten=False)
+    return Run(experiment, config, frames, context, out, rewritten)
 
 
 def _same_numbers(experiment: Experiment[AnyConfig], frames: Frames, stored: Frames) -> bool:
     return frames.keys() == stored.keys() and not any(
-        disagreements(
+        store.disagreements(
             frame,
             stored[name],
             replace(experiment.frame_rules.get(name, FrameRules()), tolerances={}),
@@ -246,7 +237,9 @@ def _contents(
     experiment: Experiment[AnyConfig], config: AnyConfig, frames: Frames, kept: dict[str, bytes]
 ) -> dict[str, bytes]:
     """Every file of the folder. Tables and figures in `kept` show these numbers already."""
-    files = {f"{name}.csv": kept.get(f"{name}.csv") or to_csv(frames[name]) for name in frames}
+    files = {
+        f"{name}.csv": kept.get(f"{name}.csv") or store.to_csv(frames[name]) for name in frames
+    }
     files |= {name: text.encode() for name, text in experiment.documents(config, frames).items()}
     names = [
         f"{name}.{kind}" for name in experiment.captions(config, frames) for kind in _FIGURE_FORMATS
@@ -287,12 +280,12 @@ def check_experiment(
         if not rules.checked:
             continue
         try:
-            stored = from_csv(path.read_bytes())
+            stored = store.from_csv(path.read_bytes())
         except (OSError, ValueError) as error:
             faults.append(f"{path} cannot be read: {error}")
             continue
         rows += len(frame)
-        found = disagreements(frame, stored, rules, subset=config != full)
+        found = store.disagreements(frame, stored, rules, subset=config != full)
         faults += [f"{path.name}: {line}" for line in found]
     return rows, faults
 

@@ -40,7 +40,14 @@ _BYTES_PER_PROCESS = 200e6
 _MANY_TASKS = 100
 _THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
 _INSTALLED = {"site-packages", "dist-packages"}
-_BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "__signature__", "__pydantic", "_abc")
+_BOOKKEEPING = (
+    "__dict__",
+    "__weakref__",
+    "__slotnames__",
+    "__signature__",
+    "__pydantic",
+    "_abc_impl",
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
         if not _is_own(module := _module_of(item)):
             return super().reducer_override(item)
-        if item is module:
+        if isinstance(item, ModuleType):
             return (
                 ModuleType,
                 (item.__name__,),

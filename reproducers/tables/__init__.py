@@ -20,23 +20,9 @@ from contnet.reproducers.cells import Context
 from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
 from contnet.reproducers.experiment import Experiment
 from contnet.reproducers.store import Frames, data_checksum
-from contnet.reproducers.tables import published
-from contnet.reproducers.tables.grid import (
-    FRAME_RULES,
-    GridConfig,
-    Sigma,
-    run_grid,
-    tabulate,
-    untrusted_warnings,
-)
-from contnet.reproducers.tables.rendering import (
-    PERCENT,
-    PaperLayout,
-    latex,
-    lay_out,
-    markdown,
-    terminal_tables,
-)
+from contnet.reproducers.tables import published, rendering
+from contnet.reproducers.tables.grid import FRAME_RULES, GridConfig, Sigma, run_grid, tabulate
+from contnet.reproducers.tables.rendering import PERCENT, untrusted_warnings
 from contnet.reproducers.workers import Rows
 
 if TYPE_CHECKING:
@@ -153,12 +139,12 @@ def _table(
 ) -> Experiment[AnyGrid]:
     """An experiment that is shown as the paper's tables are, with `notes` at the foot."""
 
-    def layout(config: AnyGrid, frames: Frames) -> PaperLayout:
-        return lay_out(frames["table"], title, metric, notes(config, frames))
+    def layout(config: AnyGrid, frames: Frames) -> rendering.PaperLayout:
+        return rendering.lay_out(frames["table"], title, metric, notes(config, frames))
 
     def documents(config: AnyGrid, frames: Frames) -> Mapping[str, str]:
         table = layout(config, frames)
-        return {"table.md": markdown(table), "table.tex": latex(table)}
+        return {"table.md": rendering.markdown(table), "table.tex": rendering.latex(table)}
 
     def figures(config: AnyGrid, frames: Frames) -> Mapping[str, "Figure"]:
         from contnet.reproducers.tables.figures import error_figure  # A cached run draws nothing.
@@ -171,11 +157,11 @@ def _table(
         config_type,
         defaults=CONFIGS / f"{name}.yaml",
         title=title,
-        summary=lambda config, frames: terminal_tables(layout(config, frames)),
+        summary=lambda config, frames: rendering.terminal_tables(layout(config, frames)),
         figures=figures,
         captions=lambda *_: {"errors": _CAPTION},
         documents=documents,
-        report=lambda config, frames: markdown(layout(config, frames)),
+        report=lambda config, frames: rendering.markdown(layout(config, frames)),
         warnings=untrusted_warnings,
         frame_rules=FRAME_RULES,
         headline=("table",),

@@ -48,7 +48,8 @@ def _draw_panel(axes: Axes, cells: pd.DataFrame) -> None:
     axes.set_title(f"λ = {lambda_text(cells['lambda'].iloc[0])}")
     axes.set_xlabel("kernel width σ (feature units)")
     spare = itertools.cycle([*PALETTE[2:], "black", "#8C564B", "#999999"])
-    for kernel, curve in cells.sort_values("sigma").groupby("kernel"):
+    bands_first = cells.sort_values(["sigma", "kernel"], na_position="first")
+    for kernel, curve in bands_first.groupby("kernel", sort=False):
         colour = _COLOURS.get(str(kernel)) or next(spare)
         # Matplotlib hides a label that begins with an underscore.
         name = row_label(str(kernel)).lstrip("_") + " kernel" * (kernel in KERNELS)

@@ -295,17 +295,3 @@ def lambda_text(lam: float) -> str:
         return f"{lam:g}"
     mantissa, exponent = f"{lam:.5e}".split("e")
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
-
-
-def untrusted_warnings(config: GridConfig, frames: Frames) -> list[str]:
-    """One warning that names every untrustworthy cell, and a λ that avoids the trouble."""
-    failed = frames["runs"][~frames["runs"]["trusted"]]
-    if failed.empty:
-        return []
-    cells = [cell_label(*cell) for cell in failed[CELL].drop_duplicates().itertuples(index=False)]
-    larger = max(1e-6, 1000 * failed["lambda"].max())
-    return [
-        f"Do not trust the cells marked †: {'; '.join(cells)}. Their systems are singular to "
-        f"working precision (residuals up to {failed['residual'].max():.0e}). "
-        f"Try --lambda {lambda_text(larger)}."
-    ]

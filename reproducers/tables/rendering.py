@@ -7,8 +7,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from contnet.kernels import KERNELS
 from contnet.reproducers.experiment import TextTable, escape_latex, escape_markdown, markdown_table
-from contnet.reproducers.tables.grid import lambda_text, ranked, row_label
+from contnet.reproducers.store import Frames
+from contnet.reproducers.tables.grid import (
+    CELL,
+    GridConfig,
+    cell_label,
+    lambda_text,
+    ranked,
+    row_label,
+)
 
 PERCENT = "error (%)"
 
@@ -166,3 +175,18 @@ def _cells(
         if any(entry.paper for entry in entries):
             rows.append([italic(escape("paper (ours − paper)")), *map(published, entries)])
     return rows
+
+
+def untrusted_warnings(config: GridConfig, frames: Frames) -> list[str]:
+    """One warning that names every untrustworthy cell, and a λ that avoids the trouble."""
+    failed = frames["runs"][~frames["runs"]["trusted"]]
+    if failed.empty:
+        return []
+    cells = [cell_label(*cell) for cell in failed[CELL].drop_duplicates().itertuples(index=False)]
+    own = "" if set(failed["kernel"]) <= set(KERNELS) else " Is your kernel positive definite?"
+    larger = max(1e-6, 1000 * failed["lambda"].max())
+    return [
+        f"Do not trust the cells marked †: {'; '.join(cells)}. Their systems are singular to "
+        f"working precision (residuals up to {failed['residual'].max():.0e}). "
+        f"Try --lambda {lambda_text(larger)}.{own}"
+    ]
