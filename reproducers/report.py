@@ -43,7 +43,8 @@ def write_report(results: Path) -> Path:
 
 def report_text(results: Path) -> str:
     claims: list[tuple[Claim, str]] = []
-    contents, missing, sections = [], [], []
+    sections: list[str] = []
+    contents, missing = [], []
     for experiment in experiments():
         name, title, config = experiment.name, experiment.title, experiment.config()
         if frames := _stored(ResultFolder(results / name), name, config):

@@ -14,6 +14,8 @@ from contnet.reproducers.tables import published as _paper_table
 from support import ROOT
 from support.tables import read_table, snapshot
 
+experiments()  # Imported now, so that none of them binds the tolerance that a fixture waives.
+
 
 @pytest.fixture
 def small_paper(monkeypatch, no_figures):
