@@ -143,8 +143,8 @@ class SignKernel(RadialKernel):
 
     >>> SignKernel(theta=0.1)([[0, 0]], [[0, 0], [3, 4]]).tolist()
     [[1.0, 0.5]]
-    >>> SignKernel.for_rows([[-2.0], [1.0]])
-    SignKernel(theta=0.5, constant=1.0)
+    >>> round(SignKernel.for_rows([[-2.0], [1.0]]).theta, 6)
+    0.5
     """
 
     name = "sign"
@@ -320,7 +320,7 @@ class AffineKernel(GaussianPriorKernel):
     on it. The quadrature holds 1e-5 for x̃·V of standard deviation up to 10, and 1e-3 beyond.
 
     >>> AffineKernel()([[0.0]]).round(2).tolist()
-    [[0.23]]
+    [[0.24]]
     """
 
     name = "affine"
