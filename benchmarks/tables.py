@@ -10,8 +10,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import euclidean_distances
 
 from benchmarks.measuring import cholesky_seconds, contnet, seconds, show
-from contnet.arrays import Floats, one_against_all
-from contnet.kernels import largest_norm, sign_theta
+from contnet.arrays import Floats, largest_norm, one_against_all
+from contnet.kernels import sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.tables import LETTERS, USPS
 from contnet.reproducers.tables.grid import Setup, prepared_rows

@@ -8,33 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from contnet.cli import console, data_options
-from contnet.cli.options import (
-    FINDING_USPS,
-    FOLDS,
-    GRID,
-    OFFLINE,
-    RUNNING,
-    SETTINGS,
-    WORKERS,
-    in_grid,
-    option,
-    takes,
-)
+from contnet.cli import console, options
+from contnet.cli.options import FINDING_USPS, GRID, RUNNING, SETTINGS, WORKERS, option, takes
 from contnet.errors import RunError
 
 if TYPE_CHECKING:
-    from contnet.reproducers.cells import RunOptions
     from contnet.reproducers.runner import Run
+    from contnet.reproducers.workers import RunOptions
 
 _MOST_FAULTS = 40
-_READING = {
-    "labels": data_options.LabelsOption,
-    "header": data_options.HeaderOption,
-    "decimal": data_options.DecimalOption,
-    "sheet": data_options.SheetOption,
-    "encoding": data_options.EncodingOption,
-}
 
 Only = Annotated[
     list[str] | None,
@@ -42,7 +24,7 @@ Only = Annotated[
 ]
 
 
-@takes(**SETTINGS, **GRID, runs=FOLDS, **FINDING_USPS, **RUNNING)
+@takes(**SETTINGS, **GRID, runs=options.FOLDS, **FINDING_USPS, **RUNNING)
 def usps(**given: Any) -> None:
     """Table 1: the sign and Gaussian kernels on the USPS digits.
 
@@ -54,10 +36,10 @@ def usps(**given: Any) -> None:
     _run("usps", given)
 
 
-_SPLITS = in_grid(int, "--runs", "N", "The number of random splits.")
+_SPLITS = options.in_grid(int, "--runs", "N", "The number of random splits.")
 
 
-@takes(**SETTINGS, **GRID, runs=_SPLITS, offline=OFFLINE, **RUNNING)
+@takes(**SETTINGS, **GRID, runs=_SPLITS, offline=options.OFFLINE, **RUNNING)
 def letters(**given: Any) -> None:
     """Table 2: the sign and Gaussian kernels on LETTERS.
 
@@ -135,24 +117,24 @@ def run(
 
 
 @takes(
-    target=data_options.TargetOption,
-    task=data_options.TaskOption,
-    drop=data_options.DropOption,
-    categorical=data_options.CategoricalOption,
-    no_standardize=data_options.NoStandardizeOption,
+    target=options.TargetOption,
+    task=options.TaskOption,
+    drop=options.DropOption,
+    categorical=options.CategoricalOption,
+    no_standardize=options.NoStandardizeOption,
     **SETTINGS | GRID,
-    runs=FOLDS,
-    max_rows=in_grid(int, "--max-rows", "N", "Subsample a larger table to this."),
-    **_READING | RUNNING,
+    runs=options.FOLDS,
+    max_rows=options.in_grid(int, "--max-rows", "N", "Subsample a larger table to this."),
+    **options.READING | RUNNING,
 )
-def compare(data: data_options.DataArgument, **given: Any) -> None:
+def compare(data: options.DataArgument, **given: Any) -> None:
     """The paper's table and figure for your data: sign against Gaussian, over λ and σ.
 
     A fifth of the rows test, and the rest are cut into folds. The σ grid is scaled to the data.
 
     Example: contnet compare wine.csv --target quality --task regression
     """
-    reading = data_options.read_options(**{name: given.pop(name) for name in _READING})
+    reading = options.read_options(given)
     given["standardize"] = False if given.pop("no_standardize") else None
     given["task"] = given["task"] and given["task"].value
     _run("compare", given, (data, reading))
@@ -183,8 +165,8 @@ def reproduce(
     failures: list[str] = []
     for one in chosen:
         try:
-            with _options(given) as options:
-                done = run_experiment(one, one.config(), options, out / one.name)
+            with _options(given) as running:
+                done = run_experiment(one, one.config(), running, out / one.name)
         except DataUnavailableError as error:
             table = one.title.partition(":")[0]
             left_out += [f"{table} was not recomputed, and its files are unchanged.\n{error}"]
@@ -217,8 +199,8 @@ def check(
 
     failed = []
     for experiment in experiments(only):
-        with _options(given) as options:
-            rows, faults = check_experiment(experiment, results, options)
+        with _options(given) as running:
+            rows, faults = check_experiment(experiment, results, running)
         console.show(f"{experiment.name}: {'FAILED' if faults else f'ok, {rows:,} rows agree'}")
         for fault in faults[:_MOST_FAULTS]:
             console.show("  " + fault.replace("\n", "\n  "))
@@ -245,10 +227,10 @@ def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None
     if table:
         from contnet.reproducers.tables import comparison
 
-        experiment = comparison(table[0], config, data_options.show_notes, table[1])
+        experiment = comparison(table[0], config, options.show_notes, table[1])
     out = given["out"] or default_folder(experiment, config)
-    with _options(given) as options:
-        done = run_experiment(experiment, config, options, out)
+    with _options(given) as running:
+        done = run_experiment(experiment, config, running, out)
     _show(done, as_json=given["as_json"])
     _finish(done.context.omissions, experiment.failures(config, done.frames))
 
@@ -256,7 +238,7 @@ def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None
 @contextmanager
 def _options(given: dict[str, Any]) -> Iterator["RunOptions"]:
     """How to run, with progress and warnings going to standard error."""
-    from contnet.reproducers.cells import RunOptions
+    from contnet.reproducers.workers import RunOptions
 
     chosen = {key: given[key] for key in (*FINDING_USPS, *WORKERS) if key in given}
     cache = not given.get("no_cache")

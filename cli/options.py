@@ -1,11 +1,108 @@
-"""The options of the experiment commands. Each goes by the name that `contnet.run` has for it."""
+"""The commands' options. Those of experiments go by the names that `contnet.run` has for them."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args
 
-from typer import Option
+import typer
+
+from contnet.cli.console import show_note, show_warning
+from contnet.errors import InputError
+
+if TYPE_CHECKING:
+    from contnet.data.table import Notes, ReadOptions
+
+_COLUMNS, _FILE = "Columns", "Reading the file"
+FORMATS = "CSV, TSV, space-separated, .xlsx, LIBSVM, .npz or IDX; it may be compressed."
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def in_panel(flag: str, metavar: str | None, panel: str, text: str) -> object:
+    return typer.Option(flag, metavar=metavar, rich_help_panel=panel, help=text, show_default=False)
+
+
+def _reading(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
+    return Annotated[kind | None, in_panel(flag, metavar, _FILE, text)]
+
+
+ModelArgument = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A file from `contnet fit`.", show_default=False)
+]
+DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help=FORMATS, show_default=False)]
+TargetOption = Annotated[
+    str | None,
+    in_panel(
+        "--target", "COL", _COLUMNS, "A name, or a position from 1. Default: the last column."
+    ),
+]
+TaskOption = Annotated[
+    Task | None,
+    in_panel(
+        "--task",
+        "TASK",
+        _COLUMNS,
+        "classification or regression. Default: classification for text, or for up to 20 "
+        "distinct whole numbers that repeat.",
+    ),
+]
+DropOption = Annotated[
+    list[str] | None, in_panel("--drop", "COL", _COLUMNS, "Leave out a column. May be repeated.")
+]
+CategoricalOption = Annotated[
+    list[str] | None,
+    in_panel("--categorical", "COL", _COLUMNS, "Read a column as categories. May be repeated."),
+]
+NoStandardizeOption = Annotated[
+    bool, in_panel("--no-standardize", None, _COLUMNS, "Keep the scale of numbers, as for pixels.")
+]
+LAYOUT = {
+    "header": _reading(bool, "--header/--no-header", None, "Whether a row names the columns."),
+    "decimal": _reading(DecimalMark, "--decimal", "MARK", "The decimal mark: point or comma."),
+    "sheet": _reading(str, "--sheet", "NAME", "The sheet of a workbook."),
+    "encoding": _reading(
+        str, "--encoding", "NAME", "Such as cp1251. Default: told from the file itself."
+    ),
+}
+READING = {"labels": _reading(Path, "--labels", "FILE", "Take the target from a second file.")}
+READING |= LAYOUT
+
+
+def read_options(given: dict[str, Any]) -> "ReadOptions":
+    """Takes the options of `READING` out of `given`."""
+    from contnet.data.table import ReadOptions
+
+    chosen = {name: given.pop(name, None) for name in READING}
+    chosen["decimal"] = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}.get(chosen["decimal"])
+    return ReadOptions(**chosen)
+
+
+def show_notes(notes: "Notes") -> None:
+    for fact in notes.facts:
+        show_note(fact)
+    for warning in notes.warnings:
+        show_warning(warning)
+
+
+def require_output(path: Path, *inputs: Path | None) -> None:
+    """Refuse, before any long work, a file that cannot be written or that is being read."""
+    from contnet.data.files import require_writable_file
+
+    require_writable_file(path)
+    for source in filter(None, inputs):
+        if path.is_file() and source.is_file() and path.samefile(source):
+            raise InputError(f"Writing {path} would replace an input. Choose another name.")
+
 
 Command: TypeAlias = Callable[..., None]
 
@@ -13,7 +110,7 @@ Command: TypeAlias = Callable[..., None]
 def option(kind: Any, flag: str, metavar: str | None, text: str, **more: Any) -> Any:
     """A switch, or an option that is None unless it is given."""
     kind = kind if kind is bool else kind | None
-    return Annotated[kind, Option(flag, metavar=metavar, help=text, **more)]
+    return Annotated[kind, typer.Option(flag, metavar=metavar, help=text, **more)]
 
 
 def takes(**options: Any) -> Callable[[Command], Command]:

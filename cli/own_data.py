@@ -7,19 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
-from contnet.cli import data_options
-from contnet.cli.console import (
-    progress_display,
-    show,
-    show_json,
-    show_note,
-    show_table,
-    show_warning,
-)
+from contnet.cli import console, options
 from contnet.errors import InputError
 
 _NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".parquet", ".gz", ".bz2", ".xz", ".zip")
@@ -33,21 +25,22 @@ class SolverName(StrEnum):
 
 
 def _option(flag: str, metavar: str, text: str) -> object:
-    return data_options.option(flag, metavar, "Model", text)
+    return options.in_panel(flag, metavar, "Model", text)
 
 
+@options.takes(**options.READING)
 def fit(
     train: Annotated[
-        Path, typer.Argument(metavar="TRAIN", help=data_options.FORMATS, show_default=False)
+        Path, typer.Argument(metavar="TRAIN", help=options.FORMATS, show_default=False)
     ],
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="FILE", help="The model file to write.")
     ],
-    target: data_options.TargetOption = None,
-    task: data_options.TaskOption = None,
-    drop: data_options.DropOption = None,
-    categorical: data_options.CategoricalOption = None,
-    no_standardize: data_options.NoStandardizeOption = False,
+    target: options.TargetOption = None,
+    task: options.TaskOption = None,
+    drop: options.DropOption = None,
+    categorical: options.CategoricalOption = None,
+    no_standardize: options.NoStandardizeOption = False,
     lam: Annotated[
         float | None, _option("--lambda", "λ", "The weight decay. Default: by leave-one-out.")
     ] = None,
@@ -69,11 +62,7 @@ def fit(
         _option("--memory", "SIZE", "The solver's budget, as 4GB. Default: from what is free."),
     ] = None,
     seed: Annotated[int, _option("--seed", "N", "Draws any subsample. Default: 0.")] = 0,
-    labels: data_options.LabelsOption = None,
-    header: data_options.HeaderOption = None,
-    decimal: data_options.DecimalOption = None,
-    sheet: data_options.SheetOption = None,
-    encoding: data_options.EncodingOption = None,
+    **given: Any,
 ) -> None:
     """Fit the sign kernel to your table, and print its leave-one-out error.
 
@@ -87,13 +76,15 @@ def fit(
         raise InputError(f"--sigma must be a number above 0, not {sigma:g}.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
-    data_options.require_output(out, train, labels)
+    options.require_output(out, train, given["labels"])
 
     from sklearn.exceptions import ConvergenceWarning
 
     from contnet.kernels import KERNELS, has_width
+    from contnet.models.dataset import DataOptions, read_dataset
     from contnet.models.fitting import FitSettings
     from contnet.models.model_file import save_model
+    from contnet.models.preprocessing import Task
     from contnet.models.table_model import describe_fit, fit_model
     from contnet.models.validation import check_choice
 
@@ -106,27 +97,24 @@ def fit(
     settings = FitSettings(
         "auto" if lam is None else lam, kernel, sigma, "squared", solver.value, memory, seed
     )
-    dataset = data_options.load_dataset(
-        train,
-        target=target,
-        task=task,
-        drop=drop,
-        categorical=categorical,
-        no_standardize=no_standardize,
-        reading=data_options.read_options(labels, header, decimal, sheet, encoding),
-    )
-    with warnings.catch_warnings(record=True) as caught, progress_display() as progress:
+    reading = options.read_options(given)
+    task_name = cast("Task | None", task and task.value)
+    columns = target, task_name, drop or (), categorical or (), not no_standardize
+    dataset = read_dataset(train, DataOptions(*columns, reading))
+    options.show_notes(dataset.notes)
+    with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:
         warnings.simplefilter("always", ConvergenceWarning)
         model = fit_model(dataset, progress, settings)
     for warning in caught:
-        show_warning(str(warning.message))
+        console.show_warning(str(warning.message))
     save_model(model, out)
-    show("\n".join([*describe_fit(model, dataset), f"Wrote {out}"]))
+    console.show("\n".join([*describe_fit(model, dataset), f"Wrote {out}"]))
 
 
+@options.takes(**options.LAYOUT)
 def predict(
-    model_file: data_options.ModelArgument,
-    data: data_options.DataArgument,
+    model_file: options.ModelArgument,
+    data: options.DataArgument,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", metavar="FILE", help="The CSV file. Default: standard output."),
@@ -140,10 +128,7 @@ def predict(
             metavar="LEVEL", help="Add `lower` and `upper`, which cover this share, such as 0.9."
         ),
     ] = None,
-    header: data_options.HeaderOption = None,
-    decimal: data_options.DecimalOption = None,
-    sheet: data_options.SheetOption = None,
-    encoding: data_options.EncodingOption = None,
+    **given: Any,
 ) -> None:
     """Predict each row of a file, in order.
 
@@ -156,38 +141,37 @@ def predict(
     if out:
         if out.suffix.lower() in _NOT_CSV:
             raise InputError(f"Predictions are written as CSV. Use {out.with_suffix('.csv')}.")
-        data_options.require_output(out, model_file, data)
+        options.require_output(out, model_file, data)
 
     from contnet.arrays import no_progress
     from contnet.data.files import atomic_writer
     from contnet.data.reading import open_table
-    from contnet.data.table import counted
+    from contnet.errors import counted
     from contnet.models.model_file import load_model
     from contnet.models.table_model import prediction_csv
 
     model = load_model(model_file)
-    reading = replace(
-        data_options.read_options(None, header, decimal, sheet, encoding), keep_empty_rows=True
-    )
+    reading = replace(options.read_options(given), keep_empty_rows=True)
     total = 0
     with ExitStack() as stack:
         table = stack.enter_context(open_table(data, reading, model.schema.expected))
         stream = stack.enter_context(atomic_writer(out)) if out else sys.stdout.buffer
         # A bar would be mixed with rows that reach the terminal, directly or through a pipe.
         to_file = stream.seekable() and not stream.isatty()
-        progress = stack.enter_context(progress_display()) if to_file else no_progress
+        progress = stack.enter_context(console.progress_display()) if to_file else no_progress
         for rows, part in prediction_csv(model, table, progress, proba=proba, interval=interval):
             stream.write(part)
             stream.flush()
             total += rows
-    data_options.show_notes(table.notes)
+    options.show_notes(table.notes)
     if out and out.is_file():
-        show(f"Wrote {counted(total, 'prediction')} to {out}")
+        console.show(f"Wrote {counted(total, 'prediction')} to {out}")
 
 
+@options.takes(**options.READING)
 def evaluate(
-    model_file: data_options.ModelArgument,
-    data: data_options.DataArgument,
+    model_file: options.ModelArgument,
+    data: options.DataArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
     plot: Annotated[
         Path | None,
@@ -196,11 +180,7 @@ def evaluate(
             help="Draw the confusion matrix, or predicted against actual: .png, .pdf or .svg.",
         ),
     ] = None,
-    labels: data_options.LabelsOption = None,
-    header: data_options.HeaderOption = None,
-    decimal: data_options.DecimalOption = None,
-    sheet: data_options.SheetOption = None,
-    encoding: data_options.EncodingOption = None,
+    **given: Any,
 ) -> None:
     """Score a model on a file whose targets are known.
 
@@ -216,34 +196,37 @@ def evaluate(
 
         if plot.suffix.lower()[1:] not in FORMATS:
             raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
-        data_options.require_output(plot, model_file, data, labels)
+        options.require_output(plot, model_file, data, given["labels"])
     model = load_model(model_file)
-    reading = data_options.read_options(labels, header, decimal, sheet, encoding)
-    with open_table(data, reading, model.schema.expected) as table, progress_display() as progress:
+    reading = options.read_options(given)
+    with (
+        open_table(data, reading, model.schema.expected) as table,
+        console.progress_display() as progress,
+    ):
         scores = score_model(model, table, progress)
-    data_options.show_notes(table.notes)
-    (show_json if as_json else _show_summary)(scores.summary())
+    options.show_notes(table.notes)
+    (console.show_json if as_json else _show_summary)(scores.summary())
     if plot:
-        from contnet.reproducers.evaluation_figure import evaluation_figure
+        from contnet.reproducers.error_figures import evaluation_figure
 
         write_files({plot: evaluation_figure(scores, plot.suffix.lower()[1:])})
-        show_note(f"Wrote {plot}")
+        console.show_note(f"Wrote {plot}")
 
 
 def _show_summary(summary: dict[str, Any]) -> None:
-    show(f"rows: {summary['rows']}")
+    console.show(f"rows: {summary['rows']}")
     if summary["task"] == "regression":
         for name in ("rmse", "mae", "r2"):
             if summary[name] is not None:
-                show(f"{name}: {summary[name]:.4g}")
+                console.show(f"{name}: {summary[name]:.4g}")
         return
-    show(f"errors: {summary['errors']}\nerror_percent: {summary['error_percent']:.2f}")
+    console.show(f"errors: {summary['errors']}\nerror_percent: {summary['error_percent']:.2f}")
     classes = [label if label.isprintable() else repr(label) for label in summary["classes"]]
     counts = summary["confusion"]
     rows = [[label, *map(str, row)] for label, row in zip(classes, counts, strict=True)]
     header = ["", *classes]
     if sum(max(map(len, cells)) + 2 for cells in zip(header, *rows, strict=True)) <= _WIDEST_MATRIX:
-        show_table(header, rows, "\nActual class (rows) by predicted class (columns)")
+        console.show_table(header, rows, "\nActual class (rows) by predicted class (columns)")
     elif summary["errors"]:
         mistakes = [
             (actual, guess, count)
@@ -253,4 +236,6 @@ def _show_summary(summary: dict[str, Any]) -> None:
         ]
         worst = sorted(mistakes, key=lambda mistake: -mistake[2])[:_CONFUSIONS_LISTED]
         title = "\nThe most common errors (--json and --plot give the whole matrix)"
-        show_table(["actual", "predicted", "rows"], [list(map(str, row)) for row in worst], title)
+        console.show_table(
+            ["actual", "predicted", "rows"], [list(map(str, row)) for row in worst], title
+        )

@@ -1,5 +1,6 @@
-"""Arrays of rows: their types and tolerances, standardising, and exact distances."""
+"""Arrays of rows: their types, tolerances and checks, standardising, and exact distances."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ from contnet.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
+Seed: TypeAlias = int | np.random.Generator
 
 Progress: TypeAlias = Callable[[str, float, float], None]
 """Receives a stage's name, the work done in it and its total work."""
@@ -50,6 +52,22 @@ def finite_array(values: ArrayLike, name: str) -> Floats:
     if not np.isfinite(array).all():
         raise InputError(f"{name} holds NaN or infinity.")
     return array
+
+
+def as_points(values: ArrayLike, name: str, dimension: int | None = None) -> Floats:
+    """`values` as rows (n, d). A flat array holds points on a line."""
+    given = finite_array(values, name)
+    points = given[:, None] if given.ndim == 1 else given
+    if points.ndim != 2 or not points.size or dimension not in (None, points.shape[1]):
+        raise InputError(f"Expected {name} of shape (n, {dimension or 'd'}), got {given.shape}.")
+    return points
+
+
+def as_generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"seed must be an integer ≥ 0 or a Generator, got {seed!r}.") from error
 
 
 def one_against_all(labels: Indices, classes: int) -> Floats:
@@ -95,28 +113,18 @@ class Points:
     def __init__(self, rows: Floats, centre: Floats, dtype: DTypeLike = np.float64) -> None:
         self.rows = rows
         self.centre = centre
-        self._extended = np.ones((len(rows), rows.shape[1] + 2), dtype)
-        centred = self._extended[:, :-2]
+        # The rows as (x − centre, ‖x − centre‖², 1).
+        self.extended = np.ones((len(rows), rows.shape[1] + 2), dtype)
+        centred = self.extended[:, :-2]
         np.subtract(rows, centre, out=centred, casting="same_kind")
-        self._extended[:, -2] = np.einsum("ij,ij->i", centred, centred)
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def probe(self) -> "Probe":
-        """The rows as the left side of many products."""
-        return Probe(self.rows, self._extended)
-
-    def extended(self, part: slice) -> NDArray[Any]:
-        """The rows as (x − centre, ‖x − centre‖², 1)."""
-        return self._extended[part]
+        self.extended[:, -2] = np.einsum("ij,ij->i", centred, centred)
 
 
 class Probe:
     """A block of rows whose distances to other rows are wanted."""
 
-    def __init__(self, rows: Floats, extended: NDArray[Any]) -> None:
-        self._rows = rows
+    def __init__(self, points: Points) -> None:
+        self._rows, extended = points.rows, points.extended
         self._left = np.hstack([-2 * extended[:, :-2], extended[:, -1:], extended[:, -2:-1]])
         self._close = CLOSE_PAIR[extended.dtype.name] * extended[:, -2]
 
@@ -124,7 +132,7 @@ class Probe:
         self, others: Points, part: slice = slice(None), out: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """The matrix (rows here, rows in `part`). Equal rows are at distance exactly 0."""
-        squared: NDArray[Any] = np.matmul(self._left, others.extended(part).T, out=out)
+        squared: NDArray[Any] = np.matmul(self._left, others.extended[part].T, out=out)
         suspects = np.flatnonzero(squared.min(axis=1) <= self._close)
         if len(suspects):
             found, columns = np.nonzero(squared[suspects] <= self._close[suspects, None])
@@ -141,4 +149,15 @@ def squared_distances(x: Floats, y: Floats) -> Floats:
     """‖xᵢ − yⱼ‖² as an (n, m) matrix, for x (n, d) and y (m, d) of any numeric type."""
     x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
     centre = y.mean(axis=0)
-    return Points(x, centre).probe().squared_distances(Points(y, centre))
+    return Probe(Points(x, centre)).squared_distances(Points(y, centre))
+
+
+def largest_norm(rows: Floats) -> float:
+    """The paper's δ. When every row is 0 any δ will do, and this gives 1."""
+    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64).max())) or 1.0
+
+
+def typical_distance(rows: Floats, weights: Floats | None = None) -> float:
+    """The root-mean-square distance between two rows, or 1 if they are all equal."""
+    squared = squared_distances(np.average(rows, axis=0, weights=weights)[None], rows)[0]
+    return math.sqrt(2 * np.average(squared, weights=weights)) or 1.0

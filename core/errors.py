@@ -1,7 +1,12 @@
-"""The errors that contnet raises on purpose. Each message names the cause and the remedy."""
+"""The errors that contnet raises on purpose, their wording, and the checks of plain arguments.
+
+Each message names the cause and the remedy.
+"""
 
 import difflib
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -20,3 +25,36 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
         return f"Did you mean {nearest[0]!r}?"
     listed = ", ".join(names[:20])
     return f"Choose from: {listed}{', …' if len(names) > 20 else '.'}"
+
+
+def require_counts(**named: object) -> None:
+    for name, value in named.items():
+        if not isinstance(value, Integral) or int(value) < 1:
+            raise InputError(f"{name} must be a positive integer, got {value!r}.")
+
+
+def require_numbers(*, zero: bool, **named: object) -> None:
+    """Each must be finite and above 0. `zero` allows 0 as well."""
+    for name, value in named.items():
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value)):
+            raise InputError(f"{name} must be a number {'≥' if zero else '>'} 0, got {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}.")
+
+
+def quoted(text: object) -> str:
+    """A cell or a name, safe and short enough for a message."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def listed(texts: Sequence[str], most: int = 6) -> str:
+    shown = ", ".join(map(quoted, texts[:most]))
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contnet.affine_unit import affine_chain
-from contnet.arguments import as_points
-from contnet.arrays import Floats, blocks, finite_array
+from contnet.arrays import Floats, as_points, blocks, finite_array
 from contnet.errors import InputError
 
 Backward: TypeAlias = Callable[[Floats], Floats]

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from contnet.arrays import Floats, Points, blocks, finite_array, squared_distances
+from contnet import arrays
+from contnet.arrays import Floats, Points, Probe, blocks, finite_array, squared_distances
 from contnet.errors import InputError
 
 __all__ = [
@@ -129,7 +130,7 @@ class RadialKernel(Kernel):
         points = Points(rows, rows.mean(axis=0), dtype)
 
         def tiles(queries: Floats) -> Tiles:
-            probe = Points(queries, points.centre, dtype).probe()
+            probe = Probe(Points(queries, points.centre, dtype))
             return lambda part, out: self.transform(probe.squared_distances(points, part, out))
 
         return tiles
@@ -158,7 +159,7 @@ class SignKernel(RadialKernel):
     def for_rows(cls, rows: ArrayLike, rule: ThetaRule = "exact") -> Self:
         """The kernel whose δ is the largest norm among `rows` (n, d), as in the paper."""
         rows = _as_rows(rows)
-        return cls(sign_theta(rows.shape[1], largest_norm(rows), rule))
+        return cls(sign_theta(rows.shape[1], arrays.largest_norm(rows), rule))
 
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
         np.sqrt(squared, out=squared)
@@ -352,17 +353,8 @@ class _CheckedKernel(Kernel):
         return values
 
 
-KERNELS: dict[str, Any] = {
-    kernel.name: kernel
-    for kernel in (
-        SignKernel,
-        GaussianKernel,
-        LaplaceKernel,
-        ErfKernel,
-        ArcCosineKernel,
-        ReluKernel,
-    )
-}
+_NAMED = SignKernel, GaussianKernel, LaplaceKernel, ErfKernel, ArcCosineKernel, ReluKernel
+KERNELS: dict[str, Any] = {kernel.name: kernel for kernel in _NAMED}
 """The kernels that go by name. Each has a width or `for_rows`, which sets its first field."""
 
 if TYPE_CHECKING:
@@ -404,17 +396,6 @@ def make_kernel(
         return SignKernel.for_rows(rows, theta)
     made: Kernel = KERNELS[kernel](sigma) if has_width(kernel) else KERNELS[kernel].for_rows(rows)
     return made
-
-
-def largest_norm(rows: Floats) -> float:
-    """The paper's δ. When every row is 0 any δ will do, and this gives 1."""
-    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64).max())) or 1.0
-
-
-def typical_distance(rows: Floats, weights: Floats | None = None) -> float:
-    """The root-mean-square distance between two rows, or 1 if they are all equal."""
-    squared = squared_distances(np.average(rows, axis=0, weights=weights)[None], rows)[0]
-    return math.sqrt(2 * np.average(squared, weights=weights)) or 1.0
 
 
 def _as_rows(rows: ArrayLike) -> Floats:

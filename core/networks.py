@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contnet.affine_unit import affine_unit
-from contnet.arguments import as_points
-from contnet.arrays import Floats, finite_array
+from contnet.arrays import Floats, as_points, finite_array
 from contnet.errors import InputError, RunError
 from contnet.finite_networks import AffineNetwork, OrdinaryNetwork, with_ones
 from contnet.training import Trained, train_network

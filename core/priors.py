@@ -17,16 +17,8 @@ from scipy.special import erf
 
 from contnet import kernels
 from contnet.affine_unit import affine_chain
-from contnet.arguments import (
-    Seed,
-    as_generator,
-    as_points,
-    require_choice,
-    require_counts,
-    require_numbers,
-)
-from contnet.arrays import Floats, blocks
-from contnet.errors import InputError
+from contnet.arrays import Floats, Seed, as_generator, as_points, blocks, largest_norm
+from contnet.errors import InputError, require_choice, require_counts, require_numbers
 from contnet.finite_networks import with_ones
 
 __all__ = [
@@ -117,7 +109,7 @@ def draw_sign_networks(
     >>> draw_sign_networks(1000, [[0, 0], [0.6, 0.8]], count=3).shape
     (2, 3)
     """
-    delta = kernels.largest_norm(as_points(points, "points")) if delta is None else delta
+    delta = largest_norm(as_points(points, "points")) if delta is None else delta
     require_numbers(zero=False, delta=delta)
     return _draw_networks("sign", partial(uniform_vectors, delta), units, points, count, seed, 1, 0)
 

@@ -9,16 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from contnet.arguments import (
-    Seed,
-    as_generator,
-    as_points,
-    require_choice,
-    require_counts,
-    require_numbers,
-)
-from contnet.arrays import Floats, Indices, finite_array
-from contnet.errors import InputError, RunError
+from contnet.arrays import Floats, Indices, Seed, as_generator, as_points, finite_array
+from contnet.errors import InputError, RunError, require_choice, require_counts, require_numbers
 from contnet.finite_networks import AffineNetwork, FiniteNetwork, OrdinaryNetwork, with_ones
 
 Loss: TypeAlias = Literal["squared", "cross_entropy"]

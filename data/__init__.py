@@ -4,18 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from contnet.data.datasets import load_letters, load_usps
+    from contnet.data.datasets import Split, letters_splits, load_letters, load_usps, usps_splits
     from contnet.data.reading import read_table
-    from contnet.data.splits import Split, letters_splits, usps_splits
 
 __all__ = ["Split", "letters_splits", "load_letters", "load_usps", "read_table", "usps_splits"]
-_MODULES = {"load_letters": "datasets", "load_usps": "datasets", "read_table": "reading"}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'splits')}"), name)
+    home = "reading" if name == "read_table" else "datasets"
+    return getattr(import_module(f"{__name__}.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from contnet.data.files import TextFile
 from contnet.data.layout import Record, lay_out, usual
-from contnet.data.streams import TextFile
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.data.values import is_number, parse_number
 from contnet.errors import InputError

@@ -1,17 +1,198 @@
-"""Writing files so that each appears whole or not at all."""
+"""Files as bytes and lines: read within limits, whatever their packing, and written whole."""
 
+import io
 import os
+import re
 import secrets
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
+import charset_normalizer
 import platformdirs
+from xopen import xopen
 
 from contnet.errors import InputError, RunError
+
+# Each limit is far above real use; docs/files.md lists them.
+MAX_COLUMNS = 100_000
+MAX_CATEGORIES = 2_000
+"""In one text column."""
+MAX_CLASSES = 1_000
+MAX_ROWS_HELD = 2_000_000
+MAX_CELLS_HELD = 250_000_000
+"""In a table that is read whole, before and after one-hot encoding. `predict` holds no table."""
+MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_LINE_CHARACTERS = 2**24
+MAX_EMPTY_ROWS = 2**20
+"""In a run. This is the height of a spreadsheet."""
+MAX_MAGNITUDE = 1e100
+"""Of a number, so that sums of squares cannot overflow."""
+MAX_MODEL_JSON_BYTES = 2**26
+
+CELLS_PER_BLOCK = 250_000
+_CHUNK_BYTES = 2**16
+# With Windows-1251 on offer too, a file with a few accents is often taken for Cyrillic.
+_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# What Windows-1252 makes of UTF-8 (Ã© for é), and of a word in another alphabet (ãîðîä).
+_GARBLED = re.compile(r"[ÂÃÅÐ][\xa0-\xbf‚„…ˆ‰œŸ]|â€|\b[À-ÿ]{3,}\b")
+_NUL_INSIDE_CELL = re.compile(r'[^\s,;|"\0]\0+[^\s,;|"\0]')
+_NAME_ENCODING = "Name its encoding with --encoding, or save all of it as UTF-8."
+
+
+def rows_per_block(columns: int) -> int:
+    return max(1, CELLS_PER_BLOCK // max(columns, 10))
+
+
+def require_at_most(limit: int, count: int, what: str, source: object, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{source} has more {what} than the limit of {limit:,}. {remedy}")
+
+
+def require_few_columns(count: int, source: object) -> None:
+    require_at_most(MAX_COLUMNS, count, "columns", source, "Give each example a row of its own.")
+
+
+def require_holdable(rows: int, columns: int, source: object) -> None:
+    require_at_most(MAX_ROWS_HELD, rows, "rows", source, "Use a sample of the rows.")
+    require_at_most(MAX_CELLS_HELD, rows * columns, "cells", source, "Use fewer rows or columns.")
+
+
+@contextmanager
+def reporting_damage(path: Path, kind: str) -> Iterator[None]:
+    """Wraps calls to a library's decoder, which can raise nearly anything on a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(
+            f"{path} is damaged or is not {kind} ({detail}). Copy or save it again."
+        ) from error
+
+
+def open_file(path: Path, stack: ExitStack) -> IO[bytes]:
+    """The file's bytes, seekable even if it is a pipe."""
+    try:
+        # Opened by its descriptor, the stream has no name, so xopen goes by its content.
+        stream = stack.enter_context(os.fdopen(os.open(path, os.O_RDONLY), "rb"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    return stream if stream.seekable() else _copied(stream, path, stack)
+
+
+def unpack(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
+    """The file itself or, if it is compressed, a temporary file of its content."""
+    with reporting_damage(path, "a whole compressed file"):
+        stream = stack.enter_context(xopen(file, "rb", threads=0))
+        return file if stream is file else _copied(stream, path, stack)
+
+
+def _copied(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    while chunk := stream.read(_CHUNK_BYTES):
+        _require_unpackable(copy.tell() + len(chunk), path)
+        try:
+            copy.write(chunk)
+        except OSError as error:
+            raise InputError(
+                f"No room for a copy of {path}. Set TMPDIR to a larger disk."
+            ) from error
+    copy.seek(0)
+    return copy
+
+
+def _require_unpackable(size: int, path: Path) -> None:
+    require_at_most(MAX_UNPACKED_BYTES, size, "unpacked bytes", path, "Split it into parts.")
+
+
+def share_read(file: IO[bytes]) -> float:
+    return 1.0 if file.closed else file.tell() / max(os.fstat(file.fileno()).st_size, 1)
+
+
+def peek(stream: IO[bytes], count: int) -> bytes:
+    """The first bytes of a stream that is at its start, and stays there."""
+    start = stream.read(count)
+    stream.seek(0)
+    return start
+
+
+def open_archive(stream: IO[bytes], path: Path, kind: str) -> zipfile.ZipFile:
+    with reporting_damage(path, kind):
+        archive = zipfile.ZipFile(stream)
+    _require_unpackable(sum(member.file_size for member in archive.infolist()), path)
+    return archive
+
+
+class TextFile:
+    """A stream's lines, from the top each time that they are asked for."""
+
+    def __init__(
+        self, stream: IO[bytes], path: Path, warnings: list[str], given: str | None
+    ) -> None:
+        encoding = given or _encoding(stream, path)
+        self.path, self._is_guess = path, encoding == "cp1252" and not given
+        self._text = io.TextIOWrapper(stream, encoding)
+        if self._is_guess:
+            warnings.append(
+                f"{path} is not UTF-8, and was read as Windows-1252. "
+                "If names or labels look wrong, pass --encoding."
+            )
+
+    def lines(self) -> Iterator[str]:
+        self._text.seek(0)
+        try:
+            lines = iter(lambda: self._text.readline(MAX_LINE_CHARACTERS + 1), "")
+            for number, line in enumerate(lines, 1):
+                what, remedy = "characters on a line", "Give each example a line of its own."
+                require_at_most(MAX_LINE_CHARACTERS, len(line), what, self.path, remedy)
+                if "\0" in line and _NUL_INSIDE_CELL.search(line):
+                    raise InputError(
+                        f"{self.path}, line {number} holds a NUL byte, so the file is damaged or "
+                        "is not text. Save it again as CSV or, if it is UTF-16, pass --encoding."
+                    )
+                if self._is_guess and not line.isascii() and (found := _GARBLED.search(line)):
+                    raise InputError(
+                        f"{self.path}, line {number} is garbled ({found[0]!r}) if the file is "
+                        f"Windows-1252, and the file is not UTF-8. {_NAME_ENCODING}"
+                    )
+                # Padding, the marks of files that were joined, and DOS's end of file.
+                yield line.replace("\0", "").lstrip("\ufeff\x1a")
+        except UnicodeError as error:
+            name = self._text.encoding.upper().replace("_", "-")
+            raise InputError(f"{self.path} is not valid {name}. {_NAME_ENCODING}") from error
+
+
+def _encoding(stream: IO[bytes], path: Path) -> str:
+    """The encoding of the first part of the file that is not plain ASCII."""
+    chunks = iter(lambda: stream.read(_CHUNK_BYTES), b"")
+    sample = next((chunk for chunk in chunks if not chunk.isascii()), b"")
+    while not sample[-4:].isascii() and (more := stream.read(4)):  # Cut no character in two.
+        sample += more
+    stream.seek(0)
+    sample = sample or peek(stream, _CHUNK_BYTES)
+    has_nul = b"\0" in sample
+    matches = charset_normalizer.from_bytes(
+        sample,
+        cp_isolation=_ENCODINGS + _WIDE_ENCODINGS * has_nul,
+        threshold=100,  # A table is mostly digits and signs, which in prose would count as noise.
+        preemptive_behaviour=False,
+    )
+    if not matches:
+        raise InputError(
+            f"{path} is neither text in a usual encoding nor a known binary format. Pass "
+            "--encoding, or save it as CSV in UTF-8, .xlsx, .npz, LIBSVM or IDX."
+        )
+    # Its ranking is for prose too: it can put Windows-1252 above valid UTF-8 that holds −2 or °C.
+    names = [match.encoding for match in matches]
+    return "utf_8" if "utf_8" in names and not has_nul else names[0]
+
 
 PARTIAL_SUFFIX = ".partial"
 

@@ -11,31 +11,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from contnet.data.table import (
-    CELLS_PER_BLOCK,
-    MAX_EMPTY_ROWS,
-    Expected,
-    ReadOptions,
-    Table,
-    counted,
-    listed,
-    name_key,
-    numbered_name,
-    quoted,
-    require_at_most,
-    require_few_columns,
-    rows_per_block,
-)
-from contnet.data.values import (
-    clean_text,
-    evident_decimal_mark,
-    is_date,
-    is_missing,
-    is_number,
-    is_quantity,
-    parse_number,
-)
-from contnet.errors import InputError
+from contnet.data import files, values
+from contnet.data.files import MAX_EMPTY_ROWS, require_at_most, rows_per_block
+from contnet.data.table import Expected, ReadOptions, Table, name_key, numbered_name
+from contnet.data.values import is_date, is_missing, is_number, is_quantity
+from contnet.errors import InputError, counted, listed, quoted
 
 Record: TypeAlias = tuple[int, list[str]]
 """A line or row number, and the cells there."""
@@ -130,10 +110,10 @@ def _head(records: Iterator[Record], table: Table) -> list[Record]:
     """The first records, from which the layout is inferred."""
     head, cells = [], 0
     for record in islice(records, _HEAD_ROWS):
-        require_few_columns(len(record[1]), table.path)
+        files.require_few_columns(len(record[1]), table.path)
         head.append(record)
         cells += len(record[1])
-        if cells > CELLS_PER_BLOCK and len(head) >= _FEWEST_HEAD_ROWS:
+        if cells > files.CELLS_PER_BLOCK and len(head) >= _FEWEST_HEAD_ROWS:
             break
     return head
 
@@ -150,7 +130,7 @@ def with_decimal_mark(
     commas_are_likely: bool = False,
 ) -> Table:
     """The table with the user's mark, or else the one its cells show, or else the model's."""
-    mark = given or evident_decimal_mark(columns)
+    mark = given or values.evident_decimal_mark(columns)
     if mark:
         return replace(table, decimal_marks=mark, known_decimal_mark=mark)
     doubtful = [
@@ -162,8 +142,8 @@ def with_decimal_mark(
         return replace(table, decimal_marks=marks)
     if doubtful and mark != marks:
         table.notes.warnings.append(
-            f"Read {quoted(doubtful[0])} as {parse_number(doubtful[0], mark):g}, with the decimal "
-            "mark of the training file. If that is wrong, pass --decimal."
+            f"Read {quoted(doubtful[0])} as {values.parse_number(doubtful[0], mark):g}, with the "
+            "decimal mark of the training file. If that is wrong, pass --decimal."
         )
     return replace(table, decimal_marks=mark, known_decimal_mark=mark)
 
@@ -231,7 +211,8 @@ def lay_out(
 def column_names(cells: Iterable[str], place: object, remedy: str) -> tuple[str, ...]:
     """A header's cells as distinct names. An empty one is named by its position."""
     names = tuple(
-        " ".join(clean_text(cell).split()) or numbered_name(at) for at, cell in enumerate(cells)
+        " ".join(values.clean_text(cell).split()) or numbered_name(at)
+        for at, cell in enumerate(cells)
     )
     name, repeats = Counter(names).most_common(1)[0]
     if repeats > 1:
@@ -290,12 +271,12 @@ def _find_start(
         return 2 * _filled(row) > width
 
     def is_wordy(row: Row) -> bool:
-        values = [
+        passes = [
             test(row[column]) or (expects_data and is_quantity(row[column]))
             for column, test in numeric.items()
             if column < len(row) and not is_missing(row[column])
         ]
-        return 2 * sum(values) < len(values)
+        return 2 * sum(passes) < len(passes)
 
     first = next((index for index, row in enumerate(rows) if is_wide(row)), 0)
     # Of a run of wordy rows (groups, names, units) the names are the most varied.

@@ -16,18 +16,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from contnet.data.streams import TextFile, reporting_damage
-from contnet.data.table import (
-    LABEL,
-    Expected,
-    Notes,
-    Table,
-    numbered_name,
-    quoted,
-    require_few_columns,
-    rows_per_block,
-)
-from contnet.errors import InputError
+from contnet.data.files import TextFile, reporting_damage, require_few_columns, rows_per_block
+from contnet.data.table import LABEL, Expected, Notes, Table, numbered_name
+from contnet.errors import InputError, quoted
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _FEATURE_NAMES = ("x", "data", "features", "images", "inputs")

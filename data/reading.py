@@ -10,22 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from contnet.data import files
 from contnet.data.delimited import ONE_COLUMN, read_delimited, sample_lines
+from contnet.data.files import TextFile, rows_per_block, share_read
 from contnet.data.layout import column_names, with_decimal_mark
 from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
-from contnet.data.streams import TextFile, open_archive, open_file, peek, share_read, unpack
-from contnet.data.table import (
-    LABEL,
-    Expected,
-    Notes,
-    ReadOptions,
-    Table,
-    counted,
-    numbered_name,
-    rows_per_block,
-)
+from contnet.data.table import LABEL, Expected, Notes, ReadOptions, Table, numbered_name
 from contnet.data.values import typed_column
-from contnet.errors import InputError, did_you_mean
+from contnet.errors import InputError, counted, did_you_mean
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
@@ -132,11 +124,11 @@ def _read(
     expected: Expected | None,
     separator: str | None = None,
 ) -> Table:
-    file = open_file(path, stack)
-    stream = unpack(file, path, stack)
-    start = peek(stream, 8)
+    file = files.open_file(path, stack)
+    stream = files.unpack(file, path, stack)
+    start = files.peek(stream, 8)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
-        members = open_archive(stream, path, "an .xlsx or .npz file").namelist()
+        members = files.open_archive(stream, path, "an .xlsx or .npz file").namelist()
         if "[Content_Types].xml" in members:
             from contnet.data.workbook import read_workbook  # openpyxl is slow to load.
 
@@ -156,7 +148,7 @@ def _read(
         if start.startswith(magic):
             raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
     notes = Notes()
-    text = TextFile(stream, path, notes, options.encoding)
+    text = TextFile(stream, path, notes.warnings, options.encoding)
     if separator is None and is_libsvm(sample_lines(text)):
         table = read_libsvm(text, notes, expected)
     else:

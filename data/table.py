@@ -1,4 +1,4 @@
-"""The `Table` that every reader gives, the limits on it, and how messages name its parts."""
+"""The `Table` that every reader gives, and how messages name its parts."""
 
 import re
 import unicodedata
@@ -8,44 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from contnet.errors import InputError
-
-# Each limit is far above real use; docs/files.md lists them.
-MAX_COLUMNS = 100_000
-MAX_CATEGORIES = 2_000
-"""In one text column."""
-MAX_CLASSES = 1_000
-MAX_ROWS_HELD = 2_000_000
-MAX_CELLS_HELD = 250_000_000
-"""In a table that is read whole, before and after one-hot encoding. `predict` holds no table."""
-MAX_UNPACKED_BYTES = 8 * 2**30
-MAX_LINE_CHARACTERS = 2**24
-MAX_EMPTY_ROWS = 2**20
-"""In a run. This is the height of a spreadsheet."""
-MAX_MAGNITUDE = 1e100
-"""Of a number, so that sums of squares cannot overflow."""
-MAX_MODEL_JSON_BYTES = 2**26
-
-CELLS_PER_BLOCK = 250_000
-
-
-def rows_per_block(columns: int) -> int:
-    return max(1, CELLS_PER_BLOCK // max(columns, 10))
-
-
-def require_at_most(limit: int, count: int, what: str, source: object, remedy: str) -> None:
-    if count > limit:
-        raise InputError(f"{source} has more {what} than the limit of {limit:,}. {remedy}")
-
-
-def require_few_columns(count: int, source: object) -> None:
-    require_at_most(MAX_COLUMNS, count, "columns", source, "Give each example a row of its own.")
-
-
-def require_holdable(rows: int, columns: int, source: object) -> None:
-    require_at_most(MAX_ROWS_HELD, rows, "rows", source, "Use a sample of the rows.")
-    require_at_most(MAX_CELLS_HELD, rows * columns, "cells", source, "Use fewer rows or columns.")
-
+from contnet.data.files import require_holdable
+from contnet.errors import InputError, listed, quoted
 
 LABEL = "label"
 _LIST_WIDTH = 56
@@ -150,11 +114,6 @@ def column_phrase(name: str) -> str:
     return name if _NUMBERED.fullmatch(name) else f"column {quoted(name)}"
 
 
-def listed(texts: Sequence[str], most: int = 6) -> str:
-    shown = ", ".join(map(quoted, texts[:most]))
-    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
-
-
 def listed_columns(names: Sequence[str]) -> str:
     """A few names; for columns that have only numbers, their range or how many they are."""
     numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
@@ -168,16 +127,6 @@ def listed_columns(names: Sequence[str]) -> str:
     return f"{names[0]} and {len(names) - 1:,} more"
 
 
-def quoted(text: object) -> str:
-    """A cell or a name, safe and short enough for a message."""
-    text = str(text)
-    return repr(text if len(text) <= 60 else f"{text[:59]}…")
-
-
 def name_key(name: str) -> str:
     """Equal for names that differ only in case or spacing, such as `Body mass` and `body_mass`."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

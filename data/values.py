@@ -13,8 +13,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
-from contnet.data.table import MAX_MAGNITUDE, Table, quoted
-from contnet.errors import InputError
+from contnet.data.files import MAX_MAGNITUDE
+from contnet.data.table import Table
+from contnet.errors import InputError, quoted
 
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "?", "-", "--", "."}

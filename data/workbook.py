@@ -13,20 +13,11 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils import column_index_from_string
 
+from contnet.data.files import MAX_EMPTY_ROWS, reporting_damage, require_at_most
 from contnet.data.layout import Record, lay_out, with_decimal_mark
-from contnet.data.streams import reporting_damage
-from contnet.data.table import (
-    MAX_EMPTY_ROWS,
-    Expected,
-    Notes,
-    ReadOptions,
-    Table,
-    name_key,
-    quoted,
-    require_at_most,
-)
+from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.data.values import spell
-from contnet.errors import InputError, did_you_mean
+from contnet.errors import InputError, did_you_mean, quoted
 
 _SAMPLE_ROWS = 200
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")

@@ -12,21 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
+from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
 from contnet.data.reading import open_table
-from contnet.data.table import (
-    MAX_CATEGORIES,
-    MAX_CLASSES,
-    Notes,
-    ReadOptions,
-    Table,
-    column_phrase,
-    counted,
-    listed,
-    listed_columns,
-    name_key,
-    quoted,
-    require_at_most,
-)
+from contnet.data.table import Notes, ReadOptions, Table, column_phrase, listed_columns, name_key
 from contnet.data.values import (
     FEW_VALUES,
     clean_text,
@@ -36,17 +24,9 @@ from contnet.data.values import (
     is_number,
     read_numbers,
 )
-from contnet.errors import InputError, did_you_mean
-from contnet.models.preprocessing import Preprocessing
-from contnet.models.schema import (
-    Column,
-    DecimalMark,
-    Schema,
-    Task,
-    group_spellings,
-    in_order,
-    read_values,
-)
+from contnet.errors import InputError, counted, did_you_mean, listed, quoted
+from contnet.models import preprocessing
+from contnet.models.preprocessing import Column, DecimalMark, Preprocessing, Schema, Task
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
 _FEWEST_ROWS_TO_JUDGE = 10
@@ -69,7 +49,7 @@ def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical:
     if not categorical:
         counts = _merged(table, name, counts)
         _warn_of_quantities(table, name, counts)
-    return Column(name, position, kind, in_order(counts, table.decimal_marks[0]))
+    return Column(name, position, kind, preprocessing.in_order(counts, table.decimal_marks[0]))
 
 
 def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
@@ -147,7 +127,7 @@ def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tu
             f"Only one row has the class{'es' * (len(lone) > 1)} {listed(lone)}. "
             "Check the spelling, and that --target and --task are right."
         )
-    return in_order(classes, table.decimal_marks[0])
+    return preprocessing.in_order(classes, table.decimal_marks[0])
 
 
 def _text_counts(cells: pd.Series) -> dict[str, int]:
@@ -157,7 +137,9 @@ def _text_counts(cells: pd.Series) -> dict[str, int]:
 
 def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
     """The counts, with the spellings of one value brought together under the most common."""
-    groups = group_spellings(list(counts), list(counts.values()), table.decimal_marks[0])
+    groups = preprocessing.group_spellings(
+        list(counts), list(counts.values()), table.decimal_marks[0]
+    )
     merges = [f"{listed(rest)} as {quoted(first)}" for first, rest in groups.items() if rest]
     if merges:
         table.notes.warnings.append(
@@ -248,7 +230,7 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         for position in feature_positions
     )
     remedy = ", or name the column after --categorical or --drop"
-    values = read_values(table, frame, features, feature_positions, remedy)
+    values = preprocessing.read_values(table, frame, features, feature_positions, remedy)
     _describe(features, values, options.standardize, table.notes)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
@@ -261,13 +243,8 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         cast("DecimalMark | None", table.known_decimal_mark),
         target_in_features=table.holds_only_features and not table.has_labels,
     )
-    return Dataset(
-        schema,
-        values,
-        targets.astype(np.intp) if target.kind == "category" else targets,
-        options.standardize,
-        table.notes,
-    )
+    targets = targets.astype(np.intp) if target.kind == "category" else targets
+    return Dataset(schema, values, targets, options.standardize, table.notes)
 
 
 def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]]:

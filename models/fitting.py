@@ -10,18 +10,14 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from contnet.arrays import ITERATIVE_RESIDUAL, Floats, Progress, no_progress
+from contnet.arrays import ITERATIVE_RESIDUAL, Floats, Progress, no_progress, typical_distance
 from contnet.errors import InputError
-from contnet.kernels import KernelFunction, has_width, make_kernel, typical_distance
+from contnet.kernels import KernelFunction, has_width, make_kernel
+from contnet.models import validation
 from contnet.models.calibration import fit_sharpness
 from contnet.models.computer import available_memory, local_resources, parse_size
 from contnet.models.margin_losses import fit_margin_loss
-from contnet.models.validation import (
-    as_input_error,
-    check_choice,
-    check_magnitude,
-    is_finite_number,
-)
+from contnet.models.validation import check_choice, check_magnitude, is_finite_number
 from contnet.resources import Resources
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.problem import MergedRows, Problem
@@ -67,7 +63,7 @@ class FitSettings:
         return local_resources(budget, progress or no_progress)
 
     def seed(self) -> int:
-        with as_input_error():
+        with validation.as_input_error():
             random = check_random_state(self.random_state)
         is_seed = isinstance(self.random_state, Integral)
         return int(self.random_state if is_seed else random.randint(2**31))

@@ -14,18 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from contnet.arrays import Floats, Progress, finite_array, one_against_all
 from contnet.errors import InputError
 from contnet.kernels import Kernel, KernelFunction, SignKernel
+from contnet.models import validation
 from contnet.models.calibration import conformal_radius
 from contnet.models.computer import local_resources
 from contnet.models.fitting import FitSettings, Loss, fit_kernel_machine
-from contnet.models.validation import (
-    all_or_nothing,
-    as_input_error,
-    check_magnitude,
-    checked_data,
-    checked_weights,
-)
+from contnet.models.validation import all_or_nothing, checked_data, checked_weights
 from contnet.old_pickles import upgraded
-from contnet.solvers.cholesky import predictive_deviation
+from contnet.solvers.direct import predictive_deviation
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.selection import SolverName
 
@@ -97,7 +92,7 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
     def _queries(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         queries: Floats = checked_data(self, X, dtype=np.float64, reset=False)
-        check_magnitude(queries, "X")
+        validation.check_magnitude(queries, "X")
         return queries
 
     def _scores(self, X: ArrayLike) -> Floats:
@@ -291,7 +286,7 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
         """Fit to X (n, d) and labels y (n,). The rest is as in `SignKernelRegressor.fit`."""
         settings = self._settings()
         rows, values = checked_data(self, X, y, dtype=np.float64)
-        with as_input_error():
+        with validation.as_input_error():
             check_classification_targets(values)
         classes, labels = np.unique(values, return_inverse=True)
         weights = checked_weights(sample_weight, len(rows))

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices, Progress
-from contnet.data.table import MAX_CLASSES, Table, counted, listed, require_at_most
+from contnet.data.files import MAX_CLASSES, require_at_most
+from contnet.data.table import Table
 from contnet.data.values import distinct_texts, is_missing, is_number
-from contnet.errors import InputError
-from contnet.models.schema import UNSEEN
+from contnet.errors import InputError, counted, listed
+from contnet.models.preprocessing import UNSEEN
 from contnet.models.table_model import TableModel, score_table
 
 
@@ -24,12 +25,13 @@ class ClassScores:
     target: str
     classes: tuple[str, ...]
     confusion: Indices
+    task: Literal["classification"] = "classification"
 
     def summary(self) -> dict[str, Any]:
         rows = int(self.confusion.sum())
         errors = rows - int(np.trace(self.confusion))
         return {
-            "task": "classification",
+            "task": self.task,
             "rows": rows,
             "errors": errors,
             "error_percent": 100 * errors / rows,
@@ -43,13 +45,14 @@ class RegressionScores:
     target: str
     actual: Floats
     predicted: Floats
+    task: Literal["regression"] = "regression"
 
     def summary(self) -> dict[str, Any]:
         errors = self.predicted - self.actual
         squared = float(np.mean(errors**2))
         variance = float(np.var(self.actual - self.actual[0]))
         return {
-            "task": "regression",
+            "task": self.task,
             "rows": len(errors),
             "rmse": squared**0.5,
             "mae": float(np.mean(np.abs(errors))),
@@ -84,7 +87,7 @@ def _score_classes(model: TableModel, table: Table, pairs: _Pairs) -> ClassScore
 
     def code(text: str) -> int | None:
         """A label that the model does not know becomes a further class."""
-        found = target.codebook.code(text, table.decimal_marks[0])
+        found = target.code(text, table.decimal_marks[0])
         if not text or (are_numbers and is_missing(text)):
             return None
         if found != UNSEEN:

@@ -15,13 +15,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from contnet import __version__
 from contnet.arrays import LARGEST_VALUE, Scaling
-from contnet.data.files import atomic_writer
-from contnet.data.streams import open_archive, open_file, peek, reporting_damage
-from contnet.data.table import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES, require_at_most
+from contnet.data import files
+from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES
 from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
-from contnet.models.preprocessing import NUMERIC, Preprocessing
-from contnet.models.schema import Column, DecimalMark, Schema
+from contnet.models.preprocessing import NUMERIC, Column, DecimalMark, Preprocessing, Schema
 from contnet.models.table_model import TableModel
 from contnet.solvers.fit import KernelFit, Status
 
@@ -41,7 +39,7 @@ _Size = Annotated[float, Field(ge=0)]
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, frozen=True, from_attributes=True)
 
 
 class ColumnRecord(_Record):
@@ -147,7 +145,7 @@ _Arrays = dict[str, NDArray[Any]]
 def save_model(model: TableModel, path: Path) -> None:
     """Write the file whole or not at all. The same model gives the same bytes."""
     document = _document(model).model_dump_json(indent=1)
-    with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with files.atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_JSON), document)
         for name, array in _arrays(model).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -158,14 +156,14 @@ def load_model(path: str | PathLike[str]) -> TableModel:
     """Open a file that `contnet fit` wrote. The model's `predict` takes a data frame."""
     path = Path(path)
     with ExitStack() as stack:
-        file = open_file(path, stack)
-        is_archive = peek(file, 2) == b"PK"
-        archive = open_archive(file, path, _KIND) if is_archive else None
+        file = files.open_file(path, stack)
+        is_archive = files.peek(file, 2) == b"PK"
+        archive = files.open_archive(file, path, _KIND) if is_archive else None
         if archive is None or _JSON not in archive.namelist():
             raise InputError(
                 f"{path} is not {_KIND}. Name the file that `contnet fit` wrote, then the data."
             )
-        with reporting_damage(path, _KIND):
+        with files.reporting_damage(path, _KIND):
             document = _read_document(archive, path)
             names = ARRAYS + _RECALLED * (f"{_RECALLED[0]}.npy" in archive.namelist())
             arrays = {name: _read_array(archive, name) for name in names}
@@ -175,7 +173,7 @@ def load_model(path: str | PathLike[str]) -> TableModel:
 
 def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
     size = archive.getinfo(_JSON).file_size
-    require_at_most(MAX_MODEL_JSON_BYTES, size, "bytes of JSON", path, "Fit the model again.")
+    files.require_at_most(MAX_MODEL_JSON_BYTES, size, "bytes of JSON", path, "Fit the model again.")
     text = archive.read(_JSON)
     content = json.loads(text)
     if content["format"] != FORMAT or content["version"] < 1:
@@ -199,11 +197,6 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 def _document(model: TableModel) -> Document:
     schema, fit = model.schema, model.fit
 
-    def record(column: Column) -> ColumnRecord:
-        return ColumnRecord(
-            position=column.position, kind=column.kind, categories=column.categories
-        )
-
     return Document(
         format=FORMAT,
         version=VERSION,
@@ -213,8 +206,8 @@ def _document(model: TableModel) -> Document:
         first_libsvm_index=schema.first_libsvm_index,
         decimal_mark=schema.decimal_mark,
         target_in_features=schema.target_in_features,
-        features=tuple(map(record, schema.features)),
-        target=record(schema.target),
+        features=tuple(map(ColumnRecord.model_validate, schema.features)),
+        target=ColumnRecord.model_validate(schema.target),
         kernel=_kernel_record(fit.kernel),
         fit=FitRecord(
             lam=fit.lam,

@@ -13,9 +13,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from contnet.arguments import require_choice, require_counts, require_numbers
 from contnet.arrays import Floats, Indices, finite_array
-from contnet.errors import InputError
+from contnet.errors import InputError, require_choice, require_counts, require_numbers
 from contnet.finite_networks import AffineNetwork
 from contnet.models.computer import local_resources
 from contnet.models.validation import all_or_nothing, as_input_error, checked_data

@@ -15,16 +15,15 @@ from scipy.special import softmax
 
 from contnet.arrays import Floats, Progress, no_progress, one_against_all
 from contnet.data.reading import frame_table
-from contnet.data.table import Table, column_phrase, counted, listed, quoted
+from contnet.data.table import Table, column_phrase
 from contnet.data.values import is_number
-from contnet.errors import InputError
+from contnet.errors import InputError, counted, listed, quoted
 from contnet.kernels import KernelWithWidth
 from contnet.models.calibration import conformal_radius
 from contnet.models.computer import local_resources
 from contnet.models.dataset import Dataset
 from contnet.models.fitting import FitSettings, fit_kernel_machine
-from contnet.models.preprocessing import Preprocessing, read_batches
-from contnet.models.schema import Schema
+from contnet.models.preprocessing import Preprocessing, Schema, read_batches
 from contnet.solvers.fit import KernelFit
 
 __all__ = ["TableModel"]
@@ -83,10 +82,8 @@ def score_table(
 ) -> Iterator[tuple[Floats, Any]]:
     """Batch after batch, f (rows, outputs) and, if asked for, the target's cells."""
     resources = local_resources()
-    for batch in read_batches(
-        table, model.schema, model.preprocessing, progress, with_targets=with_targets
-    ):
-        yield model.fit.predict(batch.matrix, resources), batch.targets
+    batches = read_batches(table, model.schema, model.preprocessing, progress, with_targets)
+    return ((model.fit.predict(matrix, resources), targets) for matrix, targets in batches)
 
 
 def require_two_classes(dataset: Dataset) -> None:

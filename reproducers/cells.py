@@ -9,12 +9,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from contnet.arrays import Progress, no_progress
 from contnet.data.datasets import load_letters, load_usps
 from contnet.data.files import cache_folder, write_files
 from contnet.errors import InputError, RunError
 from contnet.reproducers.store import code_checksum, data_checksum, versions
-from contnet.reproducers.workers import CellBatch, Data, Rows, fingerprint, run_tasks
+from contnet.reproducers.workers import CellBatch, Data, Rows, RunOptions, fingerprint, run_tasks
 from contnet.resources import Resources
 
 Cell = TypeVar("Cell")
@@ -48,19 +47,6 @@ class CellCache:
 
 def _checksum(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """How to run. None of this changes a result."""
-
-    data_dir: Path | None = None
-    offline: bool = False
-    cache: bool = True
-    jobs: int | None = None
-    cluster: str | None = None
-    progress: Progress = no_progress
-    warn: Callable[[str], None] = lambda message: None
 
 
 @dataclass
@@ -145,8 +131,7 @@ class Context:
         if wanted:
             options.progress(stage, done, total)
             tasks = [CellBatch(function, list(batch.values())) for batch in wanted]
-            where = options.jobs, options.cluster, options.progress, options.warn
-            with closing(run_tasks(tasks, data, memory, *where)) as finished:
+            with closing(run_tasks(tasks, data, memory, options)) as finished:
                 for index, rows_of_cells in finished:
                     for key, rows in zip(wanted[index], rows_of_cells, strict=True):
                         results[key] = rows

@@ -2,25 +2,14 @@
 
 import hashlib
 import re
-import runpy
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from traceback import extract_tb
-from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
+import pydantic
 import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 from pydantic_core import ErrorDetails
 
 from contnet.errors import InputError, did_you_mean
@@ -157,7 +146,7 @@ Axis: TypeAlias = Annotated[
 class Section(BaseModel):
     """A group of settings. The paper's experiments keep their defaults in `configs/`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Config(Section):
@@ -172,7 +161,7 @@ class Config(Section):
     version: Count = CONFIG_VERSION
     seed: Seed = 0
 
-    @field_validator("version")
+    @pydantic.field_validator("version")
     @classmethod
     def _known_version(cls, version: int) -> int:
         if version > CONFIG_VERSION:
@@ -201,7 +190,7 @@ def resolve_config(
     try:
         # A validator that runs code looks here, to be sure that no file asked for it.
         return config_type.model_validate(values, context={"flags": given})
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         # A newer version explains any other fault, and a misspelt key explains a missing one.
         first = min(
             error.errors(), key=lambda e: (e["loc"] != ("version",), e["type"] != "extra_forbidden")
@@ -212,30 +201,6 @@ def resolve_config(
 def _plain(value: Any) -> Any:
     """From Python, an axis may well be a range or an array."""
     return list(value) if isinstance(value, range) else getattr(value, "tolist", lambda: value)()
-
-
-def load_from_file(reference: str, default: str) -> Any:
-    """What `my_file.py:name` names, or `default` in a bare `my_file.py`. It runs the file."""
-    file, _, name = (f"{reference}:" if reference.endswith(".py") else reference).rpartition(":")
-    path, name = Path(file).expanduser().resolve(), name or default
-    if not path.is_file():
-        raise InputError(f"There is no file {file}.")
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # So that it can import the files beside it.
-    try:
-        names = runpy.run_path(str(path))  # An import could serve what an earlier version compiled.
-    except Exception as error:
-        steps = [step for step in extract_tb(error.__traceback__) if step.filename == str(path)]
-        line = f", line {steps[-1].lineno}" if steps else ""
-        raise InputError(f"{file}{line}: {type(error).__name__}: {error}") from error
-    if name not in names:
-        public = [key for key in names if key[0] != "_" and not isinstance(names[key], ModuleType)]
-        raise InputError(f"{file} defines no {name!r}. {did_you_mean(name, public)}")
-    return names[name]
-
-
-def names_a_file(reference: str) -> bool:
-    return reference.endswith(".py") or ".py:" in reference
 
 
 def config_text(config: Config) -> str:

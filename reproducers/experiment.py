@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -41,6 +42,11 @@ class Verdict(StrEnum):
     @classmethod
     def holds_if(cls, condition: bool) -> "Verdict":
         return cls.HOLDS if condition else cls.NOT_SUPPORTED
+
+    @classmethod
+    def true_in(cls, count: int, cases: int) -> "Verdict":
+        """A claim that is true in only some of its cases needs a correction."""
+        return cls.CORRECTED if 0 < count < cases else cls.holds_if(count > 0)
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,11 @@ class Experiment(Generic[AnyConfig]):
     def config(self, file: Path | None = None, flags: Mapping[str, Any] | None = None) -> AnyConfig:
         """The default config, under a file and flags if there are any."""
         return resolve_config(self.config_type, self.defaults, file, flags)
+
+
+def drawn_in(package: str) -> Callable[[Config, Frames], Mapping[str, "Figure"]]:
+    """The package's `figures.draw_figures`, loaded late: a cached run does without Matplotlib."""
+    return lambda _, frames: import_module(f"{package}.figures").draw_figures(frames)
 
 
 _LATEX = str.maketrans(

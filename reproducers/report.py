@@ -86,21 +86,12 @@ def _section(experiment: Experiment[Any], config: Config, frames: Frames) -> Ite
 
 
 def _ledger(claims: list[tuple[Claim, str]]) -> str:
-    rows = [
-        [
-            escape_markdown(_place(claim)),
-            escape_markdown(claim.statement),
-            escape_markdown(claim.evidence),
-            f"`contnet {name}`",
-            f"**{claim.verdict}**",
-        ]
-        for claim, name in sorted(claims, key=lambda pair: pair[0].section.split("."))
-    ]
+    rows = []
+    for claim, name in sorted(claims, key=lambda pair: pair[0].section.split(".")):
+        place = claim.place if claim.place.startswith("§") else f"§{claim.section}, {claim.place}"
+        texts = map(escape_markdown, (place, claim.statement, claim.evidence))
+        rows.append([*texts, f"`contnet {name}`", f"**{claim.verdict}**"])
     return markdown_table(["Where", "Claim", "Evidence", "Command", "Verdict"], rows, align="---")
-
-
-def _place(claim: Claim) -> str:
-    return claim.place if claim.place.startswith("§") else f"§{claim.section}, {claim.place}"
 
 
 def _anchor(title: str) -> str:

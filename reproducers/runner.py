@@ -14,17 +14,11 @@ from contnet.arrays import Progress, no_progress
 from contnet.data.files import require_writable_folder
 from contnet.errors import InputError, RunError, did_you_mean
 from contnet.reproducers import store
-from contnet.reproducers.cells import Context, RunOptions
-from contnet.reproducers.config import (
-    CONFIGS,
-    AnyConfig,
-    differences,
-    load_from_file,
-    names_a_file,
-    trial_name,
-)
+from contnet.reproducers.cells import Context
+from contnet.reproducers.config import CONFIGS, AnyConfig, differences, trial_name
 from contnet.reproducers.experiment import Experiment
 from contnet.reproducers.store import FrameRules, Frames, ResultFolder
+from contnet.reproducers.workers import RunOptions, load_from_file, names_a_file
 
 __all__ = ["load_results", "run"]
 
@@ -223,12 +217,9 @@ def run_experiment(
 
 
 def _same_numbers(experiment: Experiment[AnyConfig], frames: Frames, stored: Frames) -> bool:
+    exact = {name: replace(rules, tolerances={}) for name, rules in experiment.frame_rules.items()}
     return frames.keys() == stored.keys() and not any(
-        store.disagreements(
-            frame,
-            stored[name],
-            replace(experiment.frame_rules.get(name, FrameRules()), tolerances={}),
-        )
+        store.disagreements(frame, stored[name], exact.get(name, FrameRules()))
         for name, frame in frames.items()
     )
 

@@ -5,18 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import matplotlib.style
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator, NullFormatter
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = PALETTE = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-)
+PALETTE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+BLUE, VERMILION, GREEN, ORANGE = PALETTE[:4]
 GREY = "#555555"
 PAGE_WIDTH = 7.0
 """Inches."""
@@ -64,3 +60,10 @@ def render(figure: Figure, extension: str) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=extension, metadata=_UNDATED[extension])
     return content.getvalue()
+
+
+def plain_log_ticks(axis: Axis, *, dense: bool = True) -> None:
+    """Label a logarithmic axis with plain numbers: at 1, 2 and 5 if `dense`, or at each decade."""
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if dense else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())

@@ -9,6 +9,7 @@ import logging
 import math
 import os
 import pickle
+import runpy
 import signal
 import sys
 import threading
@@ -19,6 +20,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from traceback import extract_tb
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
@@ -26,7 +28,7 @@ import cloudpickle
 from numpy.typing import NDArray
 
 from contnet.arrays import Progress, no_progress
-from contnet.errors import InputError, RunError
+from contnet.errors import InputError, RunError, did_you_mean
 from contnet.models.computer import available_memory, cpu_count, local_resources
 from contnet.reproducers.store import code_checksum, data_checksum
 from contnet.resources import Resources
@@ -40,14 +42,21 @@ _BYTES_PER_PROCESS = 200e6
 _MANY_TASKS = 100
 _THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
 _INSTALLED = {"site-packages", "dist-packages"}
-_BOOKKEEPING = (
-    "__dict__",
-    "__weakref__",
-    "__slotnames__",
-    "__signature__",
-    "__pydantic",
-    "_abc_impl",
-)
+_BOOKKEEPING: tuple[str, ...] = ("__dict__", "__weakref__", "__slotnames__", "__signature__")
+_BOOKKEEPING += ("__pydantic", "_abc_impl")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How to run. None of this changes a result."""
+
+    data_dir: Path | None = None
+    offline: bool = False
+    cache: bool = True
+    jobs: int | None = None
+    cluster: str | None = None
+    progress: Progress = no_progress
+    warn: Callable[[str], None] = lambda message: None
 
 
 @dataclass(frozen=True)
@@ -71,11 +80,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if not _is_own(module := _module_of(item)):
             return super().reducer_override(item)
         if isinstance(item, ModuleType):
-            return (
-                ModuleType,
-                (item.__name__,),
-                {k: v for k, v in vars(item).items() if k[:2] != "__"},
-            )
+            members = {k: v for k, v in vars(item).items() if k[:2] != "__"}
+            return ModuleType, (item.__name__,), members
         cloudpickle.register_pickle_by_value(module)
         try:
             return super().reducer_override(item)
@@ -151,24 +157,21 @@ def fingerprint(value: object) -> str:
 
 
 def run_tasks(
-    tasks: Sequence[CellBatch],
-    data: Data,
-    memory: float,
-    jobs: int | None,
-    cluster: str | None,
-    progress: Progress,
-    warn: Callable[[str], None],
+    tasks: Sequence[CellBatch], data: Data, memory: float, options: RunOptions
 ) -> _Finished:
     """Each task's position and results, as it ends. One task takes `memory` bytes at most."""
-    if cluster:
-        yield from _run_on_cluster(list(map(_pickled, tasks)), data, cluster)
+    jobs = options.jobs
+    if options.cluster:
+        yield from _run_on_cluster(list(map(_pickled, tasks)), data, options.cluster)
         return
     local_resources().require(memory, "One cell", "Use fewer rows or runs, or more memory.")
     allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory), memory)
     if jobs and allowed < jobs:
-        warn(f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more.")
+        options.warn(
+            f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more."
+        )
     if min(allowed, len(tasks)) == 1:
-        yield from enumerate(task(data, progress) for task in tasks)
+        yield from enumerate(task(data, options.progress) for task in tasks)
     else:
         yield from _run_in_processes(list(map(_pickled, tasks)), data, min(allowed, len(tasks)))
 
@@ -332,3 +335,27 @@ def _run_far(task: bytes, data: Data, expected_code: str) -> list[Rows]:
     if code_checksum() != expected_code:
         raise RunError("A worker has another version of contnet. Install this one and restart it.")
     return _run(0, task, data)[1]
+
+
+def load_from_file(reference: str, default: str) -> Any:
+    """What `my_file.py:name` names, or `default` in a bare `my_file.py`. It runs the file."""
+    file, _, name = (f"{reference}:" if reference.endswith(".py") else reference).rpartition(":")
+    path, name = Path(file).expanduser().resolve(), name or default
+    if not path.is_file():
+        raise InputError(f"There is no file {file}.")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # So that it can import the files beside it.
+    try:
+        names = runpy.run_path(str(path))  # An import could serve what an earlier version compiled.
+    except Exception as error:
+        steps = [step for step in extract_tb(error.__traceback__) if step.filename == str(path)]
+        line = f", line {steps[-1].lineno}" if steps else ""
+        raise InputError(f"{file}{line}: {type(error).__name__}: {error}") from error
+    if name not in names:
+        public = [key for key in names if key[0] != "_" and not isinstance(names[key], ModuleType)]
+        raise InputError(f"{file} defines no {name!r}. {did_you_mean(name, public)}")
+    return names[name]
+
+
+def names_a_file(reference: str) -> bool:
+    return reference.endswith(".py") or ".py:" in reference

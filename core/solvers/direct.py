@@ -1,20 +1,219 @@
-"""Kernel ridge by dense factorisation, for several λ and all folds."""
+"""Kernel ridge by dense factorisation, whose inverse G gives the folds and the error estimates."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
-from scipy.linalg import LinAlgError
+from numpy.typing import DTypeLike, NDArray
+from scipy import linalg
+from scipy.linalg import lapack
 
-from contnet.arrays import REFINED_RESIDUAL, TRUSTED_RESIDUAL, Floats
+from contnet.arrays import REFINED_RESIDUAL, TRUSTED_RESIDUAL, Floats, Indices, blocks
 from contnet.errors import RunError
 from contnet.kernels import Kernel
-from contnet.resources import ONE_THREAD, Resources
-from contnet.solvers.cholesky import Cholesky, FoldInverse
+from contnet.resources import LARGEST_SYMMETRIC, ONE_THREAD, Resources
 from contnet.solvers.fit import KernelFit, Status
 from contnet.solvers.iterative import ridge_iterates
-from contnet.solvers.operator import KernelOperator, direct_size
-from contnet.solvers.problem import MergedRows, RidgeSystems
+from contnet.solvers.problem import PANEL, KernelOperator, MergedRows, RidgeSystems, direct_size
+
+
+def _factorise(matrix: NDArray[Any]) -> NDArray[Any]:
+    """U with UᵀU = `matrix`, in place in its upper triangle. A large one goes panel by panel."""
+    routines: Any = linalg.get_lapack_funcs(("potrf", "trtrs"), (matrix,))
+    potrf, trtrs = routines
+    (syrk,) = linalg.get_blas_funcs(("syrk",), (matrix,))
+    for panel in blocks(len(matrix), PANEL if len(matrix) > LARGEST_SYMMETRIC else len(matrix)):
+        corner = matrix[panel, panel]
+        if done := panel.start:
+            # Whole columns are contiguous, so not copied; `trtrs` reads their top square.
+            matrix[:done, panel] = above = trtrs(matrix[:, :done], matrix[:done, panel], trans=1)[0]
+            corner = syrk(-1.0, above, 1.0, corner, trans=1)
+            del above  # Or two panels would be held at once.
+        matrix[panel, panel], failed = potrf(corner, lower=0, overwrite_a=1, clean=0)
+        if failed or not np.isfinite(matrix.diagonal()[panel]).all():
+            raise linalg.LinAlgError("not positive definite in this precision")
+    return matrix
+
+
+class Cholesky:
+    """LLᵀ = M, a positive definite matrix that acts as K + λW⁻¹ does on the admissible α.
+
+    With a bias, K + λW⁻¹ itself can be indefinite or singular. M has K centred in rows and
+    columns, which changes nothing where 1ᵀα = 0, and a constant added to lift the direction 1.
+    The solution is then α = GY with G = L⁻ᵀ(I − qqᵀ)L⁻¹, for the unit vector q along L⁻¹1.
+
+    Takes m³/3 operations, and as many again to `invert`. Raises `LinAlgError` if M is not
+    positive definite in the given precision.
+    """
+
+    def __init__(
+        self, gram: KernelOperator, penalty: Floats, *, bias: bool, dtype: DTypeLike = np.float64
+    ) -> None:
+        self.dtype = np.dtype(dtype)
+        if bias:
+            shift = gram.row_means - (gram.row_means.mean() + gram.spread / len(gram)) / 2
+        else:
+            # Products of tiny entries are subnormal, and slow. Centring leaves none; nor does
+            # adding a constant far below the diagonal's rounding.
+            rounding = float(np.spacing(np.ones((), dtype)))
+            shift = np.full(len(gram), -(rounding**1.5) / 2)
+        matrix = gram.lower_triangle(shift, dtype)
+        matrix[np.diag_indices_from(matrix)] += penalty
+        # LAPACK sees this C-ordered lower triangle as a Fortran-ordered upper one: no copies.
+        upper = _factorise(matrix.T)
+        self._lower: NDArray[Any] = upper.T
+        self._inverted = False
+        self._constraint = np.zeros(len(gram), dtype)
+        if bias:
+            direction = self._triangular(np.ones((len(gram), 1)))[:, 0]
+            self._constraint = direction / linalg.norm(direction)
+
+    def invert(self) -> None:
+        """Replace L by L⁻¹, in place."""
+        if self._inverted:
+            return
+        upper = self._lower.T
+        trtri: Any = lapack.strtri if self.dtype == np.float32 else lapack.dtrtri
+        (trmm,) = linalg.get_blas_funcs(("trmm",), (upper,))
+        # Wide panels leave nearly all the work to `trmm`, which is faster than `trtri`.
+        for panel in blocks(len(upper), PANEL):
+            upper[panel, panel] = corner = trtri(upper[panel, panel])[0]
+            if done := panel.start:
+                # Whole columns are contiguous, so not copied; `trmm` reads their top square.
+                above = trmm(-1.0, upper[:, :done], upper[:done, panel])
+                upper[:done, panel] = trmm(1.0, corner, above, side=1, overwrite_b=1)
+                del above  # Or two panels would be held at once.
+        self._inverted = True
+
+    def whiten(self, values: NDArray[Any]) -> NDArray[Any]:
+        """(I − qqᵀ)L⁻¹·values for values (m, c): G is this map's transpose times itself."""
+        return self._constrain(self._triangular(values))
+
+    def unwhiten(self, values: NDArray[Any]) -> Floats:
+        """The transpose of `whiten`."""
+        product = self._triangular(self._constrain(values), transposed=True)
+        return product.astype(np.float64, order="C")
+
+    def inverse_diagonal(self) -> Floats:
+        """The diagonal of G."""
+        self.invert()
+        squares = np.einsum("ij,ij->j", self._lower, self._lower)
+        along_constraint = self._triangular(self._constraint[:, None], transposed=True)[:, 0]
+        return np.asarray(squares - along_constraint**2, np.float64)
+
+    def inverse_columns(self, rows: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Columns `rows` (ascending) of L⁻¹ less their leading zeros, and that block of G."""
+        assert self._inverted
+        consecutive = rows[-1] - rows[0] + 1 == len(rows)
+        below = self._lower[rows[0] :]
+        columns = below[:, rows[0] : rows[-1] + 1] if consecutive else below.take(rows, axis=1)
+        along_constraint = self._constraint[rows[0] :] @ columns
+        return columns, columns.T @ columns - np.outer(along_constraint, along_constraint)
+
+    def _constrain(self, values: NDArray[Any]) -> NDArray[Any]:
+        # einsum, since waking NumPy's BLAS threads between SciPy's calls makes the two compete.
+        along = np.einsum("i,ij->j", self._constraint, values)
+        return np.asarray(values - np.outer(along, self._constraint).T)  # In Fortran order.
+
+    def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
+        """L⁻¹·values or L⁻ᵀ·values."""
+        (routine,) = linalg.get_blas_funcs(("trmm" if self._inverted else "trsm",), (self._lower,))
+        right = np.array(values, self.dtype, order="F")
+        product: NDArray[Any] = routine(
+            1.0, self._lower.T, right, lower=0, trans_a=not transposed, overwrite_b=1
+        )
+        return product
+
+
+@dataclass(frozen=True)
+class _Downdate:
+    fold: int
+    first_row: int
+    columns: NDArray[Any]
+    block_factor: tuple[NDArray[Any], bool]
+
+
+class FoldInverse:
+    """The inverse of each fold's system.
+
+    A fold raises the penalty of its rows v by Δ = λ(1/W' − 1/W), to infinity for a row that it
+    leaves out. By Woodbury's identity its inverse is G − G[:, v](G[v, v] + Δ⁻¹)⁻¹G[v, :].
+    """
+
+    def __init__(
+        self, factor: Cholesky, systems: RidgeSystems, lam: float, resources: Resources
+    ) -> None:
+        self.factor, self.lam = factor, lam
+        self._systems, self._resources = systems, resources
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            rise = lam * (1 / systems.weights - 1 / systems.full_weights[:, None])
+            softness = np.where(systems.weights == 0, 0.0, 1 / rise).astype(factor.dtype)
+        changed = np.isfinite(softness)
+
+        def downdate(fold: int) -> _Downdate:
+            rows = np.flatnonzero(changed[:, fold])
+            with resources.safe_for_symmetric(len(rows)):
+                columns, block = factor.inverse_columns(rows)
+                block[np.diag_indices_from(block)] += softness[rows, fold]
+                block_factor = linalg.cho_factor(block.T, overwrite_a=True, check_finite=False)
+            return _Downdate(fold, rows[0], columns, block_factor)
+
+        if changed.any():
+            factor.invert()
+        self._downdates = resources.map(downdate, np.flatnonzero(changed.any(axis=0)).tolist())
+
+    def __call__(self, values: Floats) -> Floats:
+        """Each fold's inverse applied to its own columns of `values` (m, folds, k)."""
+        white = self.factor.whiten(values.reshape(len(values), -1))
+        by_fold = np.hsplit(white, values.shape[1])
+
+        def correct(downdate: _Downdate) -> None:
+            part = by_fold[downdate.fold][downdate.first_row :]
+            # The products are transposed to keep the Fortran order of `white`.
+            held = linalg.cho_solve(
+                downdate.block_factor, (part.T @ downdate.columns).T, check_finite=False
+            )
+            part -= (held.T @ downdate.columns.T).T
+
+        self._resources.map(correct, self._downdates)
+        return self._systems.project(self.factor.unwhiten(white).reshape(values.shape))
+
+
+_QUERIES_AT_ONCE = 1024
+
+
+def predictive_deviation(model: KernelFit, queries: Floats, resources: Resources) -> Floats:
+    """The standard deviation (q, k) of a new observation at each query, in the targets' units.
+
+    The process has the covariance s²·k, noise of variance s²·λ/w on a row of weight w, and a flat
+    prior on the bias. A new observation has the noise of a row of the mean weight.
+    s² is the value that gives the distinct rows' standardised leave-one-out residuals, αᵢ/√Gᵢᵢ,
+    a mean square of 1. The factor is not kept with a model, so this costs as much as a fit.
+    """
+    rows, kernel, weights, lam = model.rows, model.kernel, model.row_weights, model.lam
+    if len(rows) == 1:
+        return np.full((len(queries), len(model.bias)), np.nan)
+    resources.require(direct_size(len(rows), 1), "return_std", "Use predict_interval instead.")
+    gram = KernelOperator(kernel, rows, resources)
+    factor = Cholesky(gram, lam / weights, bias=True)
+    standardised = model.coefficients / np.sqrt(factor.inverse_diagonal())[:, None]
+    amplitude = np.sqrt(np.mean(standardised**2, axis=0))
+    # The weighted mean of the targets is one unbiased predictor; G gives what the best one gains.
+    shares = weights / weights.sum()
+    to_mean = gram @ shares
+    base = (
+        kernel.diagonal(queries)
+        + shares @ to_mean
+        + lam * (1 + model.training_rows) / weights.sum()
+    )
+    variance = np.empty(len(queries))
+    for part in blocks(len(queries), _QUERIES_AT_ONCE):
+        covariances = kernel(queries[part], rows)
+        gain = (factor.whiten((covariances - to_mean).T) ** 2).sum(axis=0)
+        variance[part] = base[part] - 2 * covariances @ shares - gain
+    return np.outer(np.sqrt(np.maximum(variance, 0)), amplitude)
+
 
 _SHORTCUTS_FROM_ROWS = 2000
 _MOST_REFINING_STEPS = 16
@@ -91,7 +290,7 @@ class DirectSolver:
         try:
             factor = Cholesky(self.gram, penalty, bias=self.systems.bias, dtype=dtype)
             self._inverse = FoldInverse(factor, self.systems, lam, self.gram.resources)
-        except LinAlgError:
+        except linalg.LinAlgError:
             return None
         return self._inverse
 

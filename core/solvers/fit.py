@@ -10,7 +10,7 @@ import numpy as np
 from contnet.arrays import Floats, Indices, blocks
 from contnet.kernels import Kernel
 from contnet.resources import ONE_THREAD, Resources
-from contnet.solvers.operator import TILE
+from contnet.solvers.problem import TILE
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,6 @@ class Status:
     residual: float
     steps: int
     trusted: bool
-
-
-def _no_rows() -> Indices:
-    return np.empty(0, np.intp)
-
-
-def _no_values() -> Floats:
-    return np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -48,24 +40,24 @@ class KernelFit:
     solver: Literal["direct", "iterative"] = "direct"
     training_rows: int = 0
     """The given rows that have any weight."""
-    row_weights: Floats = field(default_factory=_no_values)
+    row_weights: Floats = field(default_factory=lambda: np.empty(0))
     """(m,): the total weight of the given rows that equal each of `rows`."""
     search_rows: int = 0
     """How many given rows λ was chosen on, and 0 if it was given."""
 
-    residual_rows: Indices = field(default_factory=_no_rows)
+    residual_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     """(s,): all the given rows after a direct fit, and a subsample after an iterative one."""
-    residuals: Floats = field(default_factory=_no_values)
+    residuals: Floats = field(default_factory=lambda: np.empty(0))
     """(s, k): their leave-one-out residuals, in a fit to those rows."""
-    residual_weights: Floats = field(default_factory=_no_values)
+    residual_weights: Floats = field(default_factory=lambda: np.empty(0))
     error: float = math.nan
     """What the residuals give: the RMSE, or the share misclassified."""
     sharpness: float = 1.0
     """The classes' probabilities are softmax(sharpness·f)."""
 
-    recalled_rows: Indices = field(default_factory=_no_rows)
+    recalled_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     """(r,): those of `rows` that were seen so often that their own targets count."""
-    recalled_scores: Floats = field(default_factory=_no_values)
+    recalled_scores: Floats = field(default_factory=lambda: np.empty(0))
     """(r, k): what stands in for f at exactly those rows."""
 
     def predict(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:

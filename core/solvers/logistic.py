@@ -17,7 +17,7 @@ from contnet.kernels import Kernel
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import KernelFit, Status
 from contnet.solvers.iterative import conjugate_gradients
-from contnet.solvers.operator import TILE
+from contnet.solvers.problem import TILE
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEADING_FEATURES = 400  # The preconditioner is dense on these, and diagonal on the rest.
@@ -123,7 +123,7 @@ class _Cost:
         top = probabilities.argmax(axis=1)
 
         def times(direction: Floats) -> Floats:
-            change = self.scores(direction)
+            change = self.features @ direction
             change -= change[self._rows, top][:, None]  # No effect, but to avoid cancellation.
             change -= (probabilities * change).sum(axis=1, keepdims=True)
             return self._pulled_back(probabilities * change, direction)
@@ -142,10 +142,8 @@ class _Cost:
             block = scaled.T @ scaled
             block += np.diag(self.penalty[:size, 0] + 1e-10 * block.diagonal())
             factors.append(cho_factor(block, check_finite=False))
-        diagonal = (
-            self.penalty[size:]
-            + np.einsum("ij,ij,i->j", rest, rest, curvature.mean(axis=1))[:, None]
-        )
+        squares = np.einsum("ij,ij,i->j", rest, rest, curvature.mean(axis=1))
+        diagonal = self.penalty[size:] + squares[:, None]
 
         def solve(residual: Floats) -> Floats:
             residual = residual - residual.mean(axis=1, keepdims=True)
@@ -159,9 +157,6 @@ class _Cost:
 
         return solve
 
-    def scores(self, parameters: Floats) -> Floats:
-        return self.features @ parameters
-
     def _pulled_back(self, per_row: Floats, parameters: Floats) -> Floats:
         return np.asarray(self.features.T @ (self.weights * per_row) + self.penalty * parameters)
 
@@ -170,7 +165,7 @@ def _minimise(cost: _Cost, tolerance: float, max_steps: int) -> tuple[Floats, bo
     log_totals = np.log(np.bincount(cost.labels, cost.weights[:, 0]))
     parameters = np.zeros((cost.features.shape[1], len(log_totals)))
     parameters[0] = log_totals - log_totals.mean()
-    scores = cost.scores(parameters)
+    scores = cost.features @ parameters
     for step in range(1, max_steps + 1):
         probabilities = softmax(scores, axis=1)
         gradient = cost.gradient(parameters, probabilities)
@@ -178,7 +173,7 @@ def _minimise(cost: _Cost, tolerance: float, max_steps: int) -> tuple[Floats, bo
         gain = -np.vdot(gradient, direction) / 2
         if solved and gain <= tolerance * cost.value(parameters, scores):
             return parameters + direction, True, step
-        change = cost.scores(direction)
+        change = cost.features @ direction
         length = _step_length(cost, parameters, scores, direction, change)
         if not length:
             return parameters, False, step

@@ -16,8 +16,7 @@ from contnet.resources import Resources
 from contnet.solvers.direct import DirectSolver, require_direct_memory
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.iterative import require_iterative_memory, solve_iteratively
-from contnet.solvers.operator import direct_size
-from contnet.solvers.problem import Problem
+from contnet.solvers.problem import Problem, direct_size
 
 SolverName: TypeAlias = Literal["auto", "direct", "iterative"]
 

@@ -1,23 +1,16 @@
 """`bound-check`: the paper's lemma, corollary and theorems, each measured against a limit."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from contnet.arrays import Progress as Progress
 from contnet.reproducers.bounds import lemma1_theorem1, theorem2, theorem3
 from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, shown, statement_table
-from contnet.reproducers.cells import Context as Context
 from contnet.reproducers.config import CONFIGS
-from contnet.reproducers.experiment import Claim, Experiment, TextTable
-from contnet.reproducers.experiment import Verdict as Verdict
+from contnet.reproducers.experiment import Claim, Experiment, TextTable, drawn_in
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, as_cell, from_cell
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PARTS = (lemma1_theorem1, theorem2, theorem3)
 _FAILED = "required and not holds"
@@ -70,12 +63,6 @@ def _summary(config: BoundCheckConfig, frames: Frames) -> list[TextTable]:
         table("Readings that need a correction", False, expected),
         _slopes(frames),
     ]
-
-
-def _figures(config: BoundCheckConfig, frames: Frames) -> Mapping[str, "Figure"]:
-    from contnet.reproducers.bounds.figures import draw_figures
-
-    return draw_figures(frames)
 
 
 def _captions(config: BoundCheckConfig, frames: Frames) -> Mapping[str, str]:
@@ -132,6 +119,6 @@ EXPERIMENT = Experiment(
     failures=_failures,
     summary=_summary,
     claims=_claims,
-    figures=_figures,
+    figures=drawn_in(__name__),
     captions=_captions,
 )

@@ -8,21 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from contnet import networks
 from contnet.arrays import Floats
-from contnet.networks import (
-    AffineNetwork,
-    OrdinaryNetwork,
-    affine_unit,
-    as_continuous,
-    ordinary_as_affine,
-)
-from contnet.reproducers.bounds.statements import (
-    EXACT,
-    BoundCheckConfig,
-    Measured,
-    Results,
-    Statement,
-)
+from contnet.networks import AffineNetwork, OrdinaryNetwork, affine_unit, as_continuous
+from contnet.reproducers.bounds import statements
+from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, Statement
 from contnet.reproducers.experiment import Claim
 from contnet.reproducers.store import Frames
 
@@ -31,17 +21,17 @@ _MOST_PIECES = _MOST_DIMENSIONS = 5
 _ONE = 1 + 1e-8  # The sharp bound is attained, so rounding can pass it.
 
 
-def measure(config: BoundCheckConfig, streams: Sequence[np.random.Generator]) -> Measured:
+def measure(
+    config: BoundCheckConfig, streams: Sequence[np.random.Generator]
+) -> statements.Measured:
     errors = _approximation_table(sorted(config.pieces))
     cases = _theorem1_table(config.cases, streams[1])
     # A staircase of h steps comes within 2/h of a function whose slope is at most 1.
     scaled = (errors["sup_error"] * errors["pieces"]).groupby(errors["function"]).max()
     shares, sharp = cases["share_of_bound"].to_numpy(), cases["share_of_sharp_bound"].to_numpy()
     broken = ((cases["alpha"] < 0) | (shares > _ONE)).mean()  # A negative bound cannot be met.
-    steps, signed = (
-        "Corollary 1 for {}: h × sup error",
-        "Theorem 1 with signed α: share of failures",
-    )
+    steps = "Corollary 1 for {}: h × sup error"
+    signed = "Theorem 1 with signed α: share of failures"
     return {"corollary1": errors, "theorem1": cases}, [
         *_identity_statements(config.networks, streams[0]),
         Statement("corollary1", steps.format("|x|"), scaled["abs"], 2),
@@ -60,7 +50,10 @@ def _identity_statements(cases: int, rng: np.random.Generator) -> list[Statement
         "eq8": "Eq. 8: gap to quadrature",
         "constant_as_affine": "§2.5, h constant pieces as 2h affine: gap",
     }
-    return [Statement(*row, gap, EXACT) for row, gap in zip(measures.items(), worst, strict=True)]
+    return [
+        Statement(*row, gap, statements.EXACT)
+        for row, gap in zip(measures.items(), worst, strict=True)
+    ]
 
 
 def _gaps(rng: np.random.Generator) -> list[float]:
@@ -80,7 +73,7 @@ def _gaps(rng: np.random.Generator) -> list[float]:
         ordinary(inputs) - as_continuous(ordinary)(inputs),
         single(inputs) - as_continuous(single)(inputs),
         AffineNetwork(vectors, weights, bias, closed)(inputs) - np.column_stack(outputs),
-        ordinary(inputs) - ordinary_as_affine(ordinary)(inputs),
+        ordinary(inputs) - networks.ordinary_as_affine(ordinary)(inputs),
     ]
     return [float(np.abs(difference).max()) for difference in differences]
 
@@ -123,14 +116,9 @@ def _theorem1_table(cases: int, rng: np.random.Generator) -> pd.DataFrame:
     error = np.abs(alpha * integral(_mean_tanh(target + gap) - _mean_tanh(target)))
     printed = 2 * np.abs(alpha) * integral(mean_tanh_of_size(gap))
     sharp = 2 * np.abs(alpha) * integral(mean_tanh_of_size(gap / 2))
-    return pd.DataFrame(
-        {
-            "alpha": alpha,
-            "knot_gap": integral(np.abs(gap[:, :-1]) + np.abs(gap[:, 1:])) / 2,
-            "share_of_bound": error / printed,
-            "share_of_sharp_bound": error / sharp,
-        }
-    )
+    knot_gap = integral(np.abs(gap[:, :-1]) + np.abs(gap[:, 1:])) / 2
+    shares = {"share_of_bound": error / printed, "share_of_sharp_bound": error / sharp}
+    return pd.DataFrame({"alpha": alpha, "knot_gap": knot_gap, **shares})
 
 
 def _mean_tanh(knots: Floats) -> Floats:
@@ -146,14 +134,14 @@ def mean_tanh_of_size(knots: Floats) -> Floats:
 
 def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[Claim]:
     errors = frames["corollary1"]
-    networks, h = f"On {config.networks:,} random networks", errors["pieces"].max()
+    drawn, h = f"On {config.networks:,} random networks", errors["pieces"].max()
     finest = errors[errors["pieces"] == h].set_index("function")["sup_error"]
     return [
         Claim(
             "2.1",
             "Lemma 1",
             "A piecewise constant V gives an ordinary network.",
-            f"{networks}, the gap to quadrature is {results['lemma1']}.",
+            f"{drawn}, the gap to quadrature is {results['lemma1']}.",
             results.verdict("lemma1"),
         ),
         Claim(
@@ -168,7 +156,7 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             "2.3",
             "Eq. 7 and 8",
             "A piecewise affine V has a closed form, for one output or many.",
-            f"{networks}, with the α and β that the equations leave out, the gaps to quadrature "
+            f"{drawn}, with the α and β that the equations leave out, the gaps to quadrature "
             f"are {results['eq7']} and {results['eq8']}.",
             results.verdict("eq7", "eq8"),
         ),
@@ -176,7 +164,7 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             "2.5",
             "§2.5",
             "h constant pieces can be written as 2h affine ones.",
-            f"{networks}, the gap between the two is {results['constant_as_affine']}.",
+            f"{drawn}, the gap between the two is {results['constant_as_affine']}.",
             results.verdict("constant_as_affine"),
         ),
         Claim(

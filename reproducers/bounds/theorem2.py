@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,8 @@ import pandas as pd
 from contnet.arrays import Floats
 from contnet.finite_networks import with_ones
 from contnet.networks import AffineNetwork, ContinuousNetwork, OrdinaryNetwork
-from contnet.reproducers.bounds.statements import (
-    EXACT,
-    BoundCheckConfig,
-    Measured,
-    Results,
-    Statement,
-)
+from contnet.reproducers.bounds import statements
+from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, Statement
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.store import Frames
 
@@ -54,21 +50,14 @@ class Target:
         return network(inputs)
 
 
-def _waves(
-    title: str,
-    frequency: float,
-    jump_at: float = 1.0,
-    *,
-    closed: bool = False,
-    covered: bool = True,
-) -> Target:
+def _waves(title: str, frequency: float, jump_at: float = 1.0, **flags: Any) -> Target:
     """Sines of amplitude 2 over at least half a period, so that M¹ and M² are attained."""
 
     def function(z: Floats) -> Floats:
         waves = np.array([2.0, 1.0]) * np.sin(frequency * z[:, None] + np.array([0.3, 1.4]))
         return np.asarray(waves + np.array([0.4, 0.0]) + np.outer(z > jump_at, [-1.5, 1.0]))
 
-    return Target(title, function, 2 * frequency, 2 * frequency**2, (jump_at,), closed, covered)
+    return Target(title, function, 2 * frequency, 2 * frequency**2, (jump_at,), **flags)
 
 
 def _lacunary(z: Floats, terms: int = 30) -> Floats:
@@ -110,7 +99,9 @@ def rate_table(pieces: Sequence[int]) -> pd.DataFrame:
             for h in pieces:
                 starts, ends, v_error = _approximate(target, rule, h)
                 v_bound = target.m2 / (8 * h**2) if rule == "affine" else target.m1 / (2 * h)
-                f_error = np.maximum(np.abs(_outputs(rule, starts, ends) - truth).max(), EXACT)
+                f_error = np.maximum(
+                    np.abs(_outputs(rule, starts, ends) - truth).max(), statements.EXACT
+                )
                 f_bound = 2 * _SUM_OF_INPUT_SIZES * v_bound  # Eq. 12.
                 rows.append((name, rule, h, v_error, v_bound, f_error, f_bound))
     columns = ["target", "rule", "pieces", "v_error", "v_bound", "f_error", "f_bound"]
@@ -157,7 +148,7 @@ def slope_table(rates: pd.DataFrame) -> pd.DataFrame:
     """Least-squares slopes of log error against log h; none where the error reaches the floor."""
 
     def slope(group: pd.DataFrame, column: str) -> float:
-        if not (group[column] > EXACT).all():
+        if not (group[column] > statements.EXACT).all():
             return np.nan
         return float(np.polyfit(np.log(group["pieces"]), np.log(group[column]), 1)[0])
 
@@ -168,7 +159,9 @@ def slope_table(rates: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["target", "rule", "v_slope", "f_slope"])
 
 
-def measure(config: BoundCheckConfig, streams: Sequence[np.random.Generator]) -> Measured:
+def measure(
+    config: BoundCheckConfig, streams: Sequence[np.random.Generator]
+) -> statements.Measured:
     rates = rate_table(sorted(config.pieces))
     slopes = slope_table(rate_table(ORDER_PIECES)).set_index(["target", "rule"]).to_dict()
     covered = rates[rates["target"].map(lambda name: TARGETS[name].covered)]
@@ -207,7 +200,7 @@ def measure(config: BoundCheckConfig, streams: Sequence[np.random.Generator]) ->
         only_c1(14, "f"),
         orders("v"),
         orders("f"),
-        Statement("theorem2_networks", networks, np.max(gaps), EXACT),
+        Statement("theorem2_networks", networks, np.max(gaps), statements.EXACT),
     ]
 
 

@@ -9,18 +9,12 @@ import pandas as pd
 from scipy.integrate import quad
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Indices, blocks
-from contnet.kernels import SignKernel, largest_norm, sign_theta
+from contnet.arrays import Floats, Indices, blocks, largest_norm
+from contnet.kernels import SignKernel, sign_theta
 from contnet.models.margin_losses import fit_svm
 from contnet.priors import hidden_units, uniform_vectors
-from contnet.reproducers.bounds.statements import (
-    EXACT,
-    BoundCheckConfig,
-    Measured,
-    Results,
-    Statement,
-    without_noise,
-)
+from contnet.reproducers.bounds import statements
+from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, Statement
 from contnet.reproducers.experiment import STANDARD_ERRORS, Claim
 from contnet.reproducers.store import Frames
 from contnet.solvers.direct import fit_ridge
@@ -38,7 +32,9 @@ _LAMBDA = 0.1
 _LEAST_LAMBDA = {"ridge": 0.0, "logistic": 1e-8, "svm": 1e-8}
 
 
-def measure(config: BoundCheckConfig, streams: Sequence[np.random.Generator]) -> Measured:
+def measure(
+    config: BoundCheckConfig, streams: Sequence[np.random.Generator]
+) -> statements.Measured:
     kernels = _kernel_table(config.dimensions, config.units, streams[2])
     rows = [(d, sign_theta(d, 1.0), _printed_theta(d)) for d in _THETA_DIMENSIONS]
     thetas = pd.DataFrame(rows, columns=["dimension", "exact", "eq20"])
@@ -97,7 +93,7 @@ def _kernel_statements(kernels: pd.DataFrame, thetas: pd.DataFrame) -> list[Stat
 
     def covariance(name: str, case: str, theta: float, radius: float, required: bool) -> Statement:
         measure = f"{case}: size of a negative eigenvalue"
-        return Statement(name, measure, _indefiniteness(theta, radius), EXACT, required)
+        return Statement(name, measure, _indefiniteness(theta, radius), statements.EXACT, required)
 
     sampled = "Theorem 3: Monte Carlo gap, in standard errors"
     scaled, worst = max(dimensions * excess), excess[dimensions >= 3].max()
@@ -105,9 +101,15 @@ def _kernel_statements(kernels: pd.DataFrame, thetas: pd.DataFrame) -> list[Stat
         Statement("theorem3", sampled, np.abs(scores).max(), STANDARD_ERRORS),
         covariance("covariance_in_ball", "K within δ", sign_theta(2, 1.0), 1, True),
         covariance("covariance_beyond_ball", "K out to 2δ", sign_theta(2, 1.0), 2, False),
-        Statement("exact_theta", "Exact θ: gap to the quadrature of eq. 18", gap, EXACT),
+        Statement("exact_theta", "Exact θ: gap to the quadrature of eq. 18", gap, statements.EXACT),
         Statement("eq20_large_d", "Eq. 20 for large d: d × relative error", scaled, 1),
-        Statement("eq20_exact", "Eq. 20 as exact for d ≥ 3: relative error", worst, EXACT, False),
+        Statement(
+            "eq20_exact",
+            "Eq. 20 as exact for d ≥ 3: relative error",
+            worst,
+            statements.EXACT,
+            False,
+        ),
         covariance("eq20_covariance", "Eq. 20 at d = 2", _printed_theta(2), 1, False),
     ]
 
@@ -180,7 +182,10 @@ def _invariance_table(rows: int, rng: np.random.Generator) -> pd.DataFrame:
         scores = np.array([fit[0] for fit in fits])
         moved = np.abs(scores[1:] - scores[0]).max() / np.abs(scores[0]).max()
         relabelled = (scores[1:].argmax(axis=2) != scores[0].argmax(axis=1)).mean(axis=1).max()
-        gaps = (without_noise(float(g), UNCHANGED) for g in (moved, np.max([f[1] for f in fits])))
+        gaps = (
+            statements.without_noise(float(g), UNCHANGED)
+            for g in (moved, np.max([f[1] for f in fits]))
+        )
         records.append((machine, name, lam, relabelled, *gaps))
     columns = ["machine", "change", "lambda", "labels_changed", "score_change", "optimality_gap"]
     return pd.DataFrame(records, columns=columns)

@@ -13,7 +13,6 @@ from contnet.reproducers.claims.sign_units import INFLUENCE, L1
 from contnet.reproducers.claims.trained_networks import STUCK, UNITS
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import Claim, Experiment, TextTable
-from contnet.reproducers.store import FrameRules as FrameRules
 from contnet.reproducers.store import Frames
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
 from contnet.arrays import Floats, squared_distances
 from contnet.reproducers.claims import protocol
@@ -18,7 +18,15 @@ from contnet.reproducers.claims.config import HALF_WIDTH, SYNTHETIC
 from contnet.reproducers.claims.sign_units import FAR_PERCENT, NEAR_PERCENT
 from contnet.reproducers.claims.trained_networks import OPTIMIZER_NAMES
 from contnet.reproducers.store import Frames
-from contnet.reproducers.style import BLUE, GREEN, GREY, ORANGE, VERMILION, new_figure
+from contnet.reproducers.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    VERMILION,
+    new_figure,
+    plain_log_ticks,
+)
 from contnet.solvers.l1 import sign_units
 
 _NETWORK_STYLES: dict[str, dict[str, Any]] = {
@@ -63,9 +71,7 @@ def _units(frames: Frames) -> Figure:
             title = f"{task!s} (d = {SYNTHETIC[str(task)][0]})"
             axes.set(title=title, yscale="log", ylabel="test RMSE (%)")
             low, high = axes.get_ylim()
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter(NullFormatter())
+            plain_log_ticks(axes.yaxis, dense=high < 100 * low)
         else:
             axes.set(title="LETTERS", ylabel="test error (%)")
         if position > tasks.ngroups - columns:
@@ -175,9 +181,7 @@ def _protocol_figure(frames: Frames) -> Figure:
         axes.plot(rows["val_error_without"], height, marker, color=colour, ms=5, label=label)
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xscale="log", xlabel="validation error (%)", ylim=(len(labels) - 0.4, -0.6))
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    plain_log_ticks(axes.xaxis)
     _legend(figure, axes, 5)
     return figure
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from contnet.arrays import Floats, squared_distances
+from contnet.arrays import Floats, largest_norm, squared_distances, typical_distance
 from contnet.errors import RunError
-from contnet.kernels import Kernel, SignKernel, largest_norm, make_kernel, typical_distance
+from contnet.kernels import Kernel, SignKernel, make_kernel
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import ClaimsConfig, InfluenceSettings, Part, draw_rows
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
@@ -296,7 +296,7 @@ def _influence_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             f"It {_criterion(config)} for d = {_listed(sign)}. The farther half carries "
             f"{far.iloc[0]:.1f}% at d = {dimensions[0]} and "
             f"{far.iloc[-1]:.0f}% at d = {dimensions[-1]}.",
-            _verdict(len(sign), len(dimensions)),
+            Verdict.true_in(len(sign), len(dimensions)),
         ),
         Claim(
             "4",
@@ -305,7 +305,7 @@ def _influence_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             f"By the same measure, a single width does both for d = {_listed(gaussian)}, out of "
             f"d = {_listed(dimensions)}.",
             # The difference counts only where the sign kernel does both.
-            _verdict(len(set(sign) - set(gaussian)), len(sign)),
+            Verdict.true_in(len(set(sign) - set(gaussian)), len(sign)),
         ),
     ]
 
@@ -316,12 +316,6 @@ def _criterion(config: ClaimsConfig) -> str:
         f"{config.influence.least_percent:g}% of its absolute weight on both the nearest "
         f"{NEAR_PERCENT}% and the farther half of the examples"
     )
-
-
-def _verdict(true_in: int, cases: int) -> Verdict:
-    if not true_in:
-        return Verdict.NOT_SUPPORTED
-    return Verdict.HOLDS if true_in == cases else Verdict.CORRECTED
 
 
 def _listed(values: Iterable[float]) -> str:

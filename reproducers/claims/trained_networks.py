@@ -13,16 +13,11 @@ import pandas as pd
 from scipy.special import entr
 
 from contnet.arrays import Floats, Scaling
+from contnet.reproducers import intervals
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import ClaimsConfig, Part, draw_rows
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
-from contnet.reproducers.intervals import (
-    geometric_interval,
-    interval_text,
-    mean_interval,
-    percent_interval,
-    summarise,
-)
+from contnet.reproducers.intervals import geometric_interval, interval_text
 from contnet.reproducers.store import FrameRules, Frames, stored_form
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
@@ -279,13 +274,15 @@ def _shares(stuck: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     def row(group: pd.DataFrame) -> dict[str, float]:
         found: dict[str, float] = {"pairs": len(group)}
         for name in NETWORKS:
-            share, column = percent_interval(group[name]), f"{name}_percent"
+            share, column = intervals.percent_interval(group[name]), f"{name}_percent"
             # A run's scales share its rows and start, so pooled scales get no binomial interval.
             found |= share.columns(column) if "init_scale" in keys else {column: share.estimate}
         per_run = 100 * group.groupby("run")[list(NETWORKS)].mean()
-        return found | mean_interval(per_run["affine"] - per_run["ordinary"]).columns("change")
+        return found | intervals.mean_interval(per_run["affine"] - per_run["ordinary"]).columns(
+            "change"
+        )
 
-    return summarise(stuck, keys, row)
+    return intervals.summarise(stuck, keys, row)
 
 
 def _stuck_table(config: ClaimsConfig, frames: Frames) -> TextTable:
@@ -313,11 +310,7 @@ def _stuck_caption(config: ClaimsConfig) -> str:
 
 def _stuck_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     results, scales = frames["stuck_overall"], config.stuck.init_scales
-    fewer = results["change_high"] < 0
-    if fewer.all():
-        verdict = Verdict.HOLDS
-    else:
-        verdict = Verdict.CORRECTED if fewer.any() else Verdict.NOT_SUPPORTED
+    verdict = Verdict.true_in(int((results["change_high"] < 0).sum()), len(results))
     findings = [
         f"{row['affine_percent']:.0f}% against {row['ordinary_percent']:.0f}% with "
         f"{OPTIMIZER_NAMES[row['optimizer']]}, a change of "

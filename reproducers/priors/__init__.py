@@ -1,28 +1,13 @@
 """`prior-samples`: Figures 1 and 3 and Neal's limit, and what the draws show."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from contnet.reproducers.cells import Context as Context
+from contnet.reproducers import experiment
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import STANDARD_ERRORS, Claim, Experiment, TextTable, Verdict
-from contnet.reproducers.priors.compute import (
-    ANCHOR,
-    NEIGHBOUR,
-    SATURATED,
-    STEP,
-    PriorSamplesConfig,
-    draw_frames,
-    largest_score,
-)
+from contnet.reproducers.priors import compute
+from contnet.reproducers.priors.compute import ANCHOR, SATURATED, PriorSamplesConfig, largest_score
 from contnet.reproducers.store import FrameRules, Frames, from_cell
-from contnet.reproducers.store import as_cell as as_cell
-from contnet.reproducers.workers import Data as Data
-from contnet.reproducers.workers import Rows as Rows
-from contnet.resources import Resources as Resources
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def _summary(config: PriorSamplesConfig, frames: Frames) -> list[TextTable]:
@@ -126,12 +111,6 @@ def _brownian(frames: Frames) -> Claim:
     )
 
 
-def _figures(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, "Figure"]:
-    from contnet.reproducers.priors.figures import draw_figures
-
-    return draw_figures(frames)
-
-
 def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
     samples = f"{config.samples:,}"
     return {
@@ -148,11 +127,11 @@ def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
         f"{samples} draws (points) is the Brownian 2θ‖x − y‖ (lines).",
         "sign_networks": "Sign networks under Theorem 3's prior, on a line and on a disc. "
         "Right: the Kolmogorov–Smirnov distance between the law of an increment of length "
-        f"{STEP}, over {samples} networks, and its law in the Gaussian process.",
+        f"{compute.STEP}, over {samples} networks, and its law in the Gaussian process.",
         "neal_limit": f"Neal's limit at σ_u = {config.limit_sigma_u:g}, from {samples} "
         f"networks of each width. Top: the covariance of f({ANCHOR}) and f(x) is "
         "σ_b² + ω²·C at every width. Bottom: the excess kurtosis of "
-        f"f({NEIGHBOUR}) − f({ANCHOR}), with two standard errors, falls as the moments "
+        f"f({compute.NEIGHBOUR}) − f({ANCHOR}), with two standard errors, falls as the moments "
         "of single units predict: as 1/h.",
     }
 
@@ -178,10 +157,10 @@ EXPERIMENT = Experiment(
         "neal_limit_kurtosis": FrameRules(["unit", "units"]),
     },
     compute=lambda config, context: from_cell(
-        context.run_cells("Drawing functions", draw_frames, [config])
+        context.run_cells("Drawing functions", compute.draw_frames, [config])
     ),
     summary=_summary,
     claims=lambda config, frames: [f(frames) for f in (_scaling, _saturation, _neal, _brownian)],
-    figures=_figures,
+    figures=experiment.drawn_in(__name__),
     captions=_captions,
 )

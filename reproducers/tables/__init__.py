@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS
-from contnet.data.splits import Folds, RandomSplit
+from contnet.arrays import typical_distance
+from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS, Folds, RandomSplit
 from contnet.errors import InputError
-from contnet.kernels import typical_distance
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
 from contnet.reproducers.experiment import Experiment
@@ -147,7 +146,7 @@ def _table(
         return {"table.md": rendering.markdown(table), "table.tex": rendering.latex(table)}
 
     def figures(config: AnyGrid, frames: Frames) -> Mapping[str, "Figure"]:
-        from contnet.reproducers.tables.figures import error_figure  # A cached run draws nothing.
+        from contnet.reproducers.error_figures import error_figure  # A cached run draws nothing.
 
         return {"errors": error_figure(frames["table"], metric)}
 

@@ -12,26 +12,16 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo
 
 from contnet.arrays import Floats, Scaling, one_against_all
-from contnet.data.datasets import blur_scans
-from contnet.data.splits import Folds, RandomSplit
+from contnet.data.datasets import Folds, RandomSplit, blur_scans
 from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelFunction, ThetaRule, has_width, make_kernel
 from contnet.reproducers.cells import Context
-from contnet.reproducers.config import (
-    Axis,
-    Config,
-    Count,
-    NonNegative,
-    Positive,
-    load_from_file,
-    names_a_file,
-)
+from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, stored_form
-from contnet.reproducers.workers import Data, Rows
+from contnet.reproducers.workers import Data, Rows, load_from_file, names_a_file
 from contnet.resources import Resources
 from contnet.solvers.fit import predict_together
-from contnet.solvers.operator import direct_size
-from contnet.solvers.problem import MergedRows, RidgeSystems
+from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size
 
 MOST_RUNS = 10_000
 _LONGEST_LABEL = 50

@@ -1,19 +1,13 @@
 """The numbers printed in Tables 1 and 2, which are only ever compared against, and the verdicts."""
 
-import math
+from math import nan
 
 import pandas as pd
 
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.store import Frames
-from contnet.reproducers.tables.grid import (
-    CELL,
-    PAPER_COLUMNS,
-    GridConfig,
-    cell_label,
-    lambda_text,
-    ranked,
-)
+from contnet.reproducers.tables import grid
+from contnet.reproducers.tables.grid import GridConfig, cell_label, lambda_text, ranked
 
 # σ (None for the sign kernel): (validation error, its ±) for each λ, then the test error.
 _Printed = dict[float | None, tuple[tuple[float, float], tuple[float, float], float]]
@@ -40,17 +34,11 @@ def published_cells(name: str) -> pd.DataFrame:
     """A row for each cell. A test error stands only beside the λ that the paper chose for it."""
     printed, lambdas = _TABLES[name]
     rows = [
-        (
-            "gaussian" if sigma else "sign",
-            sigma,
-            lam,
-            *cell,
-            test if cell == min(cells) else math.nan,
-        )
+        ("gaussian" if sigma else "sign", sigma, lam, *cell, test if cell == min(cells) else nan)
         for sigma, (*cells, test) in printed.items()
         for lam, cell in zip(lambdas, cells, strict=True)
     ]
-    return pd.DataFrame(rows, columns=CELL + PAPER_COLUMNS).astype({"sigma": float})
+    return pd.DataFrame(rows, columns=grid.CELL + grid.PAPER_COLUMNS).astype({"sigma": float})
 
 
 PAPER_TOLERANCE = 0.75
@@ -82,18 +70,12 @@ def claims(section: str, place: str, config: GridConfig, frames: Frames) -> list
 
 def paper_gaps(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each published number, with ours for the same cell and λ."""
-    gaps = pd.DataFrame(
-        [
-            (
-                f"{cell_label(cell['kernel'], cell['sigma'], cell['lambda'])}, {name}",
-                cell[column],
-                cell[f"paper_{column}"],
-            )
-            for cell in table.to_dict("records")
-            for column, name in (("val_error", "validation"), ("test_error", "test"))
-        ],
-        columns=["cell", "ours", "paper"],
-    ).dropna(subset="paper")
+    rows = []
+    for cell in table.to_dict("records"):
+        label = cell_label(cell["kernel"], cell["sigma"], cell["lambda"])
+        for column, name in (("val_error", "validation"), ("test_error", "test")):
+            rows.append((f"{label}, {name}", cell[column], cell[f"paper_{column}"]))
+    gaps = pd.DataFrame(rows, columns=["cell", "ours", "paper"]).dropna(subset="paper")
     return gaps.assign(size=(gaps["ours"] - gaps["paper"]).abs())
 
 

@@ -10,14 +10,8 @@ import pandas as pd
 from contnet.kernels import KERNELS
 from contnet.reproducers.experiment import TextTable, escape_latex, escape_markdown, markdown_table
 from contnet.reproducers.store import Frames
-from contnet.reproducers.tables.grid import (
-    CELL,
-    GridConfig,
-    cell_label,
-    lambda_text,
-    ranked,
-    row_label,
-)
+from contnet.reproducers.tables import grid
+from contnet.reproducers.tables.grid import CELL, cell_label, lambda_text, row_label
 
 PERCENT = "error (%)"
 
@@ -65,7 +59,7 @@ def lay_out(table: pd.DataFrame, title: str, metric: str, notes: list[str]) -> P
     """Bold is each kernel's best trusted value and the star the best of all, as in the paper."""
     digits = 2 if metric == PERCENT else _decimals(table["val_error"].min())
     trusted = table[table["trusted"]]
-    by_validation = ranked(trusted)
+    by_validation = grid.ranked(trusted)
     by_test = trusted[trusted["selected"]].sort_values("test_error", kind="stable")
 
     def entry(index: int, column: str, order: pd.DataFrame) -> Entry:
@@ -177,7 +171,7 @@ def _cells(
     return rows
 
 
-def untrusted_warnings(config: GridConfig, frames: Frames) -> list[str]:
+def untrusted_warnings(config: grid.GridConfig, frames: Frames) -> list[str]:
     """One warning that names every untrustworthy cell, and a λ that avoids the trouble."""
     failed = frames["runs"][~frames["runs"]["trusted"]]
     if failed.empty:

@@ -11,10 +11,10 @@ from contnet import InputError
 from contnet.arrays import Scaling
 from contnet.kernels import GaussianKernel, SignKernel, make_kernel
 from contnet.resources import Resources
-from contnet.solvers import cholesky, direct, operator
+from contnet.solvers import direct
+from contnet.solvers import problem as problems
 from contnet.solvers.direct import DirectSolver, fit_ridge
-from contnet.solvers.operator import direct_size
-from contnet.solvers.problem import MergedRows, RidgeSystems
+from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size
 
 from support.ridge import kernel_matrix, plain_ridge, sample
 
@@ -33,9 +33,9 @@ def sign_machine(x, y, queries, lam=0.0):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(operator, "TILE", 16)
-    monkeypatch.setattr(cholesky, "PANEL", 20)
-    monkeypatch.setattr(cholesky, "LARGEST_SYMMETRIC", 20)
+    monkeypatch.setattr(problems, "TILE", 16)
+    monkeypatch.setattr(direct, "PANEL", 20)
+    monkeypatch.setattr(direct, "LARGEST_SYMMETRIC", 20)
 
 
 @pytest.mark.parametrize("lam", [0, 1e-6, 0.5])
@@ -81,8 +81,8 @@ def test_folds_from_one_factorisation_equal_plain_refits(
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
 def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
     x = sample(rows)[0]
-    factor = cholesky.Cholesky(
-        operator.KernelOperator(KERNELS[1], x, Resources()),
+    factor = direct.Cholesky(
+        problems.KernelOperator(KERNELS[1], x, Resources()),
         np.full(rows, 0.5),
         bias=False,
         dtype=dtype,
@@ -95,8 +95,8 @@ def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_narrow_kernel_leaves_no_subnormal_numbers_in_a_float32_factor(bias):
     x = np.random.default_rng(0).standard_normal((200, 8))
-    gram = operator.KernelOperator(GaussianKernel(0.3), x, Resources())
-    factor = cholesky.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
+    gram = problems.KernelOperator(GaussianKernel(0.3), x, Resources())
+    factor = direct.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
     factor.invert()
     sizes = np.abs(factor.inverse_columns(np.arange(200))[0])
     assert sizes[sizes > 0].min() ** 2 > np.finfo(np.float32).tiny
@@ -124,7 +124,7 @@ def test_a_shortcut_that_does_not_converge_gives_way_to_the_plain_solve(monkeypa
 def test_tile_products_match_the_matrix_whatever_is_stored_and_on_any_threads(storage):
     x, y = sample(70)
     one, three = (
-        operator.KernelOperator(KERNELS[0], x, Resources(threads), storage=storage) @ y
+        problems.KernelOperator(KERNELS[0], x, Resources(threads), storage=storage) @ y
         for threads in (1, 3)
     )
     assert_allclose(one, kernel_matrix(KERNELS[0], x, x) @ y, atol=1e-12)

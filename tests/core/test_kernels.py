@@ -10,8 +10,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
 from contnet import InputError, SklearnKernel
-from contnet.arrays import Scaling, squared_distances
-from contnet.kernels import GaussianKernel, SignKernel, make_kernel, sign_theta, typical_distance
+from contnet.arrays import Scaling, squared_distances, typical_distance
+from contnet.kernels import GaussianKernel, SignKernel, make_kernel, sign_theta
 
 from support import REFERENCE
 from support.ridge import kernel_matrix, sample

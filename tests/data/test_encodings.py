@@ -7,7 +7,7 @@ import pytest
 
 from contnet import InputError
 from contnet.data import read_table
-from contnet.data.streams import TextFile
+from contnet.data.files import TextFile
 from contnet.data.table import Notes
 
 from support.user_files import load, save

@@ -13,8 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data import layout, streams, values
-from contnet.data import table as _limits
+from contnet.data import files, layout, values
 from contnet.data.values import parse_number
 from contnet.models.dataset import DataOptions, read_dataset
 
@@ -173,7 +172,7 @@ def test_what_was_skipped_or_guessed_is_said():
 
 @pytest.mark.parametrize("rows_a_block", [1, 7, 30])
 def test_blocks_do_not_change_the_table(monkeypatch, rows_a_block):
-    monkeypatch.setattr(_limits, "CELLS_PER_BLOCK", 10 * rows_a_block)
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 10 * rows_a_block)
     assert cells_of(load(CLEAN)) == ROWS
 
 
@@ -188,12 +187,12 @@ def test_a_pipe():
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (_limits, "MAX_COLUMNS", "more columns"),
-        (_limits, "MAX_ROWS_HELD", "more rows"),
-        (_limits, "MAX_CELLS_HELD", "more cells"),
+        (files, "MAX_COLUMNS", "more columns"),
+        (files, "MAX_ROWS_HELD", "more rows"),
+        (files, "MAX_CELLS_HELD", "more cells"),
         (layout, "MAX_EMPTY_ROWS", "more empty rows"),
-        (streams, "MAX_UNPACKED_BYTES", "more unpacked bytes"),
-        (streams, "MAX_LINE_CHARACTERS", "more characters"),
+        (files, "MAX_UNPACKED_BYTES", "more unpacked bytes"),
+        (files, "MAX_LINE_CHARACTERS", "more characters"),
     ],
 )
 def test_limits(monkeypatch, module, limit, message):

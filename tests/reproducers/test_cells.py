@@ -11,8 +11,9 @@ from contnet.data.files import cache_folder
 from contnet.models.computer import cpu_count
 from contnet.reproducers import cells as _cache
 from contnet.reproducers import workers as _backends
-from contnet.reproducers.cells import Context, RunOptions
+from contnet.reproducers.cells import Context
 from contnet.reproducers.tables import LETTERS
+from contnet.reproducers.workers import RunOptions
 
 SMALL = {"train_size": 100, "validation_size": 50, "test_size": 50, "runs": 2, "sigmas": [2]}
 

@@ -7,12 +7,14 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
 from contnet import RunError
-from contnet.kernels import GaussianKernel, SignKernel, largest_norm, sign_theta
-from contnet.reproducers.cells import Context, RunOptions
+from contnet.arrays import largest_norm
+from contnet.kernels import GaussianKernel, SignKernel, sign_theta
+from contnet.reproducers.cells import Context
 from contnet.reproducers.claims import EXPERIMENT
 from contnet.reproducers.claims.sign_units import influence, spread_of_l2_weights
 from contnet.reproducers.claims.trained_networks import Trial, train_pairs
 from contnet.reproducers.intervals import geometric_interval, mean_interval, percent_interval
+from contnet.reproducers.workers import RunOptions
 from contnet.solvers.direct import fit_ridge
 
 

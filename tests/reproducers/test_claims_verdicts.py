@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from contnet.reproducers.cells import RunOptions
 from contnet.reproducers.claims import EXPERIMENT, PARTS
 from contnet.reproducers.claims.trained_networks import summarise_stuck, summarise_units
 from contnet.reproducers.experiment import Verdict
 from contnet.reproducers.runner import check_experiment
 from contnet.reproducers.store import disagreements, from_csv, stored_form
+from contnet.reproducers.workers import RunOptions
 
 RESULTS = Path(__file__).parents[2] / "results"
 CONFIG = EXPERIMENT.config()

@@ -12,7 +12,8 @@ import pytest
 
 from contnet import RunError
 from contnet.reproducers import workers as _cluster
-from contnet.reproducers.cells import Context, RunOptions
+from contnet.reproducers.cells import Context
+from contnet.reproducers.workers import RunOptions
 
 from support.own_code import write_own_code
 from support.tables import read_table, small_letters

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from contnet.data.datasets import load_letters
-from contnet.data.splits import Folds
+from contnet.data.datasets import Folds, load_letters
 from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.experiment import escape_latex, escape_markdown
