@@ -11,7 +11,7 @@ import pytest
 from matplotlib.image import imread
 from scipy.interpolate import RBFInterpolator
 
-from contnet.data import table as _limits
+from contnet.data import files
 from contnet.models import preprocessing as _batches
 
 from support.user_files import HEADER, as_idx, as_npz, as_text, as_workbook, sample_rows, save
@@ -111,14 +111,14 @@ def test_a_prediction_does_not_depend_on_its_batch(fit, predict, monkeypatch):
     fit([HEADER, *TRAIN], "--target", "depth")
     whole = numbers(predict([HEADER, *NEW])["prediction"])
     np.testing.assert_allclose(numbers(predict([HEADER, NEW[4]])["prediction"]), whole[4])
-    monkeypatch.setattr(_limits, "CELLS_PER_BLOCK", 30)
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 30)
     monkeypatch.setattr(_batches, "_ROWS_A_BATCH", 4)
     np.testing.assert_allclose(numbers(predict([HEADER, *NEW])["prediction"]), whole)
 
 
 @pytest.mark.slow
 def test_the_memory_of_predict_does_not_grow_with_the_rows(contnet, fit, monkeypatch):
-    monkeypatch.setattr(_limits, "CELLS_PER_BLOCK", 10_000)
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 10_000)
     fit([HEADER, *TRAIN])
     peaks = []
     for repeats in (400, 1600):

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from contnet.data import table as _limits
 from contnet.models import preprocessing as _batches
 
 from support.user_files import HEADER, sample_rows, save
@@ -65,7 +64,7 @@ def snapshot():
     ],
 )
 def test_refusal(contnet, monkeypatch, command, message):
-    monkeypatch.setattr(_limits, "CELLS_PER_BLOCK", 20)
+    monkeypatch.setattr("contnet.data.files.CELLS_PER_BLOCK", 20)
     monkeypatch.setattr(_batches, "_ROWS_A_BATCH", 2)
     before = snapshot()
     outcome = contnet(*command.split())

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from contnet import InputError
-from contnet.data import table as limits
+from contnet.data import files
 from contnet.data.reading import frame_table, open_table
 from contnet.data.table import Expected, ReadOptions
 
@@ -34,7 +34,7 @@ def test_a_frame_has_the_cells_of_its_csv_file():
 
 
 def test_a_frame_keeps_every_row(monkeypatch):
-    monkeypatch.setattr(limits, "CELLS_PER_BLOCK", 20)
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 20)
     frame = pd.DataFrame({"site": ["a", "b", None, "Total", None]})
     cells = frame_table(frame).read_whole()[0]
     assert cells.to_dict() == {1: "a", 2: "b", 3: "", 4: "Total", 5: ""}

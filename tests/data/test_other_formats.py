@@ -9,7 +9,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from contnet import InputError
-from contnet.data import table as _limits
+from contnet.data import files
 
 from support.user_files import (
     HEADER,
@@ -30,7 +30,7 @@ DIGITS = np.arange(12, dtype=np.uint8) % 3
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_limits, "CELLS_PER_BLOCK", 50)
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 50)
 
 
 @pytest.mark.parametrize(
