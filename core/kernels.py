@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from contnet import arrays
 from contnet.arrays import Floats, Points, Probe, blocks, finite_array, squared_distances
-from contnet.errors import InputError
+from contnet.errors import InputError, require_numbers
 
 __all__ = [
     "AffineKernel",
@@ -236,6 +236,9 @@ class GaussianPriorKernel(Kernel):
     sigma_u: float = 1.0
     sigma_a: float = 1.0
 
+    def __post_init__(self) -> None:
+        require_numbers(zero=True, sigma_u=self.sigma_u, sigma_a=self.sigma_a)
+
     @classmethod
     def for_rows(cls, rows: ArrayLike) -> Self:
         """The kernel in which, on `rows` (n, d), the weights and the bias count alike."""
@@ -370,6 +373,8 @@ def has_width(kernel: object) -> bool:
 
 def as_kernel(kernel: KernelFunction) -> Kernel:
     """One of contnet's kernels as it is, and a user's with checks on what it gives."""
+    if not callable(kernel):
+        raise InputError(f"Expected a kernel object or a function k(X, Y), not {kernel!r}.")
     is_ours = isinstance(kernel, Kernel) and type(kernel).__module__ == __name__
     return cast(Kernel, kernel) if is_ours else _CheckedKernel(kernel)
 
@@ -382,10 +387,16 @@ def make_kernel(
 ) -> Kernel:
     """A name, an object or a function as the kernel for these training rows."""
     if callable(kernel) and not isinstance(kernel, type):
-        checked, some = as_kernel(kernel), rows[:5]
-        values = checked(some, some[::-1][:4])[::-1][:4]
-        if not np.allclose(values, values.T, 1e-4, 1e-6 * np.abs(values).max()):
+        checked, some = as_kernel(kernel), rows[:: max(1, len(rows) // 5)][:6]
+        values = checked(some[::-1], np.vstack([some, some[:1]]))[::-1, :-1]
+        noise = 1e-5 * np.abs(values).max()
+        if not np.allclose(values, values.T, 1e-4, noise):
             raise InputError("The kernel is not symmetric: k(x, y) must equal k(y, x).")
+        if values.diagonal().mean() < values.mean() - noise:
+            raise InputError(
+                "The kernel is not positive definite: it must be largest for rows that are alike. "
+                "If it is a distance, change its sign."
+            )
         return checked
     if not isinstance(kernel, str) or kernel not in KERNELS:
         raise InputError(

@@ -1,6 +1,7 @@
 """The one way from rows, targets and a user's settings to a whole `KernelFit`."""
 
 import warnings
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
@@ -86,7 +87,8 @@ def fit_kernel_machine(
     problem, sigma = Problem(MergedRows.of(rows), targets, weights), settings.sigma
     if has_width(settings.kernel) and sigma is None:
         sigma = typical_distance(rows, weights) / 2  # scikit-learn's gamma="scale"
-    kernel = make_kernel(settings.kernel, rows, sigma)
+    # A copy, or a later change to the user's object would change the fitted model.
+    kernel = make_kernel(deepcopy(settings.kernel), rows, sigma)
     lam = None if settings.lam == "auto" else float(settings.lam)
     resources, seed = settings.resources(progress), settings.seed()
     if settings.loss == "squared":

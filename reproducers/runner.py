@@ -1,5 +1,6 @@
 """Running an experiment, from Python or for a command; storing, loading and checking results."""
 
+import os
 import time
 import warnings
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ __all__ = ["load_results", "run"]
 _Path: TypeAlias = str | PathLike[str]
 
 RESULTS = Path("results")
+_READING = ("labels", "header", "decimal", "sheet", "encoding")
 _PAPER = {
     "usps": "tables:USPS",
     "letters": "tables:LETTERS",
@@ -64,8 +66,8 @@ def run(
 
     `experiment` is a command's name, an `Experiment`, or the path of a Python file that defines
     one. `settings` are the keys of its config, and override the YAML file `config`. "compare"
-    also takes `data`, the path of a table. Results are written only if `out` names a folder.
-    Nothing is printed, but `progress(stage, done, total)` is called as the work goes on.
+    also takes `data`, the path of a table, and the keywords of `read_table`. Results are written
+    only if `out` names a folder. Nothing is printed, but `progress(stage, done, total)` is called.
 
     >>> tables = run("letters", kernels="sign", lambdas=0.001, train_size=100, runs=1)
     >>> tables["table"][["kernel", "lambda"]].to_dict("records")
@@ -75,11 +77,16 @@ def run(
         raise InputError(f"jobs must be a whole number from 1 up, not {jobs!r}.")
     found, notices = find_experiment(experiment), list[str]()
     data = settings.pop("data", None) if experiment == "compare" else None
+    reading = {key: settings.pop(key) for key in _READING if key in settings and data is not None}
     resolved = found.config(_as_path(config), settings)
     if data is not None:
+        from contnet.data.table import ReadOptions
         from contnet.reproducers.tables import comparison
 
-        found = comparison(Path(data), resolved, lambda notes: notices.extend(notes.warnings))
+        if not isinstance(data, str | os.PathLike):
+            raise InputError(f"data must be the path of a table, not a {type(data).__name__}.")
+        how = ReadOptions(**reading | {"labels": _as_path(reading.get("labels"))})
+        found = comparison(Path(data), resolved, lambda notes: notices.extend(notes.warnings), how)
     options = RunOptions(
         _as_path(data_dir), offline, cache, jobs, cluster, progress, notices.append
     )

@@ -19,6 +19,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import getmodule
 from pathlib import Path
 from traceback import extract_tb
 from types import CodeType, FunctionType, ModuleType
@@ -104,11 +105,7 @@ class _Describer(_Packer):
 
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, CodeType):
-            imported = []
-            for step in dis.get_instructions(item):
-                if step.opname == "IMPORT_NAME":
-                    with suppress(ImportError, ValueError):
-                        imported.append(import_module(step.argval))
+            imported = list(_imported_by(item))
             names = item.co_names, item.co_varnames, item.co_freevars
             return str, (item.co_code, item.co_exceptiontable, names), (item.co_consts, imported)
         reduced = super().reducer_override(item)
@@ -119,6 +116,18 @@ class _Describer(_Packer):
             # A library's code is known by its name and by when it was installed.
             return str, (getattr(item, "__qualname__", ""), str(file), file.stat().st_mtime_ns)
         return reduced
+
+
+def _imported_by(code: CodeType) -> Iterator[ModuleType]:
+    """The modules that a function imports when it runs, submodules and relative ones too."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            name, home = "." * level.argval + step.argval, level.argval and getmodule(code)
+            paths = (f"{name}{'.' * bool(step.argval)}{one}" for one in members.argval or ())
+            for path in (name, *paths):
+                with suppress(ImportError, ValueError, TypeError):
+                    yield import_module(path, home.__package__ if home else None)
 
 
 def _module_of(item: object) -> ModuleType | None:

@@ -155,10 +155,11 @@ def _solve_directly(
     while searched and not fit.status.trusted and fit.lam < unit:
         (fit,) = solver.solve_plainly(float(f"{max(100 * fit.lam, 1e-8 * unit):.2g}"))
     if not fit.status.trusted:
+        remedy = f"Try λ = {max(1e-6 * unit, 1000 * fit.lam):.0e}, or leave λ to be chosen."
         raise RunError(
             f"At λ = {fit.lam:g} the kernel matrix is singular to working precision, or not "
             f"positive definite (residual {fit.status.residual:.1e}), so the fit cannot be trusted."
-            f" Try λ = {max(1e-6 * unit, 1000 * fit.lam):.0e}, or leave λ to be chosen."
+            f" {'Check the kernel.' if searched else remedy}"
         )
     resources.progress(stage, 1, 2)
     residuals = leave_one_out_residuals(problem, solver, fit)

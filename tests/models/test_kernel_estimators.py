@@ -272,6 +272,7 @@ def test_theta_and_the_coefficients_rebuild_the_scores_of_classes(loss):
         (lambda x, y: x @ y.T * np.nan, "NaN"),
         (lambda x, y: x[:, :1] - y[:, 0], "not symmetric"),
         (SignKernel, "a kernel object"),
+        (cdist, "change its sign"),
     ],
 )
 def test_a_faulty_kernel_is_named(kernel, cause):
@@ -293,6 +294,13 @@ def test_nan_and_infinity_are_bad_input_and_a_failed_refit_changes_nothing(kind,
     with pytest.raises(InputError, match="memory"):
         model.set_params(memory="1kB").fit(x[:, :2], 2 * y)
     assert_array_equal(model.predict(x + 1), before)
+
+
+def test_a_later_change_to_the_kernel_leaves_the_fit_alone():
+    x, y = sample(20)
+    model = SignKernelRegressor(0.1, kernel=RBF()).fit(x, y)
+    before = model.predict(x)
+    assert_array_equal(model.set_params(kernel__length_scale=9).predict(x), before)
 
 
 def test_blas_threads_are_restored_after_a_fit_and_after_an_error():

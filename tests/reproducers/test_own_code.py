@@ -1,5 +1,6 @@
 """`run` and `load_results`, and a user's own kernels and experiments."""
 
+import importlib
 import json
 import subprocess
 import sys
@@ -124,6 +125,20 @@ def test_an_edit_to_a_kernels_file_or_to_one_that_it_imports_is_seen(contnet, na
     assert "mine" not in Path("o/run.json").read_text()
 
 
+@pytest.mark.parametrize("line", ["from pack import part", "from . import part"])
+def test_a_submodule_that_is_imported_late_counts(line, monkeypatch):
+    Path("pack").mkdir()
+    Path("pack/__init__.py").write_text(f"def value():\n    {line}\n    return part.VALUE\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    keys = set()
+    for value in (1, 222):
+        Path("pack/part.py").write_text(f"VALUE = {value}\n")
+        importlib.invalidate_caches()
+        keys.add(fingerprint(importlib.import_module("pack").value))
+        del sys.modules["pack"], sys.modules["pack.part"]
+    assert len(keys) == 2
+
+
 def test_a_config_file_never_runs_code(contnet):
     Path("k.py").write_text("open('ran', 'w')")
     outcome = contnet(*small_letters("kernels: [sign, k.py:k]"))
@@ -186,6 +201,8 @@ def test_an_own_experiment_has_settings_a_cache_and_a_folder(contnet):
         ("letters", {"kernels": []}, "at least one"),
         ("letters", {"jobs": 0}, "jobs must"),
         ("compare", {}, "needs a table"),
+        ("compare", {"data": [[1, 2]]}, "path of a table"),
+        ("compare", {"data": "k.py", "encoding": "klingon"}, "klingon"),
         ("k.py:WIDTH", {}, "where an Experiment is needed"),
         (Experiment("x", lambda *_: pd.DataFrame({"a": [1]})), {}, "dict of data frames"),
         (Experiment("x", lambda _, c: c.run_cells("", lambda *_: {}, [1])), {}, "list of dicts"),
