@@ -243,7 +243,7 @@ def cauchy(x, y):
     return 1 / (1 + cdist(x, y, "sqeuclidean"))
 
 
-@pytest.mark.parametrize("kernel", [*KERNELS, cauchy, SignKernel(0.3), ErfKernel(2.0)], ids=str)
+@pytest.mark.parametrize("kernel", [*KERNELS, cauchy, SignKernel(0.3), ErfKernel(2.0)])
 @pytest.mark.parametrize("solver", ["direct", "iterative"])
 def test_any_kernel_solves_the_plain_system_and_one_line_rebuilds_predict(kernel, solver):
     (x, y), queries = sample(70, repeats=5), sample(9, seed=1)[0]
