@@ -36,8 +36,16 @@ class TextTable:
 
 class Verdict(StrEnum):
     HOLDS = "holds"
-    CORRECTED = "holds with a correction"
+    SLIP = "slip of notation"
+    """It holds as meant, and a symbol or a word is wrong as printed."""
+    ASSUMPTION = "missing assumption"
+    """It holds under a condition that the paper does not state."""
+    DIFFERS = "result differs"
+    """A number or a formula comes out otherwise."""
     NOT_SUPPORTED = "not supported"
+    """The paper asserts it, and the measurement does not bear it out."""
+    OPEN = "left open by the paper"
+    """The paper conjectures it or leaves it untried. The evidence gives the answer found here."""
 
     @classmethod
     def holds_if(cls, condition: bool) -> "Verdict":
@@ -45,8 +53,8 @@ class Verdict(StrEnum):
 
     @classmethod
     def true_in(cls, count: int, cases: int) -> "Verdict":
-        """A claim that is true in only some of its cases needs a correction."""
-        return cls.CORRECTED if 0 < count < cases else cls.holds_if(count > 0)
+        """A claim that is true in only some of its cases lacks the assumption that picks them."""
+        return cls.ASSUMPTION if 0 < count < cases else cls.holds_if(count > 0)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,11 @@ class Claim:
     statement: str
     evidence: str
     verdict: Verdict
+    _: KW_ONLY
+    headline: str = ""
+    """The finding in a sentence that stands alone, if it belongs in the report's opening."""
+    leads: bool = False
+    """Whether the headline stands above all others."""
 
 
 def _plain_tables(config: Config, frames: Frames) -> list[TextTable]:

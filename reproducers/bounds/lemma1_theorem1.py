@@ -13,7 +13,7 @@ from contnet.arrays import Floats
 from contnet.networks import AffineNetwork, OrdinaryNetwork, affine_unit, as_continuous
 from contnet.reproducers.bounds import statements
 from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, Statement
-from contnet.reproducers.experiment import Claim
+from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.store import Frames
 
 _FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {"abs": np.abs, "sign": np.sign}
@@ -174,6 +174,8 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             f"It needs |α|. Over {config.cases:,} random cases the error then reaches "
             f"{results.percent('theorem1')} of the bound, and {results.percent('theorem1_sharp')} "
             "of the tighter one that halves the argument of tanh.",
-            results.verdict("theorem1", "theorem1_sharp", "theorem1_signed_alpha"),
+            results.verdict(
+                "theorem1", "theorem1_sharp", "theorem1_signed_alpha", flaw=Verdict.SLIP
+            ),
         ),
     ]

@@ -79,9 +79,9 @@ class Results:
     def percent(self, name: str) -> str:
         return f"{100 * self._rows[name]['measured']:.3g}%"
 
-    def verdict(self, *names: str) -> Verdict:
-        """A claim stands on its required statements, and needs correcting if another fails."""
+    def verdict(self, *names: str, flaw: Verdict = Verdict.ASSUMPTION) -> Verdict:
+        """A claim stands on its required statements, and has the `flaw` if another fails."""
         failed = [self._rows[name] for name in names if not self._rows[name]["holds"]]
         if any(row["required"] for row in failed):
             return Verdict.NOT_SUPPORTED
-        return Verdict.CORRECTED if failed else Verdict.HOLDS
+        return flaw if failed else Verdict.HOLDS

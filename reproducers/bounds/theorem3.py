@@ -15,7 +15,7 @@ from contnet.models.margin_losses import fit_svm
 from contnet.priors import hidden_units, uniform_vectors
 from contnet.reproducers.bounds import statements
 from contnet.reproducers.bounds.statements import BoundCheckConfig, Results, Statement
-from contnet.reproducers.experiment import STANDARD_ERRORS, Claim
+from contnet.reproducers.experiment import STANDARD_ERRORS, Claim, Verdict
 from contnet.reproducers.store import Frames
 from contnet.solvers.direct import fit_ridge
 from contnet.solvers.logistic import fit_logistic
@@ -222,9 +222,10 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             "Theorem 3, eq. 17 to 19",
             "Sign units under a uniform prior give the kernel 1 − θ‖x − y‖.",
             f"In {', '.join(map(str, config.dimensions))} dimensions, {config.units:,} random "
-            f"units are within {results['theorem3']} standard errors of it. It needs ‖x‖ ≤ δ: at "
+            f"units are within {results['theorem3']} standard errors of it. The paper's δ, the "
+            "largest norm, is needed: at "
             f"2δ, K has an eigenvalue {results['covariance_beyond_ball']} below zero.",
-            results.verdict("theorem3", "covariance_in_ball", "covariance_beyond_ball"),
+            results.verdict("theorem3", "covariance_in_ball"),
         ),
         Claim(
             "3.3",
@@ -233,7 +234,7 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             "That is the limit for large d of Γ(d/2)/(√π·Γ((d + 1)/2)·δ). It is too large by "
             f"{excess[3]:.0%} at d = 3, {excess[16]:.1%} at d = 16 and {excess[256]:.1%} at "
             "d = 256.",
-            results.verdict("exact_theta", "eq20_large_d", "eq20_exact"),
+            results.verdict("exact_theta", "eq20_large_d", "eq20_exact", flaw=Verdict.DIFFERS),
         ),
         Claim(
             "3.3",

@@ -137,7 +137,7 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             f"No choice moves the sign kernel by over {sign['size'].max():.2f} points."
         )
     statement = "The tables follow from the method as the paper states it."
-    verdict = Verdict.HOLDS if matters.empty else Verdict.CORRECTED
+    verdict = Verdict.HOLDS if matters.empty else Verdict.ASSUMPTION
     return [Claim("3.3.3", "Tables 1 and 2", statement, " ".join(sentences), verdict)]
 
 

@@ -172,7 +172,7 @@ def _l1_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     )
     verdict = Verdict.holds_if(bool(proven and sparse))
     if verdict == Verdict.HOLDS and not tied.empty:
-        verdict = Verdict.CORRECTED
+        verdict = Verdict.ASSUMPTION
         evidence += (
             f" For d = {', '.join(map(str, tied['dimension'].unique()))} it has the least L¹ norm "
             "as well, so some minimiser is finite, but not every one."
@@ -293,21 +293,27 @@ def _influence_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             "4",
             "§4, conjecture",
             "The sign kernel tells neighbours apart and is also influenced by remote examples.",
-            f"It {_criterion(config)} for d = {_listed(sign)}. The farther half carries "
+            f"{_answer(len(sign), len(dimensions))} It {_criterion(config)} for "
+            f"d = {_listed(sign)}. The farther half carries "
             f"{far.iloc[0]:.1f}% at d = {dimensions[0]} and "
             f"{far.iloc[-1]:.0f}% at d = {dimensions[-1]}.",
-            Verdict.true_in(len(sign), len(dimensions)),
+            Verdict.OPEN,
         ),
         Claim(
             "4",
             "§4, conjecture",
             "The Gaussian kernel does only one or the other, depending on σ.",
+            # The difference counts only where the sign kernel does both.
+            f"{_answer(len(set(sign) - set(gaussian)), len(sign))} "
             f"By the same measure, a single width does both for d = {_listed(gaussian)}, out of "
             f"d = {_listed(dimensions)}.",
-            # The difference counts only where the sign kernel does both.
-            Verdict.true_in(len(set(sign) - set(gaussian)), len(sign)),
+            Verdict.OPEN,
         ),
     ]
+
+
+def _answer(count: int, cases: int) -> str:
+    return "No." if count == 0 else "Yes." if count == cases else "In part."
 
 
 def _criterion(config: ClaimsConfig) -> str:

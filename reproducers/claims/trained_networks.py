@@ -219,7 +219,7 @@ def _units_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     better = results[results["error_ratio_high"] < 1]
     worse = results[results["error_ratio_low"] > 1]
     if 2 * len(better) > len(results):
-        verdict = Verdict.HOLDS if worse.empty else Verdict.CORRECTED
+        verdict = Verdict.HOLDS if worse.empty else Verdict.ASSUMPTION
     else:
         verdict = Verdict.NOT_SUPPORTED
     evidence = (

@@ -49,7 +49,7 @@ def _scaling(frames: Frames) -> Claim:
         spans[reading] = f"{rows['variance'].iloc[0]:.2f} to {rows['variance'].iloc[-1]:.2f}"
         level = rows.assign(theory=rows["theory"].iloc[0])
         constant[reading] = largest_score(level, "variance") <= STANDARD_ERRORS
-    corrected = Verdict.CORRECTED if constant["standard_deviation"] else Verdict.NOT_SUPPORTED
+    corrected = Verdict.SLIP if constant["standard_deviation"] else Verdict.NOT_SUPPORTED
     return Claim(
         "2.6",
         "§2.6",

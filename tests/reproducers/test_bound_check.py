@@ -81,7 +81,7 @@ def test_theorem_2_is_judged_on_the_slope_in_f(frames):
     statements = frames["statements"]
     slope = statements.set_index("statement")["measured"]["eq14_c1_only"]
     assert slope == pytest.approx(-1.5, abs=_theorem2.SLOPE_SLACK)
-    assert verdicts(frames)["Theorem 2, eq. 14"] == Verdict.CORRECTED
+    assert verdicts(frames)["Theorem 2, eq. 14"] == Verdict.ASSUMPTION
     only_v_is_slow = statements.assign(holds=statements["statement"] != "eq11_c1_only")
     assert verdicts({**frames, "statements": only_v_is_slow})["Theorem 2, eq. 14"] == Verdict.HOLDS
 
@@ -135,7 +135,8 @@ def test_nan_never_holds():
 def test_verdicts_follow_the_results(frames):
     found = verdicts(frames)
     assert found["Lemma 1"] == Verdict.HOLDS
-    assert found["Eq. 20"] == Verdict.CORRECTED
+    assert found["Eq. 20"] == Verdict.DIFFERS
+    assert found["Theorem 1"] == Verdict.SLIP
     assert found["After Theorem 2"] == Verdict.NOT_SUPPORTED
     statements, slopes = frames["statements"], frames["theorem2_slopes"]
     changed = {

@@ -13,7 +13,7 @@ from contnet.reproducers.workers import RunOptions
 
 RESULTS = Path(__file__).parents[2] / "results"
 CONFIG = EXPERIMENT.config()
-HOLDS, CORRECTED, NOT_SUPPORTED = Verdict
+HOLDS, ASSUMPTION, NOT_SUPPORTED = Verdict.HOLDS, Verdict.ASSUMPTION, Verdict.NOT_SUPPORTED
 SUMMARISE = {"units": summarise_units, "stuck": summarise_stuck}
 
 
@@ -48,7 +48,7 @@ def test_the_committed_summaries_follow_from_the_committed_runs(part, frames):
 
 @pytest.mark.parametrize(
     ("usually", "on_wave", "expected"),
-    [(0.5, 0.5, HOLDS), (0.5, 2, CORRECTED), (1, 1, NOT_SUPPORTED), (2, 0.5, NOT_SUPPORTED)],
+    [(0.5, 0.5, HOLDS), (0.5, 2, ASSUMPTION), (1, 1, NOT_SUPPORTED), (2, 0.5, NOT_SUPPORTED)],
 )
 def test_fewer_units(frames, usually, on_wave, expected):
     def change(runs):
@@ -63,7 +63,7 @@ def test_fewer_units(frames, usually, on_wave, expected):
 
 @pytest.mark.parametrize(
     ("helped", "expected"),
-    [(["lbfgs", "adam"], HOLDS), (["lbfgs"], CORRECTED), ([], NOT_SUPPORTED)],
+    [(["lbfgs", "adam"], HOLDS), (["lbfgs"], ASSUMPTION), ([], NOT_SUPPORTED)],
 )
 def test_stuck_less(frames, helped, expected):
     def change(runs):
@@ -87,7 +87,7 @@ def test_stuck_means_a_margin_above_the_tasks_median_from_the_smallest_scale(fra
     ("changes", "expected"),
     [
         ({"norm_ratio_high": 1.2}, HOLDS),
-        ({"norm_ratio_high": 1.0}, CORRECTED),
+        ({"norm_ratio_high": 1.0}, ASSUMPTION),
         ({"violation": 1e-3}, NOT_SUPPORTED),
         ({"l1_units": 500}, NOT_SUPPORTED),
     ],
@@ -100,10 +100,10 @@ def test_finitely_many(frames, changes, expected):
 @pytest.mark.parametrize(
     ("doing_both", "expected"),
     [
-        ("kernel == 'sign'", [HOLDS, HOLDS]),
-        ("kernel == 'sign' or dimension > 8", [HOLDS, CORRECTED]),
-        ("dimension > 8", [CORRECTED, NOT_SUPPORTED]),
-        ("dimension < 0", [NOT_SUPPORTED, NOT_SUPPORTED]),
+        ("kernel == 'sign'", ["Yes", "Yes"]),
+        ("kernel == 'sign' or dimension > 8", ["Yes", "In part"]),
+        ("dimension > 8", ["In part", "No"]),
+        ("dimension < 0", ["No", "No"]),
     ],
 )
 def test_the_conjecture(frames, measure, doing_both, expected):
@@ -111,11 +111,13 @@ def test_the_conjecture(frames, measure, doing_both, expected):
         contrast_percent_low=60, near_percent_low=60, far_percent_low=60
     )
     results[f"{measure}_percent_low"] *= results.eval(doing_both)
-    assert verdicts("influence", {"influence": results}) == expected
+    claims = PARTS["influence"].claims(CONFIG, {"influence": results})
+    assert [claim.evidence.split(".")[0] for claim in claims] == expected
+    assert {claim.verdict for claim in claims} == {Verdict.OPEN}
 
 
 @pytest.mark.parametrize(
-    ("change", "reach", "expected"), [(5, 1, CORRECTED), (5, 9, HOLDS), (0.3, 0.1, HOLDS)]
+    ("change", "reach", "expected"), [(5, 1, ASSUMPTION), (5, 9, HOLDS), (0.3, 0.1, HOLDS)]
 )
 def test_a_choice_matters_if_its_effect_is_clear_and_large(frames, change, reach, expected):
     results = frames["protocol_letters"].assign(

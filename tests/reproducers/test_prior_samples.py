@@ -79,7 +79,7 @@ def test_the_distance_from_the_normal_law_is_scipys(shift):
 )
 def test_verdicts_follow_the_results(row, frame, column, spoil):
     frames = {name: pd.read_csv(STORED / f"{name}.csv") for name in EXPERIMENT.frame_rules}
-    expected = [Verdict.CORRECTED, Verdict.HOLDS, Verdict.HOLDS, Verdict.HOLDS]
+    expected = [Verdict.SLIP, Verdict.HOLDS, Verdict.HOLDS, Verdict.HOLDS]
     assert [claim.verdict for claim in EXPERIMENT.claims(config(), frames)] == expected
     frames[frame][column] = spoil(frames[frame][column])
     expected[row] = Verdict.NOT_SUPPORTED
