@@ -3,6 +3,7 @@
 LETTERS ships with the package (see LETTERS.md); USPS is downloaded.
 """
 
+import gzip
 import hashlib
 import io
 import os
@@ -31,8 +32,11 @@ CHECKSUMS = {
     "zip.train.gz": "2cc216e7da7dd0cd381c17183347bb4a9f06630c9512abdc6401a855ae8d575a",
     "zip.test.gz": "74bb82c5a296d6087871338c6bb8058fdb0af287a5b31a17f025c74abaea877f",
 }
+LIBSVM_ADDRESS = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/"
+_LIBSVM_NAMES = {"zip.train.gz": "usps.bz2", "zip.test.gz": "usps.t.bz2"}
+_PIXELS = 256
 _LARGEST_FILE = 64_000_000
-TIMEOUT_SECONDS = 15.0
+TIMEOUT_SECONDS, RETRIES = 15.0, 2
 
 
 class DataUnavailableError(RunError):
@@ -78,8 +82,9 @@ def load_usps(
     offline = offline or os.environ.get("CONTNET_OFFLINE", "0") not in ("", "0")
     tables = []
     for name in CHECKSUMS if subset == "all" else [f"zip.{subset}.gz"]:
-        if found := next((folder / name for folder in folders if (folder / name).is_file()), None):
-            tables.append(_read(found))
+        paths = (folder / one for folder in folders for one in (name, name.removesuffix(".gz")))
+        if found := next(filter(Path.is_file, paths), None):
+            tables.append(_read(found, name))
         elif offline:
             raise _unavailable(name, folders, "downloading is switched off")
         else:
@@ -98,13 +103,21 @@ def blur_scans(scans: Floats) -> Floats:
     return np.asarray(blurred).reshape(scans.shape)
 
 
-def _read(path: Path) -> Floats:
+def unblur_scans(blurred: Floats) -> Floats:
+    """The inverse of `blur_scans`. It magnifies an error at most 65 times.
+
+    So LIBSVM's six decimals give back the raw scans' three exactly.
+    """
+    filter_matrix = blur_scans(np.eye(_PIXELS) - 1) + 1  # The blur is linear in the ink, x + 1.
+    return np.asarray(np.linalg.solve(filter_matrix.T, blurred.T + 1).T - 1)
+
+
+def _read(path: Path, name: str) -> Floats:
     try:
-        return _parse(path)
+        return _checked(_raw_table(_content(path)), name)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{path} cannot be used: {error}. Delete it, or replace it with "
-            f"{ADDRESSES[0]}{path.name}"
+            f"{path} cannot be used: {error}. Delete it, or replace it with {ADDRESSES[0]}{name}"
         ) from error
 
 
@@ -119,15 +132,18 @@ def _fetch(name: str, folders: list[Path], progress: Progress) -> Floats:
         raise _unavailable(name, folders, f"{folders[-1]} cannot be written to") from error
     pooch.get_logger().setLevel("WARNING")
     downloader, failures = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS), []
-    for url in (address + name for address in ADDRESSES):
+    sources = [(address + name, _raw_table) for address in ADDRESSES]
+    for url, parse in [*sources, (LIBSVM_ADDRESS + _LIBSVM_NAMES[name], _libsvm_table)]:
         progress(f"Downloading {name}", 0, 1)
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                # The checksum is of the values, which `_parse` checks, and not of the bytes.
-                path = Path(pooch.retrieve(url, None, name, scratch, downloader=downloader))
-                table = _parse(path)
-                write_files({folders[-1] / name: path.read_bytes()})
-                return table
+                # The checksum is of the values, which `_checked` sees, and not of the bytes.
+                source = pooch.Pooch(scratch, "", {name: None}, {name: url}, RETRIES)
+                content = _content(Path(source.fetch(name, downloader=downloader)))
+            table = _checked(parse(content), name)
+            np.savetxt(text := io.BytesIO(), table, "%g")
+            write_files({folders[-1] / name: gzip.compress(text.getvalue(), compresslevel=3)})
+            return table
         except requests.Timeout:
             failures.append(f"\n  {url}: no answer within {TIMEOUT_SECONDS:g} s")
         except (requests.HTTPError, ValueError) as error:
@@ -139,24 +155,44 @@ def _fetch(name: str, folders: list[Path], progress: Progress) -> Floats:
     raise _unavailable(name, folders, "the download failed:" + "".join(failures))
 
 
-def _parse(path: Path) -> Floats:
-    """The table in the file, which browsers sometimes unpack without renaming it."""
+def _content(path: Path) -> bytes:
+    """What the file holds. Browsers sometimes unpack it, with or without renaming it."""
     packed = io.BytesIO(path.read_bytes())
     try:
-        content = xopen(packed, "rb", threads=0).read(_LARGEST_FILE)
+        content: bytes = xopen(packed, "rb", threads=0).read(_LARGEST_FILE)
     except Exception as error:  # Each decompressor has errors of its own.
         raise ValueError("it is truncated or damaged") from error
     if not content.strip():
         raise ValueError("it is empty")
+    return content
+
+
+def _raw_table(content: bytes) -> Floats:
     try:
-        table = np.loadtxt(io.BytesIO(content), comments=None, ndmin=2)
+        return np.loadtxt(io.BytesIO(content), comments=None, ndmin=2)
     except ValueError as error:
         raise ValueError("it is not a table of numbers") from error
+
+
+def _libsvm_table(content: bytes) -> Floats:
+    """The raw table, from LIBSVM's blurred scans and its labels 1 to 10."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        scans, labels = load_svmlight_file(
+            io.BytesIO(content), n_features=_PIXELS, zero_based=False
+        )
+    except ValueError as error:
+        raise ValueError("it is not a table in LIBSVM's format") from error
+    return np.column_stack([labels - 1, unblur_scans(scans.toarray())])
+
+
+def _checked(table: Floats, name: str) -> Floats:
     if np.all(np.abs(table) <= 9):
         thousandths = np.round(1000 * table).astype("<i2")
-        if hashlib.sha256(thousandths.tobytes()).hexdigest() == CHECKSUMS[path.name]:
+        if hashlib.sha256(thousandths.tobytes()).hexdigest() == CHECKSUMS[name]:
             return np.asarray(thousandths / 1000)
-    raise ValueError(f"its {len(table):,} rows do not have the checksum of USPS's {path.name}")
+    raise ValueError(f"its {len(table):,} rows do not have the checksum of USPS's {name}")
 
 
 def _unavailable(name: str, folders: list[Path], reason: str) -> DataUnavailableError:

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import hashlib
 import threading
@@ -16,6 +17,24 @@ from contnet.data.files import cache_folder
 
 TEXT = b"3 0.5 -1 \n7 0.25 1 \n"
 PACKED = gzip.compress(TEXT)
+DIGITS = np.array([0, 9, 4])
+SCANS = np.random.default_rng(0).integers(-1000, 1001, (3, 256)) / 1000
+
+
+def as_libsvm(scans):
+    lines = (
+        f"{digit + 1} " + " ".join(f"{at}:{value:.6f}" for at, value in enumerate(row, 1))
+        for digit, row in zip(DIGITS, blur_scans(scans), strict=True)
+    )
+    return bz2.compress("\n".join(lines).encode())
+
+
+BODIES = {
+    "wrong": gzip.compress(b"1 0 0\n"),
+    "page": b"<html>",
+    "libsvm": as_libsvm(SCANS),
+    "altered": as_libsvm(SCANS + 0.001 * np.eye(3, 256)),
+}
 
 
 @pytest.fixture
@@ -38,8 +57,9 @@ def serve(monkeypatch, tiny_usps):
             if behaviour == "silent":
                 release.wait(10)
                 return
-            body = {"wrong": gzip.compress(b"1 0 0\n"), "page": b"<html>"}.get(behaviour, PACKED)
-            self.send_response(404 if behaviour == "gone" else 200)
+            body = BODIES.get(behaviour, PACKED)
+            busy = behaviour == "busy" and len(requested) == 1
+            self.send_response(404 if behaviour == "gone" else 503 if busy else 200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body[:-9] if behaviour == "cut" else body)
@@ -50,9 +70,11 @@ def serve(monkeypatch, tiny_usps):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Mirror)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def point_at(*behaviours):
+    def point_at(*behaviours, fallback="gone", retries=0):
         base = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(datasets, "ADDRESSES", [f"{base}/{name}/" for name in behaviours])
+        monkeypatch.setattr(datasets, "LIBSVM_ADDRESS", f"{base}/{fallback}/")
+        monkeypatch.setattr(datasets, "RETRIES", retries)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("CONTNET_OFFLINE")
         return requested
@@ -98,6 +120,47 @@ def test_a_bad_download_is_named_and_never_cached(serve, behaviour, cause, monke
     assert not [path for path in cache_folder().rglob("*") if path.is_file()]
 
 
+def test_a_busy_server_is_asked_again(serve):
+    requested = serve("busy", retries=datasets.RETRIES)
+    assert_array_equal(load_usps(subset="test")[1], [3, 7])
+    assert requested == ["/busy/zip.test.gz"] * 2
+
+
+@pytest.fixture
+def three_scans(tiny_usps, monkeypatch):
+    values = np.round(1000 * np.column_stack([DIGITS, SCANS])).astype("<i2")
+    checksum = hashlib.sha256(values.tobytes()).hexdigest()
+    monkeypatch.setitem(datasets.CHECKSUMS, "zip.test.gz", checksum)
+
+
+def test_libsvms_copy_gives_the_raw_scans_exactly(serve, three_scans):
+    requested = serve("gone", fallback="libsvm")
+    for _ in ("downloaded", "cached"):
+        rows, labels = load_usps(subset="test")
+        assert_array_equal(rows, SCANS)
+        assert_array_equal(labels, DIGITS)
+    assert requested == ["/gone/zip.test.gz", "/libsvm/usps.t.bz2"]
+
+
+@pytest.mark.parametrize(("fallback", "cause"), [("altered", "checksum"), ("page", "format")])
+def test_libsvms_copy_is_checked_too(serve, three_scans, fallback, cause):
+    serve("gone", fallback=fallback)
+    with pytest.raises(DataUnavailableError, match=rf"usps\.t\.bz2: .*{cause}"):
+        load_usps(subset="test")
+
+
+def test_unblurring_magnifies_an_error_at_most_65_times():
+    response = datasets.unblur_scans(np.eye(256) - 1) + 1
+    assert np.abs(response).sum(axis=0).max() < 65
+
+
+def test_unpacked_files_will_do(tiny_usps):
+    Path("data/usps").mkdir(parents=True)
+    for name in ("zip.train", "zip.test"):
+        Path("data/usps", name).write_bytes(TEXT)
+    assert_array_equal(load_usps()[1], [3, 7, 3, 7])
+
+
 def test_offline_asks_nobody_and_says_what_to_do(serve):
     requested = serve("good")
     with pytest.raises(DataUnavailableError, match=r"(?s)http://127.*data/usps/.*--data-dir"):
@@ -132,6 +195,7 @@ def test_the_blur_gives_libsvms_usps(data_file):
     assert rows.shape == (9298, 256)
     assert_array_equal(labels[7291:7331] + 1, digits)
     assert_allclose(blur_scans(rows[7291:7331]), expected.toarray(), atol=1e-6)
+    assert_array_equal(datasets.unblur_scans(expected.toarray()).round(3), rows[7291:7331])
 
 
 def test_letters_ships_with_the_package():
