@@ -50,7 +50,8 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str 
         console.width = 10_000
     if title:
         show(title)
-    console.print(table)
+    if header:
+        console.print(table)
 
 
 def show_note(text: str) -> None:

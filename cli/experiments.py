@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from contnet.cli import console, options
 from contnet.cli.options import FINDING_USPS, GRID, RUNNING, SETTINGS, WORKERS, option, takes
-from contnet.errors import RunError
+from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from contnet.reproducers.runner import Run
@@ -24,7 +24,14 @@ Only = Annotated[
 ]
 
 
-@takes(**SETTINGS, **GRID, runs=options.FOLDS, **FINDING_USPS, **RUNNING)
+@takes(
+    **SETTINGS,
+    **GRID,
+    runs=options.FOLDS,
+    standardize=options.STANDARDIZE,
+    **FINDING_USPS,
+    **RUNNING,
+)
 def usps(**given: Any) -> None:
     """Table 1: the sign and Gaussian kernels on the USPS digits.
 
@@ -39,7 +46,14 @@ def usps(**given: Any) -> None:
 _SPLITS = options.in_grid(int, "--runs", "N", "The number of random splits.")
 
 
-@takes(**SETTINGS, **GRID, runs=_SPLITS, offline=options.OFFLINE, **RUNNING)
+@takes(
+    **SETTINGS,
+    **GRID,
+    runs=_SPLITS,
+    standardize=options.STANDARDIZE,
+    offline=options.OFFLINE,
+    **RUNNING,
+)
 def letters(**given: Any) -> None:
     """Table 2: the sign and Gaussian kernels on LETTERS.
 
@@ -212,23 +226,56 @@ def check(
         raise RunError(f"The check failed for {', '.join(failed)}.")
 
 
-def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None) -> None:
-    """The steps of `contnet.run`, with a folder by default, and with the results shown."""
-    from contnet.reproducers.config import config_text
-    from contnet.reproducers.runner import default_folder, find_experiment, run_experiment
+_Folder = Annotated[Path, Argument(help="A result folder.", show_default=False)]
+
+
+@takes(out=SETTINGS["out"], as_json=SETTINGS["as_json"])
+def diff(a: _Folder, b: _Folder, **given: Any) -> None:
+    """Compare two result folders: their settings, their rows, and how far the numbers moved.
+
+    Each change is given in standard errors, and drawn. Neither folder is changed.
+
+    Example: contnet diff results/letters results/trials/letters_standardize=false
+    """
+    from contnet.reproducers.config import trial_name
+    from contnet.reproducers.diff import difference
+    from contnet.reproducers.runner import RESULTS, run_experiment
+
+    experiment, config = difference(a, b)
+    out = given["out"] or RESULTS / "trials" / trial_name(f"diff_{config.a}_{config.b}", {})
+    with _options(given) as running:
+        done = run_experiment(experiment, config, running, out)
+    _show(done, as_json=given["as_json"])
+
+
+def _settings(given: dict[str, Any]) -> dict[str, Any]:
+    """The config's keys that the flags give."""
+    from contnet.reproducers.config import assignment
 
     not_keys = {*SETTINGS, *FINDING_USPS, *RUNNING} - {"seed"}
     settings = {key: given[key] for key in given if key not in not_keys and given[key] != []}
-    experiment = find_experiment(name)
-    config = experiment.config(given["config"], settings)
+    for key, values in (assignment(text, "--set") for text in given["assignments"] or ()):
+        if settings.get(key) is not None:
+            raise InputError(f"The options give {key} twice. Keep one.")
+        settings[key] = values if len(values) > 1 else values[0]
+    if len(sweeps := given["sweep"] or ()) > 1:
+        raise InputError("Give --sweep once: a sweep takes one key and all its values.")
+    return settings | ({"sweep": dict([assignment(sweeps[0], "--sweep")])} if sweeps else {})
+
+
+def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None) -> None:
+    """The steps of `contnet.run`, with a folder by default, and with the results shown."""
+    from contnet.reproducers.config import config_text
+    from contnet.reproducers.runner import default_folder, find_experiment, prepared, run_experiment
+    from contnet.reproducers.sweeps import resolve
+
+    found = find_experiment(name)
+    config = resolve(found, given["config"], _settings(given))
     if given["print_config"]:
         console.show(config_text(config).rstrip())
         return
-    if table:
-        from contnet.reproducers.tables import comparison
-
-        experiment = comparison(table[0], config, options.show_notes, table[1])
-    out = given["out"] or default_folder(experiment, config)
+    experiment = prepared(found, config, table, options.show_notes)
+    out = given["out"] or default_folder(experiment, config, found.config())
     with _options(given) as running:
         done = run_experiment(experiment, config, running, out)
     _show(done, as_json=given["as_json"])
@@ -243,7 +290,13 @@ def _options(given: dict[str, Any]) -> Iterator["RunOptions"]:
     chosen = {key: given[key] for key in (*FINDING_USPS, *WORKERS) if key in given}
     cache = not given.get("no_cache")
     with console.progress_display() as progress:
-        yield RunOptions(**chosen, cache=cache, progress=progress, warn=console.show_warning)
+        yield RunOptions(
+            **chosen,
+            cache=cache,
+            progress=progress,
+            warn=console.show_warning,
+            note=console.show_note,
+        )
 
 
 def _finish(left_out: list[str], failures: list[str]) -> None:

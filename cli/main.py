@@ -23,6 +23,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "claims": experiments.claims,
         "reproduce": experiments.reproduce,
         "check": experiments.check,
+        "diff": experiments.diff,
     },
     "Use your own data or code": {
         "fit": own_data.fit,

@@ -140,6 +140,12 @@ _KERNELS = "sign, gaussian, laplace, erf, arc-cosine, relu, or your own as FILE.
 
 SETTINGS = {
     "config": option(Path, "--config", "FILE", "YAML settings that replace the defaults."),
+    "assignments": option(
+        list[str], "--set", "KEY=VALUE", "Change any setting of --print-config. Repeatable."
+    ),
+    "sweep": option(
+        list[str], "--sweep", "KEY=A,B,C", "Run for each value, into one table and figure."
+    ),
     "seed": option(int, "--seed", "N", "The seed of the random draws."),
     "out": option(Path, "--out", "DIR", "Write the files here, and not under results/."),
     "print_config": option(bool, "--print-config", None, "Print the settings and stop."),
@@ -150,6 +156,9 @@ GRID = {
     "sigmas": in_grid(list[float], "--sigma", "σ", "A Gaussian or Laplace width. Repeatable."),
     "kernels": in_grid(list[str], "--kernel", "NAME", f"{_KERNELS} Repeatable."),
 }
+STANDARDIZE = option(
+    bool | None, "--standardize/--no-standardize", None, "Scale each feature to variance 1, or not."
+)
 FOLDS = in_grid(int, "--runs", "N", "The number of folds.")
 OFFLINE = _running(bool, "--offline", None, "Never download anything.")
 FINDING_USPS = {

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,8 +12,17 @@ from typing import Any, TypeVar
 from contnet.data.datasets import load_letters, load_usps
 from contnet.data.files import cache_folder, write_files
 from contnet.errors import InputError, RunError
+from contnet.reproducers import costs
 from contnet.reproducers.store import code_checksum, data_checksum, versions
-from contnet.reproducers.workers import CellBatch, Data, Rows, RunOptions, fingerprint, run_tasks
+from contnet.reproducers.workers import (
+    CellBatch,
+    Data,
+    Rows,
+    RunOptions,
+    fingerprint,
+    require_memory,
+    run_tasks,
+)
 from contnet.resources import Resources
 
 Cell = TypeVar("Cell")
@@ -49,6 +58,10 @@ def _checksum(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
+class _PlannedError(Exception):
+    """Ends a rehearsal, once the work is counted and before any is done."""
+
+
 @dataclass
 class Context:
     """What an experiment's `compute` is handed: the paper's data, and a way to run cached cells.
@@ -64,6 +77,10 @@ class Context:
     omissions: list[str] = field(default_factory=list)
     cells_computed: int = 0
     cells_cached: int = 0
+    _loaded: dict[str, Data] = field(default_factory=dict, repr=False)
+    _plan: list[costs.Work] | None = field(default=None, repr=False)
+    _announced: bool = field(default=False, repr=False)
+    _label: str = field(default="", repr=False)
 
     def letters(self) -> Data:
         """LETTERS, as `rows` and `targets`."""
@@ -72,11 +89,13 @@ class Context:
 
     def usps(self) -> Data:
         """Raw USPS, as `rows` and `targets`. Raises `DataUnavailableError` without it."""
-        options = self.options
-        rows, labels = load_usps(
-            options.data_dir, offline=options.offline, progress=options.progress
-        )
-        return self.use("usps", {"rows": rows, "targets": labels})
+        if "usps" not in self._loaded:  # A sweep asks many times.
+            options = self.options
+            rows, labels = load_usps(
+                options.data_dir, offline=options.offline, progress=options.progress
+            )
+            self._loaded["usps"] = {"rows": rows, "targets": labels}
+        return self.use("usps", {key: array.copy() for key, array in self._loaded["usps"].items()})
 
     def use(self, name: str, data: Data) -> Data:
         """Record a data set's checksum for `run.json`."""
@@ -86,6 +105,28 @@ class Context:
     def omit(self, what_and_why: str) -> None:
         """Say that a part was left out for want of data. The user is told, and `check` fails."""
         self.omissions.append(what_and_why)
+
+    def announce_together(self, computations: Iterable[Callable[["Context"], object]]) -> None:
+        """Give one estimate for them all. Each is rehearsed up to its first cells."""
+        plan: list[costs.Work] = []
+        for compute in computations:
+            with suppress(_PlannedError):
+                compute(replace(self, omissions=[], _plan=plan))
+        self._announce(costs.total(plan))
+        self._announced = True
+
+    @contextmanager
+    def labelled(self, label: str) -> Iterator[None]:
+        """In here, the progress bar also shows `label`."""
+        self._label = f", {label}"
+        yield
+        self._label = ""
+
+    def _announce(self, work: costs.Work) -> None:
+        if notice := costs.long_run_notice(work):
+            self.options.warn(notice)
+        if notice := costs.unknown_cost_notice(work):
+            self.options.note(notice)
 
     def run_cells(
         self,
@@ -111,9 +152,13 @@ class Context:
         batches: Sequence[Sequence[Cell]],
         data: Data,
         memory: float,
+        work: Callable[[Sequence[Cell], Data], costs.Work] = lambda *_: costs.Work(),
     ) -> Rows:
-        """As `run_cells`, for cells that share work. `function` gets a batch's uncached cells."""
-        options, cache = self.options, self._cache
+        """As `run_cells`, for cells that share work. `function` gets a batch's uncached cells.
+
+        So does `work`, which counts what they cost, so that a long run says so before it starts.
+        """
+        options, cache, stage = self.options, self._cache, stage + self._label
         shared = cache and [fingerprint(function), data_checksum(data), code_checksum(), versions()]
 
         def key_of(cell: Cell) -> str:
@@ -125,6 +170,14 @@ class Context:
         results = {key: cache.get(key) if cache else None for key in keys}
         wanted = [{key: batch[key] for key in batch if results[key] is None} for batch in keyed]
         wanted = [batch for batch in wanted if batch]
+        ahead = costs.total(work(list(batch.values()), data) for batch in wanted)
+        if self._plan is not None:
+            if wanted and not options.cluster:
+                require_memory(memory)
+            self._plan.append(ahead)
+            raise _PlannedError
+        if not self._announced:
+            self._announce(ahead)
         total, done = sum(map(len, wanted)), 0
         self.cells_computed += total
         self.cells_cached += len(keys) - total

@@ -181,15 +181,29 @@ def resolve_config(
     flags: Mapping[str, Any] | None = None,
 ) -> AnyConfig:
     """The `defaults` under `file` under `flags`. A flag of None is unset."""
-    layers = [read_settings(path) for path in (defaults, file) if path]
-    given = {key: _plain(value) for key, value in (flags or {}).items() if value is not None}
-    layers.append(Settings(given, "The options"))
+    return validated(config_type, read_layers(defaults, file, flags))
+
+
+def read_layers(
+    defaults: Path | None, file: Path | None, flags: Mapping[str, Any] | None
+) -> list[Settings]:
+    """The flags come last. A key of theirs may be dotted, as in `training.runs`."""
+    given = {key: plain(value) for key, value in (flags or {}).items() if value is not None}
+    files = [read_settings(path) for path in (defaults, file) if path]
+    return [*files, Settings(nested(given), "The options")]
+
+
+def merged(layers: Sequence[Settings]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for layer in layers:
         values = _overlay(values, layer.values)
+    return values
+
+
+def validated(config_type: type[AnyConfig], layers: Sequence[Settings]) -> AnyConfig:
     try:
         # A validator that runs code looks here, to be sure that no file asked for it.
-        return config_type.model_validate(values, context={"flags": given})
+        return config_type.model_validate(merged(layers), context={"flags": layers[-1].values})
     except pydantic.ValidationError as error:
         # A newer version explains any other fault, and a misspelt key explains a missing one.
         first = min(
@@ -198,9 +212,30 @@ def resolve_config(
         raise InputError(_describe(first, layers, list(config_type.model_fields))) from error
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """From Python, an axis may well be a range or an array."""
     return list(value) if isinstance(value, range) else getattr(value, "tolist", lambda: value)()
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys as sections: the inverse of `leaves`."""
+    sections: dict[str, Any] = {}
+    for key, value in values.items():
+        first, dot, rest = key.partition(".")
+        sections = _overlay(sections, {first: nested({rest: value}) if dot else value})
+    return sections
+
+
+def assignment(text: str, flag: str) -> tuple[str, list[Any]]:
+    """The key and values of `key=1,2,3`, each read as it would be in a config."""
+    key, _, listed = (part.strip() for part in text.partition("="))
+    try:
+        values = yaml.load(listed if listed.startswith("[") else f"[{listed}]", _Loader)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError):
+        values = None
+    if not key or not isinstance(values, list) or not values or None in values:
+        raise InputError(f"{flag} takes a key, = and values, such as {flag} seed=1. Got {text!r}.")
+    return key.replace("-", "_"), values
 
 
 def config_text(config: Config) -> str:
@@ -210,10 +245,10 @@ def config_text(config: Config) -> str:
 
 def differences(config: Config, default: Config) -> dict[str, Any]:
     """The settings of `config` that are not the default's, by dotted key."""
-    defaults = dict(_leaves(default.model_dump(mode="json")))
+    defaults = dict(leaves(default.model_dump(mode="json")))
     return {
         key: value
-        for key, value in _leaves(config.model_dump(mode="json"))
+        for key, value in leaves(config.model_dump(mode="json"))
         if value != defaults.get(key)
     }
 
@@ -231,12 +266,12 @@ def trial_name(prefix: str, changed: Mapping[str, Any]) -> str:
     return f"{name[: _LONGEST_NAME - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
 
 
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            yield f"{prefix}{key}", value
 
 
 def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
+import pandas as pd
+
+from contnet.errors import InputError
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import AnyConfig, Config, resolve_config
-from contnet.reproducers.store import FrameRules, Frames
+from contnet.reproducers.store import FrameRules, Frames, stored_form
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -134,10 +137,31 @@ class Experiment(Generic[AnyConfig]):
     """The frames that `--json` prints, if not all."""
     variant: str = ""
     """What sets a run apart besides its config, such as a user's data. It names the folder."""
+    metric: str = "error (%)"
+    """What a table's errors measure, for the axis of a sweep."""
 
     def config(self, file: Path | None = None, flags: Mapping[str, Any] | None = None) -> AnyConfig:
         """The default config, under a file and flags if there are any."""
         return resolve_config(self.config_type, self.defaults, file, flags)
+
+
+def compute_frames(
+    experiment: Experiment[AnyConfig], config: AnyConfig, context: Context
+) -> Frames:
+    """What `compute` gives, as it is stored."""
+    frames = experiment.compute(config, context)
+    if not isinstance(frames, dict) or not all(
+        isinstance(frame, pd.DataFrame) and len(frame.columns) for frame in frames.values()
+    ):
+        raise InputError(
+            f"{experiment.name} must compute a dict of data frames with columns, such as "
+            '{"table": frame}.'
+        )
+    # A named index, as from `groupby`, holds data.
+    return {
+        name: stored_form(frame.reset_index() if any(frame.index.names) else frame)
+        for name, frame in frames.items()
+    }
 
 
 def drawn_in(package: str) -> Callable[[Config, Frames], Mapping[str, "Figure"]]:

@@ -3,23 +3,28 @@
 import os
 import time
 import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Generic, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import pandas as pd
 
 from contnet.arrays import Progress, no_progress
 from contnet.data.files import require_writable_folder
 from contnet.errors import InputError, RunError, did_you_mean
-from contnet.reproducers import store
+from contnet.reproducers import store, sweeps
 from contnet.reproducers.cells import Context
-from contnet.reproducers.config import CONFIGS, AnyConfig, differences, trial_name
-from contnet.reproducers.experiment import Experiment
+from contnet.reproducers.config import CONFIGS, AnyConfig, Config, differences, trial_name
+from contnet.reproducers.experiment import Experiment, compute_frames
 from contnet.reproducers.store import FrameRules, Frames, ResultFolder
 from contnet.reproducers.workers import RunOptions, load_from_file, names_a_file
+
+if TYPE_CHECKING:
+    from contnet.data.table import Notes, ReadOptions
 
 __all__ = ["load_results", "run"]
 
@@ -66,8 +71,9 @@ def run(
 
     `experiment` is a command's name, an `Experiment`, or the path of a Python file that defines
     one. `settings` are the keys of its config, and override the YAML file `config`. "compare"
-    also takes `data`, the path of a table, and the keywords of `read_table`. Results are written
-    only if `out` names a folder. Nothing is printed, but `progress(stage, done, total)` is called.
+    also takes `data`, the path of a table, and the keywords of `read_table`. `sweep={key: values}`
+    runs it for each value, and adds a column for that key. Results are written only if `out` names
+    a folder. Nothing is printed, but `progress(stage, done, total)` is called.
 
     >>> tables = run("letters", kernels="sign", lambdas=0.001, train_size=100, runs=1)
     >>> tables["table"][["kernel", "lambda"]].to_dict("records")
@@ -78,18 +84,16 @@ def run(
     found, notices = find_experiment(experiment), list[str]()
     data = settings.pop("data", None) if experiment == "compare" else None
     reading = {key: settings.pop(key) for key in _READING if key in settings and data is not None}
-    resolved = found.config(_as_path(config), settings)
+    resolved, table = sweeps.resolve(found, _as_path(config), settings), None
     if data is not None:
         from contnet.data.table import ReadOptions
-        from contnet.reproducers.tables import comparison
 
         if not isinstance(data, str | os.PathLike):
             raise InputError(f"data must be the path of a table, not a {type(data).__name__}.")
-        how = ReadOptions(**reading | {"labels": _as_path(reading.get("labels"))})
-        found = comparison(Path(data), resolved, lambda notes: notices.extend(notes.warnings), how)
-    options = RunOptions(
-        _as_path(data_dir), offline, cache, jobs, cluster, progress, notices.append
-    )
+        table = Path(data), ReadOptions(**reading | {"labels": _as_path(reading.get("labels"))})
+    found = prepared(found, resolved, table, lambda notes: notices.extend(notes.warnings))
+    warn = partial(warnings.warn, stacklevel=2)  # At once: it may say that the run is long.
+    options = RunOptions(_as_path(data_dir), offline, cache, jobs, cluster, progress, warn)
     done = run_experiment(found, resolved, options, _as_path(out))
     for notice in (*notices, *found.warnings(resolved, done.frames), *done.context.omissions):
         warnings.warn(notice, stacklevel=2)
@@ -142,9 +146,31 @@ def find_experiment(wanted: Experiment[Any] | _Path) -> Experiment[Any]:
     return found
 
 
-def default_folder(experiment: Experiment[AnyConfig], config: AnyConfig) -> Path:
+def prepared(
+    experiment: Experiment[Any],
+    config: Config,
+    table: "tuple[Path, ReadOptions] | None",
+    show_notes: "Callable[[Notes], None]",
+) -> Experiment[Any]:
+    """The experiment that runs `config`: on the user's `table`, and swept if the config is."""
+    points = config.points if isinstance(config, sweeps.SweptConfig) else (config,)
+    each = [experiment] * len(points)
+    if table:
+        from contnet.reproducers.tables import comparison
+
+        each = [
+            comparison(table[0], point, (lambda _: None) if at else show_notes, table[1])  # type: ignore[arg-type]
+            for at, point in enumerate(points)
+        ]
+    return sweeps.swept(each, config) if isinstance(config, sweeps.SweptConfig) else each[0]
+
+
+def default_folder(
+    experiment: Experiment[Any], config: Config, default: Config | None = None
+) -> Path:
     """Only the paper's own config may replace a committed result."""
-    changed = differences(config, experiment.config())
+    found = differences(config, default or experiment.config())
+    changed = {key.removeprefix("sweep."): value for key, value in found.items()}
     if not changed and is_the_papers(experiment):
         return RESULTS / experiment.name
     prefix = "_".join(filter(None, [experiment.name, experiment.variant]))
@@ -158,24 +184,6 @@ def require_own_folder(experiment: Experiment[AnyConfig], out: Path) -> None:
     with folder.locked():
         folder.record_of(experiment.name)
         folder.require_own(f"{name}.csv" for name in experiment.frame_rules)
-
-
-def compute_frames(
-    experiment: Experiment[AnyConfig], config: AnyConfig, context: Context
-) -> Frames:
-    frames = experiment.compute(config, context)
-    if not isinstance(frames, dict) or not all(
-        isinstance(frame, pd.DataFrame) and len(frame.columns) for frame in frames.values()
-    ):
-        raise InputError(
-            f"{experiment.name} must compute a dict of data frames with columns, such as "
-            '{"table": frame}.'
-        )
-    # A named index, as from `groupby`, holds data.
-    return {
-        name: store.stored_form(frame.reset_index() if any(frame.index.names) else frame)
-        for name, frame in frames.items()
-    }
 
 
 def run_experiment(
@@ -295,6 +303,11 @@ def experiments(only: list[str] | None = None) -> list[Experiment[Any]]:
             raise InputError(f"There is no experiment {name!r}. {did_you_mean(name, list(_PAPER))}")
     wanted = (name for name in _PAPER if not only or name in only)
     return [resolve_name(f"contnet.reproducers.{_PAPER[name]}") for name in wanted]
+
+
+def frame_rules_of(name: str) -> Mapping[str, FrameRules]:
+    """Those of one of the paper's experiments. A user's code is never run to find them."""
+    return experiments([name])[0].frame_rules if name in _PAPER else {}
 
 
 def is_the_papers(experiment: Experiment[Any]) -> bool:

@@ -114,17 +114,20 @@ def disagreements(
 
 
 def _labelled(frame: pd.DataFrame, rules: FrameRules) -> pd.DataFrame:
-    if not rules.keys:
-        return frame.set_axis([f"row {number + 1}" for number in range(len(frame))])
-    labels = [
+    return frame.set_axis(row_labels(frame, rules.keys))
+
+
+def row_labels(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    if not keys:
+        return [f"row {number + 1}" for number in range(len(frame))]
+    return [
         " ".join(
-            f"{key}={value:g}" if isinstance(value, int | float) else f"{key}={value}"
-            for key, value in zip(rules.keys, row, strict=True)
+            f"{key}={value:g}" if type(value) in (int, float) else f"{key}={value}"
+            for key, value in zip(keys, row, strict=True)
             if not pd.isna(value)
         )
-        for row in frame[list(rules.keys)].itertuples(index=False)
+        for row in frame[list(keys)].itertuples(index=False)
     ]
-    return frame.set_axis(labels)
 
 
 def _agree(ours: pd.Series, theirs: pd.Series, tolerance: Tolerance) -> np.ndarray:

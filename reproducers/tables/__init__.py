@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from contnet.arrays import typical_distance
 from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS, Folds, RandomSplit
@@ -45,9 +45,20 @@ class UspsConfig(GridConfig):
     runs: Annotated[Count, Field(ge=2, le=USPS_TRAINING_ROWS)]
     blur: bool
     shuffle_folds: bool
+    train_size: Annotated[Count, Field(le=USPS_TRAINING_ROWS)] = USPS_TRAINING_ROWS
+
+    @model_validator(mode="after")
+    def _a_row_for_each_fold(self) -> Self:
+        if self.train_size < self.runs:
+            raise ValueError(f"train_size ({self.train_size}) is too few for {self.runs} folds")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _all_rows_unless_stated(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {k: v for k, v in dump(self).items() if (k, v) != ("train_size", USPS_TRAINING_ROWS)}
 
     def splits(self) -> list[Folds]:
-        return [Folds(USPS_TRAINING_ROWS, self.runs, self.seed if self.shuffle_folds else None)]
+        return [Folds(self.train_size, self.runs, self.seed if self.shuffle_folds else None)]
 
 
 class LettersConfig(GridConfig):
@@ -90,7 +101,9 @@ class CompareConfig(GridConfig):
 
 
 def _usps(config: UspsConfig, context: Context) -> Frames:
-    rows = run_grid("USPS", config, config.splits(), context.usps(), context, blurred=config.blur)
+    unused = slice(config.train_size, USPS_TRAINING_ROWS)
+    data = {name: np.delete(array, unused, axis=0) for name, array in context.usps().items()}
+    rows = run_grid("USPS", config, config.splits(), data, context, blurred=config.blur)
     return _beside_the_paper("usps", config, rows)
 
 
@@ -164,6 +177,7 @@ def _table(
         warnings=untrusted_warnings,
         frame_rules=FRAME_RULES,
         headline=("table",),
+        metric=metric,
     )
 
 

@@ -17,6 +17,7 @@ from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelFunction, ThetaRule, has_width, make_kernel
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
+from contnet.reproducers.costs import Work, ridge_work
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, stored_form
 from contnet.reproducers.workers import Data, Rows, load_from_file, names_a_file
 from contnet.resources import Resources
@@ -135,7 +136,18 @@ def run_grid(
     batches = [[Cell(setup, lam) for lam in config.lambdas] for setup in setups]
     outputs = _as_columns(data["targets"]).shape[1]
     memory = max(direct_size(split.train_size, outputs, split.runs) for split in splits)
-    return context.run_batches(stage, solve_cells, batches, data, memory)
+    return context.run_batches(stage, solve_cells, batches, data, memory, work_of)
+
+
+def work_of(cells: Sequence[Cell], data: Data) -> Work:
+    """What `solve_cells` will cost."""
+    setup, (rows, features) = cells[0].setup, data["rows"].shape
+    part = setup.split.partition(rows)
+    columns = setup.split.runs * _as_columns(data["targets"]).shape[1]
+    new_rows = len(part.validation) + len(part.test)
+    work = ridge_work(len(part.train), new_rows, features, columns, len(cells))
+    own = isinstance(setup.kernel, OwnKernel)
+    return replace(work, unknown=frozenset([str(setup.kernel)] if own else []))
 
 
 def prepared_rows(setup: Setup, data: Data) -> Floats:

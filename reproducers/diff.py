@@ -1,0 +1,232 @@
+"""Two result folders compared: their settings, their rows, and how far each number moved."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from contnet.errors import InputError, counted
+from contnet.reproducers.config import Config, leaves
+from contnet.reproducers.experiment import Experiment, TextTable
+from contnet.reproducers.runner import frame_rules_of, load_results
+from contnet.reproducers.store import FrameRules, Frames, ResultFolder, row_labels
+from contnet.reproducers.tables.grid import FRAME_RULES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FAR = 2.0
+"""Standard errors beyond which a change is marked."""
+_MOST_SHOWN, _MOST_PANELS = 40, 3
+_ERRORS = {"val_error": "val_se", "test_error": "test_error_se"}
+_NUMBERS = ["table", "row", "measure", "a", "b", "change", "se", "standard_errors"]
+
+
+class DiffConfig(Config):
+    a: str
+    b: str
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What one folder holds. `settings` has dotted keys, and `swept` is one of them or none."""
+
+    experiment: str
+    settings: dict[str, Any]
+    swept: list[str]
+    checksums: dict[str, str]
+    frames: dict[str, pd.DataFrame]
+
+    @classmethod
+    def read(cls, folder: Path) -> "_Side":
+        frames, record = load_results(folder), ResultFolder(folder).record()
+        assert record  # `load_results` refuses a folder without one.
+        config, experiment, sweep = dict(record.config), record.experiment, {}
+        if experiment.endswith("-sweep"):
+            experiment, sweep = experiment.removesuffix("-sweep"), config.pop("sweep", {})
+        settings = dict(leaves(config)) | sweep
+        return cls(experiment, settings, list(sweep), record.data_checksums, frames)
+
+    @property
+    def is_table(self) -> bool:
+        return {"kernel", *_ERRORS} <= set(self.frames.get("table", ()))
+
+
+def difference(a: Path, b: Path) -> tuple[Experiment[DiffConfig], DiffConfig]:
+    """The comparison as an experiment, so that it is shown and stored like any other."""
+    first, second = _Side.read(a), _Side.read(b)
+    if first.experiment != second.experiment and not (first.is_table and second.is_table):
+        raise InputError(
+            f"{a} holds {first.experiment} and {b} holds {second.experiment}, which have no "
+            "numbers in common. Give two folders of the same experiment."
+        )
+    paths = a.resolve(), b.resolve()
+    depth = 2 if paths[0].name == paths[1].name else 1
+    names = "/".join(paths[0].parts[1:][-depth:]), "/".join(paths[1].parts[1:][-depth:])
+    found = {"settings": _settings(first, second), **_compared(first, second)}
+    experiment = Experiment(
+        "diff",
+        lambda *_: found,
+        DiffConfig,
+        summary=lambda *_: list(_summary(found, names)),
+        figures=lambda *_: _figures(found["numbers"], names),
+    )
+    return experiment, DiffConfig(a=names[0], b=names[1])
+
+
+def _settings(first: _Side, second: _Side) -> pd.DataFrame:
+    a, b = (
+        {"experiment": side.experiment, **side.settings}
+        | {f"checksum of {name}": checksum[:12] for name, checksum in side.checksums.items()}
+        for side in (first, second)
+    )
+
+    def text(settings: dict[str, Any], key: str) -> str:
+        return json.dumps(settings[key], ensure_ascii=False) if key in settings else "not set"
+
+    rows = [(key, text(a, key), text(b, key)) for key in a | b if a.get(key) != b.get(key)]
+    return pd.DataFrame(rows, columns=["key", "a", "b"])
+
+
+def _compared(first: _Side, second: _Side) -> dict[str, pd.DataFrame]:
+    are_tables = first.is_table and second.is_table
+    all_rules = FRAME_RULES if are_tables else frame_rules_of(first.experiment)
+    swept = list(dict.fromkeys(first.swept + second.swept))
+    numbers, unmatched = [], []
+    for name in ["table"] if are_tables else first.frames | second.frames:
+        if name not in first.frames or name not in second.frames:
+            unmatched.append((name, "every row", "a" if name in first.frames else "b"))
+            continue
+        rules = all_rules.get(name, FrameRules())
+        a, b = (_with_settings(side, name, swept) for side in (first, second))
+        keys = [key for key in (*swept, *rules.keys) if key in a or key in b]
+        if not rules.keys:
+            keys += [key for key in _names_of_rows(a, b) if key not in keys]
+        a, b = _by_label(a, keys), _by_label(b, keys)
+        unmatched += [(name, row, "a") for row in a.index.difference(b.index, sort=False)]
+        unmatched += [(name, row, "b") for row in b.index.difference(a.index, sort=False)]
+        shared = a.index.intersection(b.index, sort=False)
+        measures = _ERRORS if are_tables else _measures(a, b, [*keys, *rules.noise])
+        for measure, error in measures.items():
+            x, y = (frame.reindex(index=shared, columns=[measure, error]) for frame in (a, b))
+            change = y[measure].astype(float) - x[measure].astype(float)
+            se = np.hypot(x[error], y[error])
+            columns = name, shared, measure, x[measure], y[measure], change, se
+            piece = pd.DataFrame(dict(zip(_NUMBERS, columns, strict=False)))
+            numbers.append(piece.assign(standard_errors=change / piece["se"].replace(0, np.nan)))
+    table = pd.concat(numbers, ignore_index=True) if numbers else pd.DataFrame(columns=_NUMBERS)
+    return {
+        "numbers": table.dropna(subset=["a", "b"], how="all"),
+        "unmatched": pd.DataFrame(unmatched, columns=["table", "row", "only_in"]),
+    }
+
+
+def _with_settings(side: _Side, name: str, swept: Sequence[str]) -> pd.DataFrame:
+    """The frame, with a column for what the other folder swept, and a table's standard errors."""
+    frame = side.frames[name].copy()
+    if side.is_table and "test_error_se" not in frame and "runs" in side.frames:
+        runs = side.frames["runs"]
+        cell = [key for key in (*side.swept, *FRAME_RULES["table"].keys) if key in runs]
+        errors = runs.groupby(cell, dropna=False)["test_error"].sem().rename("test_error_se")
+        frame = frame.merge(errors.reset_index(), how="left", on=cell)
+    return frame.assign(**{key: side.settings.get(key) for key in swept if key not in frame})
+
+
+def _names_of_rows(a: pd.DataFrame, b: pd.DataFrame) -> list[str]:
+    """Without rules, the columns of text name a row."""
+    return [name for name in a.select_dtypes(exclude=["number", "bool"]) if name in b]  # type: ignore[misc]
+
+
+def _by_label(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Rows that the keys do not tell apart are matched in their order."""
+    labels = pd.Series(row_labels(frame.reindex(columns=keys), keys), dtype=str)
+    position = labels.groupby(labels).cumcount() + 1
+    return frame.set_axis(
+        [f"{label} #{at}" if at > 1 else label for label, at in zip(labels, position, strict=True)]
+    )
+
+
+def _measures(a: pd.DataFrame, b: pd.DataFrame, others: Sequence[str]) -> dict[str, str]:
+    """Each shared column of numbers, and the column that would hold its standard error."""
+    x, y = (frame.select_dtypes(["number", "bool"]).columns for frame in (a, b))
+    shared = [name for name in x if name in y and name not in others]
+    return {
+        name: f"{name}_se" for name in shared if name.removesuffix("_se") not in {*shared} - {name}
+    }
+
+
+def _moved(numbers: pd.DataFrame) -> pd.DataFrame:
+    return numbers[numbers["change"] != 0]
+
+
+def _largest(numbers: pd.DataFrame) -> pd.DataFrame:
+    """As many as can be shown, in their own order: by standard errors, then by relative change."""
+    relative = numbers["change"] / np.hypot(numbers["a"].astype(float), numbers["b"].astype(float))
+    sizes = pd.DataFrame({"errors": numbers["standard_errors"], "relative": relative}).abs()
+    order = sizes.sort_values(["errors", "relative"], ascending=False)
+    return numbers.loc[order.index[:_MOST_SHOWN]].sort_index()
+
+
+def _summary(frames: Frames, names: tuple[str, str]) -> Iterator[TextTable]:
+    settings, unmatched, numbers = frames["settings"], frames["unmatched"], frames["numbers"]
+    legend = [f"A is {names[0]}, and B is {names[1]}."]
+    if len(settings):
+        yield TextTable("Settings", ["Key", "A", "B"], settings.to_numpy().tolist(), legend)
+    else:
+        yield TextTable("The settings are the same.", [], [], legend)
+    several = len({*numbers["table"], *unmatched["table"]}) > 1
+
+    def label(row: dict[Any, Any]) -> str:
+        return f"{row['table']}: " * several + str(row["row"])
+
+    if len(unmatched):
+        shown = unmatched.head(_MOST_SHOWN).to_dict("records")
+        rows = [[label(row), row["only_in"].upper()] for row in shown]
+        more = [f"unmatched.csv has all {len(unmatched):,}."] * (len(unmatched) > len(rows))
+        yield TextTable("Rows in only one folder", ["Row", "In"], rows, more)
+    if not len(moved := _moved(numbers)):
+        same = f"None of the {counted(len(numbers), 'number')} in both folders moved."
+        yield TextTable(same if len(numbers) else "The folders have no row in common.", [], [])
+        return
+    far = int((moved["standard_errors"].abs() > FAR).sum())
+    notes = [f"{len(moved):,} of {counted(len(numbers), 'number')} moved."]
+    if moved["standard_errors"].notna().any():
+        notes[0] += f" The star marks the {far:,} that moved by over {FAR:g} standard errors."
+    if moved["standard_errors"].isna().any():
+        notes.append("A dash means that the results hold no standard error, as with a single run.")
+    if len(moved) > _MOST_SHOWN:
+        notes.append(f"These are the {_MOST_SHOWN} largest moves. numbers.csv has them all.")
+    groups = list(_largest(moved).groupby("measure", sort=False))
+    for at, (measure, cells) in enumerate(groups, 1):
+        rows = [
+            [
+                label(row),
+                f"{row['a']:.4g}",
+                f"{row['b']:.4g}",
+                f"{row['change']:+.3g}",
+                _errors(row),
+            ]
+            for row in cells.to_dict("records")
+        ]
+        header = ["Row", "A", "B", "B − A", "in s.e."]
+        yield TextTable(str(measure), header, rows, notes if at == len(groups) else ())
+
+
+def _errors(row: dict[Any, Any]) -> str:
+    count = row["standard_errors"]
+    return "–" if pd.isna(count) else f"{'*' * (abs(count) > FAR)}{count:+.1f}"
+
+
+def _figures(numbers: pd.DataFrame, names: tuple[str, str]) -> dict[str, "Figure"]:
+    from contnet.reproducers.what_if_figures import diff_figure
+
+    if not len(shown := _largest(numbers.dropna(subset="change"))):
+        return {}
+    if shown["table"].nunique() > 1:
+        shown = shown.assign(measure=shown["table"] + ": " + shown["measure"])
+    panels = shown["measure"].value_counts().index[:_MOST_PANELS]
+    return {"diff": diff_figure(shown[shown["measure"].isin(panels)], names, FAR)}

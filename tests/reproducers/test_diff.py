@@ -1,0 +1,70 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from contnet.reproducers import Experiment, load_results, run
+
+from support import ROOT
+
+SMALL = {"lambdas": 0.001, "runs": 3, "train_size": 40, "validation_size": 50, "test_size": 50}
+
+
+def test_it_gives_the_settings_the_rows_and_the_moves(contnet):
+    a = run("letters", kernels="sign", out="a", **SMALL)["runs"]
+    b = run("letters", sigmas=4, standardize=False, out="b", **SMALL)["runs"]
+    found = json.loads(contnet("diff", "a", "b", "--json").out)
+    assert {row["key"] for row in found["settings"]} == {"kernels", "sigmas", "standardize"}
+    ((_, row, side),) = (row.values() for row in found["unmatched"])
+    assert ("gaussian" in row, side) == (True, "b")
+    x, y = a["val_error"], b.query("kernel == 'sign'")["val_error"]
+    expected = (y.mean() - x.mean()) / np.sqrt((x.var() + y.var()) / 3)
+    assert found["numbers"][0]["standard_errors"] == pytest.approx(expected, rel=1e-4)
+    assert Path(found["out"], "diff.png").exists()
+
+
+def test_a_sweep_meets_an_ordinary_run_at_its_value(contnet, no_figures):
+    run("letters", kernels="sign", seed=1, out="a", **SMALL)
+    run("letters", kernels="sign", sweep={"seed": [0, 1]}, out="b", **SMALL)
+    assert "None of the 2 numbers" in contnet("diff", "a", "b", "--out", "c").out
+    assert [row[:6] for row in load_results("c")["unmatched"]["row"]] == ["seed=0"]
+
+
+def test_a_missing_standard_error_comes_from_the_runs_or_is_said_to_be_missing(contnet, no_figures):
+    runs = run("letters", kernels="sign", out="a", **SMALL)["runs"]
+    table = pd.read_csv("a/table.csv").drop(columns="test_error_se", errors="ignore")
+    table.to_csv("a/table.csv", index=False)
+    contnet("diff", "a", "a", "--out", "c")
+    se = load_results("c")["numbers"].set_index("measure")["se"]["test_error"]
+    assert se == pytest.approx(runs["test_error"].std() * np.sqrt(2 / 3), rel=1e-4)
+    run("letters", kernels="sign", out="b", **SMALL | {"runs": 1})
+    assert "no standard error" in contnet("diff", "a", "b").out
+
+
+def test_a_users_rows_are_matched_by_their_text(contnet):
+    for out, names, x in (("a", ["p", "q"], [1, 2]), ("b", ["q", "p"], [2, 11])):
+        frame = pd.DataFrame({"name": names, "x": x, "x_se": 3 if out == "a" else 4})
+        run(Experiment("own", lambda *_, frame=frame: {"found": frame}), out=out)
+    assert contnet("diff", "a", "b", "--out", "c").status == 0
+    assert list(load_results("c")["numbers"]["standard_errors"]) == [2, 0]
+
+
+@pytest.mark.parametrize("name", ["usps", "bound-check"])
+def test_a_folder_does_not_differ_from_itself(contnet, no_figures, name):
+    shown = contnet("diff", ROOT / "results" / name, ROOT / "results" / name).out
+    assert "The settings are the same." in shown
+    assert "None of the" in shown
+
+
+def test_bad_folders_are_named(contnet):
+    shutil.copytree(ROOT / "results/letters", "a")
+    for words, cause in (
+        (["nowhere"], "nowhere has no readable run.json"),
+        ([ROOT / "results/bound-check"], "same experiment"),
+        (["a", "--out", "a"], "holds the results"),
+    ):
+        outcome = contnet("diff", "a", *words)
+        assert (outcome.status, cause in outcome.err) == (2, True)
