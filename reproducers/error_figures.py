@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from contnet.errors import counted
 from contnet.kernels import KERNELS
@@ -82,7 +83,11 @@ def _draw_band(axes: Axes, cells: pd.DataFrame, name: str, colour: str) -> None:
     doubt, style = ("", "-") if cell["trusted"] else (" (untrustworthy solve)", ":")
     axes.axhline(error, color=colour, ls=style, label=f"{name} ± s.e.{doubt}")
     if not pd.isna(cell["paper_val_error"]):
-        axes.axhline(cell["paper_val_error"], color=colour, ls="--", lw=1, label=f"{name}, paper")
+        paper, reach = cell["paper_val_error"], cell["paper_val_dev"]
+        axes.axhline(paper, color=colour, ls="--", lw=1, label=f"{name}, paper ±")
+        # At the left edge, where no width's mark stands.
+        across = axes.get_yaxis_transform()
+        axes.errorbar(0.025, paper, reach, color=colour, lw=1, capsize=2, transform=across)
 
 
 def _draw_curve(axes: Axes, curve: pd.DataFrame, name: str, colour: str) -> None:
@@ -98,7 +103,19 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, name: str, colour: str) -> None
     published, failed = curve.dropna(subset="paper_val_error"), curve[~curve["trusted"]]
     if len(published):
         x, y = published["sigma"], published["paper_val_error"]
-        axes.plot(x, y, "D", color="black", mfc="none", ms=6, mew=0.9, label=f"{name}, paper")
+        # A little to the right, so that the two error bars do not hide each other.
+        beside = axes.transData + ScaledTranslation(0.08, 0, axes.figure.dpi_scale_trans)
+        marks: dict[str, Any] = {
+            "fmt": "D",
+            "color": "black",
+            "mfc": "white",
+            "ms": 3,
+            "mew": 0.8,
+            "lw": 0.8,
+        }
+        reach, label = published["paper_val_dev"], f"{name}, paper ±"
+        axes.errorbar(x, y, reach, capsize=2, transform=beside, label=label, **marks)
+        axes.update_datalim(np.column_stack([x, y + reach]))
     if len(failed):
         x, y = failed["sigma"], failed["val_error"]
         axes.plot(x, y, "x", color="black", ms=10, zorder=5, label="Untrustworthy solve")

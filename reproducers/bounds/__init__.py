@@ -75,11 +75,12 @@ def _captions(config: BoundCheckConfig, frames: Frames) -> Mapping[str, str]:
         "theorem1": f"Theorem 1 on {config.cases:,} random cases: the error |ψ − ψ*| as a "
         "share of eq. 9's bound (left) and of the sharp bound (right), against the size of "
         "Δ = (V − V*)·x̃. For small Δ, eq. 9 is loose by a factor of 2 at least.",
-        "theorem2_v": "Theorem 2 in V: the largest error of h equal pieces, for three constant "
-        f"rules and the affine one, with the bounds of eq. 10 and 11. {rows}",
+        "theorem2_v": "Theorem 2 in V: the largest error of h equal pieces, for the paper's "
+        "constant rule (the mean of the ends) and the affine one, with the bounds of eq. 10 and "
+        f"11. An error that attains its bound hides it. {rows}",
         "theorem2_f": "Theorem 2 in f: the largest error on [−1, 1], with the bounds of eq. 13 "
-        f"and 14 at their real constants. {rows} A rule without a slope reaches the floor of "
-        "the measurement, 1e-10.",
+        "and 14 at their real constants. The constant pieces fall as fast as the affine ones, "
+        f"far below their bound. {rows}",
         "theorem3": f"Theorem 3. Left: the mean product of {config.units:,} random sign units "
         "(points) and the kernel with the exact θ (lines). Right: eq. 20 against the exact θ.",
     }

@@ -1,22 +1,16 @@
 """The figures of `bound-check`."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from contnet.reproducers.bounds.theorem2 import RULES, TARGETS
+from contnet.reproducers.bounds.theorem2 import TARGETS
 from contnet.reproducers.store import Frames
 from contnet.reproducers.style import BLUE, GREY, PALETTE, VERMILION, new_figure
 
 _MARKERS = "osv^DP"
-_RULE_STYLES = {
-    "left": (PALETTE[3], "v"),
-    "average": (BLUE, "s"),
-    "midpoint": (PALETTE[2], "x"),
-    "affine": (VERMILION, "o"),
-}
+# The paper's own two rules. The table of slopes has the others.
+_RULE_STYLES = {"average": ("constant", BLUE, "s"), "affine": ("affine", VERMILION, "o")}
 
 
 def draw_figures(frames: Frames) -> dict[str, Figure]:
@@ -44,28 +38,16 @@ def _theorem1(cases: pd.DataFrame) -> Figure:
 
 
 def _theorem2(frames: Frames, quantity: str, equations: tuple[str, str]) -> Figure:
-    figure, prefix = new_figure(5.6), quantity.lower()
+    figure, prefix = new_figure(5.4), quantity.lower()
     grid = figure.subplots(2, 3, sharex=True, sharey=True)
-    rates, slopes = frames["theorem2"], frames["theorem2_slopes"]
+    rates = frames["theorem2"]
+    slopes = frames["theorem2_slopes"].set_index(["target", "rule"])[f"{prefix}_slope"]
     for axes, (name, target) in zip(grid.flat, TARGETS.items(), strict=True):
-        fitted = slopes[slopes["target"] == name][f"{prefix}_slope"]
-        lines = _rates(axes, rates[rates["target"] == name], prefix)
-        labels = [
-            "none" if np.isnan(slope) else f"{round(slope, 2) + 0.0:.2f}".replace("-", "−")
-            for slope in fitted
-        ]
-        axes.legend(
-            lines[: len(RULES)],
-            labels,
-            loc="lower left",
-            ncols=2,
-            handlelength=1,
-            handletextpad=0.4,
-            columnspacing=0.8,
-        )
+        _rates(axes, rates[rates["target"] == name], prefix, equations)
+        for height, (rule, (_, colour, _)) in zip((0.13, 0.04), _RULE_STYLES.items(), strict=True):
+            text = f"slope {slopes[name, rule]:z.2f}".replace("-", "−").replace("nan", "unknown")
+            axes.text(0.04, height, text, color=colour, transform=axes.transAxes)
         axes.set_title(target.title)
-    # Room for the slopes, below the lowest line.
-    grid[0, 0].set_ylim(bottom=rates[f"{prefix}_error"].min() / (1000 if quantity == "f" else 8))
     ticks = rates["pieces"].unique()
     for axes in grid[-1]:
         axes.set_xticks(ticks, [str(tick) for tick in ticks])
@@ -73,21 +55,17 @@ def _theorem2(frames: Frames, quantity: str, equations: tuple[str, str]) -> Figu
         axes.set_xlabel("Pieces, $h$")
     for axes in grid[:, 0]:
         axes.set_ylabel(f"Largest error in ${quantity}$")
-    figure.legend(lines, [*RULES.values(), *equations], loc="outside upper center", ncols=6)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 
-def _rates(axes: Axes, rates: pd.DataFrame, prefix: str) -> list[Line2D]:
-    """A line for each rule's error, then for the bounds on constant and affine pieces."""
-    errors, bounds = [], []
-    for rule, (colour, marker) in _RULE_STYLES.items():
-        rows = rates[rates["rule"] == rule]
+def _rates(axes: Axes, rates: pd.DataFrame, prefix: str, equations: tuple[str, str]) -> None:
+    for (rule, style), equation in zip(_RULE_STYLES.items(), equations, strict=True):
+        (name, colour, marker), rows = style, rates[rates["rule"] == rule]
         h, error, bound = rows["pieces"], rows[f"{prefix}_error"], rows[f"{prefix}_bound"]
-        errors += axes.loglog(h, error, color=colour, marker=marker, mfc="none", linewidth=1)
-        if rule in ("average", "affine"):
-            dashes = ":" if rule == "affine" else "--"
-            bounds += axes.loglog(h, bound, dashes, color="black", linewidth=1.2, zorder=3)
-    return errors + bounds
+        size = 4 if rule == "affine" else 6.5  # Where the two coincide, both stay visible.
+        axes.loglog(h, error, color=colour, marker=marker, ms=size, label=f"{name} pieces")
+        axes.loglog(h, bound, "--", color=colour, linewidth=1, label=f"their bound, {equation}")
 
 
 def _theorem3(kernels: pd.DataFrame, thetas: pd.DataFrame) -> Figure:

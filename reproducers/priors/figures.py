@@ -1,10 +1,16 @@
 """The figures of `prior-samples`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LightSource, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.tri import Triangulation
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from contnet.reproducers.priors.compute import ANCHOR, DOMAINS, NETWORKS, SATURATED
 from contnet.reproducers.store import Frames
@@ -96,8 +102,8 @@ def _disc(axes: Axes, table: pd.DataFrame, column: str, reach: float) -> AxesIma
 
 
 def _figure3(frames: Frames) -> Figure:
-    figure = new_figure(5.4)
-    top, bottom = figure.subfigures(2, 1, squeeze=False).flat
+    figure = new_figure(5.8)
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[4, 5]).flat
     on_line, increments = top.subplots(1, 2, width_ratios=[3, 2])
     line, disc, draws = frames["figure3_line"], frames["figure3_disc"], ["draw_0", "draw_1"]
     on_line.plot(line["x"], line[draws], linewidth=0.8)
@@ -108,12 +114,40 @@ def _figure3(frames: Frames) -> Figure:
     increments.set(title=r"Increments, against $2\theta\,\|x - y\|$", xscale="log", yscale="log")
     increments.set(xlabel=r"Distance $\|x - y\|$", ylabel="Variance of $f(x) - f(y)$")
     increments.legend()
-    discs, reach = bottom.subplots(1, 2), np.abs(disc[draws].to_numpy()).max()
-    for axes, draw, title in zip(discs, draws, ("First", "Second"), strict=True):
-        image = _disc(axes, disc, draw, reach)
-        axes.set(title=f"{title} draw on a disc", ylabel="$x_2$")
-    bottom.colorbar(image, ax=discs, label="$f(x)$")
+    heights = disc[draws].to_numpy()
+    low, high = heights.min(), heights.max()
+    for place, (draw, title) in enumerate(zip(draws, ("First", "Second"), strict=True), start=1):
+        axes = bottom.add_subplot(1, 2, place, projection="3d")
+        _surface(axes, disc, draw, (low, high))
+        axes.set_title(f"{title} draw of $f(x)$ on a disc", y=1, pad=0)
     return figure
+
+
+def _surface(axes: Any, disc: pd.DataFrame, column: str, limits: tuple[float, float]) -> None:
+    """A lit surface over the disc, with its rim on the floor. Matplotlib's 3D axes are untyped."""
+    x, y, z = disc[["x", "y", column]].to_numpy().T
+    mesh = Triangulation(x, y)
+    colours = colormaps["viridis"](Normalize(*limits)(z[mesh.triangles].mean(axis=1)))
+    light = LightSource(azdeg=200, altdeg=55)
+    facets = np.column_stack([x, y, z])[mesh.triangles]
+    axes.add_collection3d(
+        Poly3DCollection(
+            facets,
+            facecolors=colours,
+            edgecolors=colours,
+            linewidths=0.1,
+            shade=True,
+            lightsource=light,
+        )
+    )
+    rim = np.linspace(0, 2 * np.pi, 100)
+    axes.plot(np.cos(rim), np.sin(rim), limits[0], color=GREY, linewidth=0.6, zorder=0)
+    axes.set(xlabel="$x_1$", ylabel="$x_2$", xticks=_ENDS, yticks=_ENDS)
+    axes.set(xlim=(-1, 1), ylim=(-1, 1), zlim=limits)
+    axes.locator_params(axis="z", nbins=4)
+    axes.set_box_aspect((1, 1, 0.45))
+    axes.tick_params(pad=0)
+    axes.view_init(elev=38, azim=-55)
 
 
 def _sign_networks(frames: Frames) -> Figure:

@@ -37,7 +37,7 @@ _SIGMA_FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2)
 _CAPTION = (
     "Validation error against the Gaussian kernel's width σ, for each λ. The sign kernel has no "
     "width: its band is one standard error either side of the mean. Diamonds and the dashed line "
-    "are the paper's values."
+    "are the paper's values, with its ±."
 )
 
 
