@@ -98,8 +98,8 @@ def bound_check(**given: Any) -> None:
 
 
 @takes(
-    parts=option(list[str], "--part", "NAME", "units, stuck, l1, influence, protocol. Repeatable."),
-    runs=option(int, "--runs", "N", "The number of seeds, in every part but protocol.", min=2),
+    parts=option(list[str], "--part", "NAME", "A part named above. Repeatable."),
+    runs=option(int, "--runs", "N", "The number of seeds, except in protocol and theta.", min=2),
     **SETTINGS | FINDING_USPS | RUNNING,
 )
 def claims(**given: Any) -> None:
@@ -107,8 +107,8 @@ def claims(**given: Any) -> None:
 
     Do affine networks need fewer **units**, and get **stuck** less? Does an **l1** penalty leave
     finitely many units? How much **influence** have near and far examples? Which choices in the
-    tables' **protocol** matter? All five take a few minutes. Without USPS, only its rows of the
-    last part are left out.
+    tables' **protocol** matter? Would a smaller **theta** explain their sign rows? All take a few
+    minutes. Without USPS, only its rows of the last two parts are left out.
 
     Example: contnet claims --part l1 --part influence
     """

@@ -1,4 +1,4 @@
-"""`results/README.md`: the stored tables and figures, and a ledger of the paper's claims."""
+"""`results/README.md`: what was found, the stored tables and figures, and a ledger of claims."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,6 +25,19 @@ _OPENING = f"""\
 *Continuous Neural Networks* (Le Roux and Bengio, 2007), recomputed. {_SIGNATURE} this
 page from the CSV files beside it, verdicts included, and `contnet check` recomputes them. The paper
 does not state the protocol of its two tables: the one used here is inferred.
+"""
+_FINDINGS = {
+    "What holds": (Verdict.HOLDS, Verdict.SLIP),
+    "What differs": (Verdict.DIFFERS, Verdict.NOT_SUPPORTED, Verdict.ASSUMPTION),
+    "What was not known before": (Verdict.OPEN,),
+}
+_LEDGER_LINK = "- [Ledger of claims](#ledger-of-claims)\n"
+_KEY = f"""\
+A **{Verdict.SLIP}** holds as it was meant. A claim with a **{Verdict.ASSUMPTION}** holds under a
+condition that the paper does not state. Where a **{Verdict.DIFFERS}**, a number or a formula comes
+out otherwise. A claim is **{Verdict.NOT_SUPPORTED}** if the paper asserts it and the measurement
+does not bear it out. A question **{Verdict.OPEN}** is no fault of the paper's: the evidence gives
+the answer found here.
 """
 
 
@@ -53,11 +66,26 @@ def report_text(results: Path) -> str:
             sections += _section(experiment, config, frames)
         else:
             missing.append(f"- {title}: not computed. `contnet {name}` does that.\n")
-    counts = Counter(claim.verdict for claim, _ in claims)
-    tally = "; ".join(f"**{verdict}**: {counts[verdict]}" for verdict in Verdict)
-    judged = f"The [ledger](#ledger-of-claims) judges {len(claims)} claims. {tally}.\n"
-    opening = [_OPENING, judged, "".join(contents + missing)]
-    return "\n".join([*opening, *sections, "## Ledger of claims\n", _ledger(claims)])
+    opening = [_OPENING, *_findings([claim for claim, _ in claims])]
+    opening += ["## Contents\n", "".join([*contents, *missing, _LEDGER_LINK])]
+    return "\n".join([*opening, *sections, "## Ledger of claims\n", _KEY, _ledger(claims)])
+
+
+def _findings(claims: list[Claim]) -> Iterator[str]:
+    """The headlines: the leading ones, and then the others by the kind of their verdict."""
+    headlined = [claim for claim in claims if claim.headline]
+    for claim in headlined:
+        if claim.leads:
+            first, stop, rest = escape_markdown(claim.headline).partition(". ")
+            yield f"**{first}{stop.strip()}** {rest}".rstrip() + "\n"
+    for title, verdicts in _FINDINGS.items():
+        found = [claim for claim in headlined if claim.verdict in verdicts and not claim.leads]
+        if found:
+            yield f"**{title}**\n"
+            yield "".join(f"- {escape_markdown(claim.headline)}\n" for claim in found)
+    counts = Counter(claim.verdict for claim in claims)
+    tally = "; ".join(f"{verdict}: {counts[verdict]}" for verdict in Verdict)
+    yield f"The [ledger](#ledger-of-claims) has {len(claims)} rows ({tally}).\n"
 
 
 def _stored(folder: ResultFolder, name: str, config: Config) -> Frames:

@@ -10,6 +10,7 @@ from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import ClaimsConfig, Part
 from contnet.reproducers.claims.protocol import PROTOCOL
 from contnet.reproducers.claims.sign_units import INFLUENCE, L1
+from contnet.reproducers.claims.theta import THETA
 from contnet.reproducers.claims.trained_networks import STUCK, UNITS
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import Claim, Experiment, TextTable
@@ -19,7 +20,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-PARTS = {"units": UNITS, "stuck": STUCK, "l1": L1, "influence": INFLUENCE, "protocol": PROTOCOL}
+PARTS = {
+    "units": UNITS,
+    "stuck": STUCK,
+    "l1": L1,
+    "influence": INFLUENCE,
+    "protocol": PROTOCOL,
+    "theta": THETA,
+}
 _SUMMARIES = ("units", "stuck", "stuck_overall", "l1", "influence")
 
 
@@ -59,6 +67,7 @@ def _check_config(config: ClaimsConfig) -> ClaimsConfig:
         "units": {"counts": config.units.counts[:2]},
         "stuck": {"init_scales": (scales[0], scales[-1])},
         "protocol": {"data_sets": "usps", "usps": {"kernels": "gaussian", "sigmas": widest}},
+        "theta": {"data_sets": "usps"},
     }
     return EXPERIMENT.config(flags=quicker)
 
@@ -73,7 +82,7 @@ EXPERIMENT: Experiment[ClaimsConfig] = Experiment(
     config_type=ClaimsConfig,
     defaults=CONFIGS / "claims.yaml",
     frame_rules={key: rules for part in PARTS.values() for key, rules in part.frame_rules.items()},
-    headline=(*_SUMMARIES, *PROTOCOL.frame_rules),
+    headline=(*_SUMMARIES, *PROTOCOL.frame_rules, *THETA.frame_rules),
     compute=_compute,
     summary=_summary,
     figures=_figures,

@@ -18,7 +18,7 @@ from contnet.reproducers.store import FrameRules, Frames
 from contnet.reproducers.tables.grid import MOST_RUNS, Lambda, Sigma
 
 SyntheticName: TypeAlias = Literal["wave", "steps", "bump", "friedman", "spiral"]
-PartName: TypeAlias = Literal["units", "stuck", "l1", "influence", "protocol"]
+PartName: TypeAlias = Literal["units", "stuck", "l1", "influence", "protocol", "theta"]
 Switch: TypeAlias = Literal["bias", "blur", "standardize"]
 CHOICES = {"usps": ("bias", "blur"), "letters": ("bias", "standardize")}
 """The unstated choices behind each table."""
@@ -97,6 +97,11 @@ class ProtocolSettings(Section):
         return self
 
 
+class ThetaSettings(Section):
+    data_sets: Axis[Literal["usps", "letters"]]
+    letters_runs: Runs
+
+
 class ClaimsConfig(Config):
     parts: Axis[PartName]
     training: TrainingSettings
@@ -105,6 +110,7 @@ class ClaimsConfig(Config):
     l1: L1Settings
     influence: InfluenceSettings
     protocol: ProtocolSettings
+    theta: ThetaSettings
 
 
 class Part(NamedTuple):

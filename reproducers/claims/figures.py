@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from contnet.arrays import Floats, squared_distances
-from contnet.reproducers.claims import protocol
+from contnet.reproducers.claims import protocol, theta
 from contnet.reproducers.claims.config import HALF_WIDTH, SYNTHETIC
-from contnet.reproducers.claims.sign_units import FAR_PERCENT, NEAR_PERCENT
+from contnet.reproducers.claims.sign_units import NEAR_PERCENT
 from contnet.reproducers.claims.trained_networks import OPTIMIZER_NAMES
 from contnet.reproducers.store import Frames
 from contnet.reproducers.style import (
@@ -141,27 +139,31 @@ def _l1(frames: Frames) -> Figure:
 
 
 def _influence(frames: Frames) -> Figure:
-    results, figure = frames["influence"], new_figure(3.0)
-    widths = results.groupby("width")
-    shades = colormaps["Blues"](np.linspace(0.35, 1, widths.ngroups))
-    share = "absolute weight (%)"
-    groups = [
-        ("contrast_percent", "between neighbours", "contrast (%)", 0),
-        ("near_percent", f"nearest {NEAR_PERCENT}% of examples", share, NEAR_PERCENT),
-        ("far_percent", "farther half of examples", share, FAR_PERCENT),
-    ]
-    panels = figure.subplots(1, 3)
-    for axes, (column, title, label, even) in zip(panels, groups, strict=True):
-        sign = results[results["kernel"] == "sign"]
-        style = {"color": VERMILION, "marker": "s", "linewidth": 2.2, "zorder": 3}
-        _band(axes, sign, "dimension", column, label="sign", **style)
-        for shade, marker, (width, rows) in zip(shades, cycle("o^vD<>"), widths):
-            style = {"color": shade, "marker": marker, "linewidth": 1, "markersize": 3.5}
-            _band(axes, rows, "dimension", column, label=f"σ = {width:g}", **style)
-        axes.axhline(even, color=GREY, linestyle=":", linewidth=1)
-        _log_x(axes, results["dimension"])
-        axes.set(title=title, xlabel="dimension d", ylabel=label)
-    _legend(figure, panels[0], 7)
+    machines = frames["influence"].groupby("width", sort=False, dropna=False)
+    columns = min(4, machines.ngroups)
+    rows = math.ceil(machines.ngroups / columns)
+    figure = new_figure(0.7 + 1.9 * rows)
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
+    measures = {
+        "contrast_percent": ("contrast between neighbours", GREY, "^"),
+        "near_percent": (f"weight on the nearest {NEAR_PERCENT}%", BLUE, "o"),
+        "far_percent": ("weight on the farther half", VERMILION, "s"),
+    }
+    for axes, (width, found) in zip(panels.flat, machines, strict=False):
+        for column, (label, colour, marker) in measures.items():
+            _band(axes, found, "dimension", column, label=label, color=colour, marker=marker)
+        _log_x(axes, found["dimension"])
+        axes.set(xlabel="dimension d", ylim=(-4, 104))
+        axes.tick_params(labelsize=8)
+        if found["kernel"].iloc[0] == "sign":
+            axes.set_title("sign kernel", fontweight="bold")
+        else:
+            axes.set_title(f"Gaussian, σ = {width:g}")
+    for axes in panels.flat[machines.ngroups :]:
+        axes.remove()
+    for axes in panels[:, 0]:
+        axes.set_ylabel("percent")
+    _legend(figure, panels[0, 0], 3)
     return figure
 
 
@@ -186,10 +188,25 @@ def _protocol_figure(frames: Frames) -> Figure:
     return figure
 
 
+def _theta(frames: Frames) -> Figure:
+    results = theta.results(frames)
+    figure = new_figure(1.1 + 0.34 * len(results))
+    axes, gap = figure.subplots(), results["gap"]
+    reach = [gap - results["gap_low"], results["gap_high"] - gap]
+    axes.plot(results["paper_gap"], results.index, "kD", mfc="none", ms=8, label="paper")
+    axes.errorbar(gap, results.index, xerr=reach, fmt="o", capsize=3, label="ours, with θ/√d")
+    axes.axvline(0, color=GREY, linewidth=1)
+    axes.set_yticks(results.index, results["data"].str.upper())
+    axes.set(xlabel="gap between the two λ columns (points)", ylim=(len(results) - 0.4, -0.6))
+    _legend(figure, axes, 2)
+    return figure
+
+
 FIGURES: dict[str, Callable[[Frames], Figure]] = {
     "units": _units,
     "stuck": _stuck,
     "l1": _l1,
     "influence": _influence,
     "protocol": _protocol_figure,
+    "theta": _theta,
 }

@@ -13,7 +13,7 @@ from contnet.reproducers.intervals import interval_text, mean_interval
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
 from contnet.reproducers.tables import LETTERS, USPS, LettersConfig, UspsConfig
 from contnet.reproducers.tables.grid import CELL, lambda_text, row_label, run_grid
-from contnet.reproducers.tables.published import PAPER_TOLERANCE, published_cells
+from contnet.reproducers.tables.published import MARGIN, published_cells
 from contnet.reproducers.workers import Data
 
 SWITCH_NAMES = {"bias": "bias", "blur": "blur", "standardize": "standardising"}
@@ -39,15 +39,17 @@ def _compute(config: ClaimsConfig, context: Context) -> Frames:
     return frames
 
 
+def table_config(name: str, flags: Mapping[str, Any], seed: int) -> UspsConfig | LettersConfig:
+    """The table's own protocol, for the cells that `flags` name."""
+    if name == "usps":
+        return USPS.config(flags=flags)
+    # Only validation errors are compared, so scoring the test rows would be wasted.
+    return LETTERS.config(flags={**flags, "seed": seed, "test_size": 1})
+
+
 def _ablate(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
     settings = config.protocol
-    protocol: UspsConfig | LettersConfig
-    if name == "usps":
-        protocol = USPS.config(flags=dict(settings.usps))
-    else:
-        # Only validation errors are compared, so scoring the test rows would be wasted.
-        flags = dict(settings.letters) | {"seed": config.seed, "test_size": 1}
-        protocol = LETTERS.config(flags=flags)
+    protocol = table_config(name, dict(getattr(settings, name)), config.seed)
 
     def runs(stage: str, **changes: bool) -> pd.DataFrame:
         grid = protocol.model_copy(update=changes)
@@ -118,27 +120,53 @@ def _caption(config: ClaimsConfig) -> str:
     )
 
 
+def _mattering(found: pd.DataFrame) -> pd.DataFrame:
+    """The changes that are clear, and too large to hide in the paper's own ± for the cell."""
+    printed = pd.concat(published_cells(name).assign(data=name) for name in CHOICES)
+    keys = ["data", *CELL]
+    found = found.astype({"sigma": float}).merge(printed[[*keys, "paper_val_dev"]], "left", keys)
+    clear = (found["change_low"] > 0) | (found["change_high"] < 0)
+    return found[clear & (found["size"] > MARGIN * found["paper_val_dev"].fillna(0))]
+
+
+def _largest_changes(rows: pd.DataFrame) -> list[str]:
+    return [
+        f"Without the {SWITCH_NAMES[row['switch']]}, {cell_label(row)} goes from "
+        f"{row['val_error']:.1f}% to {row['val_error_without']:.1f}%."
+        for row in rows.drop_duplicates("switch").to_dict("records")
+    ]
+
+
 def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     found = results(frames).query("trusted")
     if found.empty:
         return []
     found = found.assign(size=found["change"].abs()).sort_values("size", ascending=False)
-    clear = (found["change_low"] > 0) | (found["change_high"] < 0)
-    matters = found[clear & (found["size"] > PAPER_TOLERANCE)]
-    sentences = [
-        f"Without the {SWITCH_NAMES[row['switch']]}, {cell_label(row)} goes from "
-        f"{row['val_error']:.1f}% to {row['val_error_without']:.1f}%."
-        for row in matters.drop_duplicates("switch").to_dict("records")
-    ] or [f"No choice clearly moves a cell by more than {PAPER_TOLERANCE} points."]
+    matters, sign = _mattering(found), found[found["kernel"] == "sign"]
+    steady = [f"No choice moves the sign kernel by over {sign['size'].max():.2f} points."]
+    steady *= not sign.empty
+    sentences = ["No choice clearly moves a cell by more than the paper's ± allows."]
     if not matters.empty:
-        sentences.insert(0, "They also need choices that it leaves unstated.")
-    if not (sign := found[found["kernel"] == "sign"]).empty:
-        sentences.append(
-            f"No choice moves the sign kernel by over {sign['size'].max():.2f} points."
+        sentences = ["They also need choices that it leaves unstated.", *_largest_changes(matters)]
+    headline = []
+    if handicaps := _largest_changes(matters.query("kernel == 'gaussian' and change < 0")):
+        headline = [
+            "The Gaussian kernel's worst cells, on which the paper's contrast with the sign "
+            "kernel rests, come largely from choices that the paper does not state.",
+            *handicaps,
+            *steady,
+        ]
+    return [
+        Claim(
+            "3.3.3",
+            "Tables 1 and 2",
+            "The tables follow from the method as the paper states it.",
+            " ".join(sentences + steady),
+            Verdict.HOLDS if matters.empty else Verdict.ASSUMPTION,
+            headline=" ".join(headline),
+            leads=True,
         )
-    statement = "The tables follow from the method as the paper states it."
-    verdict = Verdict.HOLDS if matters.empty else Verdict.ASSUMPTION
-    return [Claim("3.3.3", "Tables 1 and 2", statement, " ".join(sentences), verdict)]
+    ]
 
 
 PROTOCOL = Part(_RULES, _compute, _table, _caption, _claims)

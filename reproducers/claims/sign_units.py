@@ -273,11 +273,10 @@ def _influence_table(config: ClaimsConfig, frames: Frames) -> TextTable:
 
 def _influence_caption(config: ClaimsConfig) -> str:
     return (
-        f"{_CONTRAST} Beside it, the share of a prediction's absolute weight on the nearest "
-        f"{NEAR_PERCENT}% and on the farther half of {config.influence.train_size} examples, "
-        "with 95% intervals. Gaussian widths σ are in typical distances between examples. A plain "
-        "mean would follow the dotted lines. Between examples, a very narrow Gaussian has only "
-        "its bias left, and is such a mean."
+        f"{_CONTRAST} The other lines are the share of a prediction's absolute weight on the "
+        f"nearest {NEAR_PERCENT}% and on the farther half of {config.influence.train_size} "
+        "examples, with 95% intervals. Gaussian widths σ are in typical distances. Between "
+        "examples, a very narrow Gaussian has only its bias left, and is a plain mean."
     )
 
 
@@ -308,6 +307,8 @@ def _influence_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             f"By the same measure, a single width does both for d = {_listed(gaussian)}, out of "
             f"d = {_listed(dimensions)}.",
             Verdict.OPEN,
+            headline="The closing conjecture: the sign kernel heeds both near and remote examples "
+            f"for d = {_listed(sign)}, and a single Gaussian width for d = {_listed(gaussian)}.",
         ),
     ]
 

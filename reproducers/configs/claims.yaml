@@ -1,7 +1,7 @@
 # The experiments that the paper argues for and does not run. docs/claims.md gives their methods.
 version: 1
 seed: 0
-parts: [units, stuck, l1, influence, protocol]
+parts: [units, stuck, l1, influence, protocol, theta]
 training:                     # shared by units and stuck
   runs: 10                    # paired seeds
   tasks: [wave, steps, bump, friedman, spiral, letters]
@@ -41,3 +41,6 @@ protocol:
     sigmas: [4]
     lambdas: [1e-9]
     runs: 3                   # the first of the table's splits
+theta:
+  data_sets: [usps, letters]
+  letters_runs: 10            # USPS has the table's ten folds

@@ -1,10 +1,14 @@
 """The numbers printed in Tables 1 and 2, which are only ever compared against, and the verdicts."""
 
-from math import nan
+from math import hypot, nan, sqrt
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from contnet.reproducers.experiment import Claim, Verdict
+from contnet.reproducers.intervals import mean_interval
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables import grid
 from contnet.reproducers.tables.grid import GridConfig, cell_label, lambda_text, ranked
@@ -28,6 +32,11 @@ _TABLE_2: _Printed = {
     8: ((8.45, 0.19), (18.69, 0.34), 9.25),
 }
 _TABLES = {"usps": (_TABLE_1, (1e-3, 1e-12)), "letters": (_TABLE_2, (1e-3, 1e-9))}
+_DATA = {"Table 1": "USPS", "Table 2": "LETTERS"}
+_USPS_TEST_ROWS = 2007
+
+# A claim's statement, evidence and verdict, and its headline if it has one.
+_Finding = tuple[str, str, Verdict, str]
 
 
 def published_cells(name: str) -> pd.DataFrame:
@@ -42,7 +51,11 @@ def published_cells(name: str) -> pd.DataFrame:
 
 
 PAPER_TOLERANCE = 0.75
-"""Points of error within which two results count as alike."""
+"""Points from the paper's beyond which `check` suspects a broken protocol. No verdict uses it."""
+
+_MISS = 0.05
+MARGIN = float(ndtri(1 - _MISS / 2))
+"""Standard errors either side of an estimate, for 95%."""
 
 
 def departures(config: GridConfig, frames: Frames) -> list[str]:
@@ -54,74 +67,118 @@ def departures(config: GridConfig, frames: Frames) -> list[str]:
 
 
 def claims(section: str, place: str, config: GridConfig, frames: Frames) -> list[Claim]:
-    table = frames["table"]
+    """Each by a rule of its own, which docs/protocol.md states."""
+    table, runs = frames["table"], frames["runs"]
+    test_rows = getattr(config, "test_size", _USPS_TEST_ROWS)
     sign, gaussian = (table[table["kernel"] == name] for name in ("sign", "gaussian"))
+    opening = f"{place} ({_DATA[place]}): "
     findings = [
-        _agreement(table),
-        _comparable(sign, gaussian),
+        _agreement(table, runs, test_rows),
+        _comparable(sign, gaussian, runs, test_rows),
         _insensitive(sign, gaussian),
-        _no_weight_decay(sign, frames["runs"]),
+        _no_weight_decay(runs),
     ]
     return [
-        Claim(section, place, statement, evidence, Verdict.holds_if(holds))
-        for statement, evidence, holds in findings
+        Claim(section, place, statement, evidence, verdict, headline=brief and opening + brief)
+        for statement, evidence, verdict, brief in findings
     ]
 
 
 def paper_gaps(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each published number, with ours for the same cell and λ."""
+    """A row for each published number, with ours for the same cell and λ.
+
+    `standard_error` is the gap's, where the table has the `val_gap_se` and `test_gap_se` for it.
+    """
     rows = []
     for cell in table.to_dict("records"):
         label = cell_label(cell["kernel"], cell["sigma"], cell["lambda"])
-        for column, name in (("val_error", "validation"), ("test_error", "test")):
-            rows.append((f"{label}, {name}", cell[column], cell[f"paper_{column}"]))
-    gaps = pd.DataFrame(rows, columns=["cell", "ours", "paper"]).dropna(subset="paper")
-    return gaps.assign(size=(gaps["ours"] - gaps["paper"]).abs())
+        for key, name in (("val", "validation"), ("test", "test")):
+            ours, paper = cell[f"{key}_error"], cell[f"paper_{key}_error"]
+            rows.append((f"{label}, {name}", ours, paper, cell.get(f"{key}_gap_se", nan)))
+    gaps = pd.DataFrame(rows, columns=["cell", "ours", "paper", "standard_error"])
+    return gaps.assign(size=(gaps["ours"] - gaps["paper"]).abs()).dropna(subset="paper")
 
 
-def _agreement(table: pd.DataFrame) -> tuple[str, str, bool]:
-    gaps = paper_gaps(table).sort_values("size")
-    close, worst = int((gaps["size"] <= PAPER_TOLERANCE).sum()), gaps.iloc[-1]
+def _binomial_error(percent: float, rows: int) -> float:
+    return sqrt(percent * (100 - percent) / rows)
+
+
+def _test_errors(runs: pd.DataFrame, cell: "pd.Series[Any]") -> "pd.Series[float]":
+    return runs.merge(pd.DataFrame([cell[grid.CELL]]).infer_objects()).set_index("run")[
+        "test_error"
+    ]
+
+
+def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int) -> _Finding:
+    ours = [_test_errors(runs, cell).sem() for _, cell in table.iterrows()]
+    papers = [_binomial_error(percent, test_rows) for percent in table["paper_test_error"]]
+    validation = np.hypot(table["val_se"], table["paper_val_dev"])
+    gaps = paper_gaps(table.assign(val_gap_se=validation, test_gap_se=np.hypot(ours, papers)))
+    gaps = gaps.assign(score=gaps["size"] / gaps["standard_error"]).sort_values("score")
+    worst, limit = gaps.iloc[-1], ndtri(1 - _MISS / (2 * len(gaps)))  # Bonferroni's rule.
+    close = f"{(gaps['score'] <= MARGIN).sum()} of {len(gaps)}"
+    farthest = f"{worst['ours']:.2f} against {worst['paper']:.2f} ({worst['cell']})"
+    outlier = f"{farthest} is {worst['score']:.2f} standard errors off, past a limit of {limit:.2f}"
+    agrees = worst["score"] <= limit
     return (
         "The published error rates.",
-        f"Under the inferred protocol, {close} of {len(gaps)} lie within {PAPER_TOLERANCE} points. "
-        f"Largest gap: {worst['ours']:.2f} against {worst['paper']:.2f} ({worst['cell']}).",
-        close == len(gaps),
+        f"Under the inferred protocol, {close} lie within their own 95% margin, and all within "
+        f"{gaps['size'].max():.2f} points. The farthest is {farthest}: {worst['score']:.2f} "
+        f"standard errors, where chance allows the farthest {limit:.2f}.",
+        Verdict.HOLDS if agrees else Verdict.DIFFERS,
+        f"{close} published numbers come out within their 95% margin"
+        + (", and none differs beyond chance." if agrees else f". But {outlier}."),
     )
 
 
-def _comparable(sign: pd.DataFrame, gaussian: pd.DataFrame) -> tuple[str, str, bool]:
+def _comparable(
+    sign: pd.DataFrame, gaussian: pd.DataFrame, runs: pd.DataFrame, test_rows: int
+) -> _Finding:
     ours, rival = ranked(sign).iloc[0], ranked(gaussian).iloc[0]
     gap = ours["test_error"] - rival["test_error"]
+    margin = MARGIN * _binomial_error(rival["test_error"], test_rows)
+    behind = _test_errors(runs, ours) > _test_errors(runs, rival)
+    errors = (
+        f"{ours['test_error']:.2f}% against {rival['test_error']:.2f}% for the Gaussian that "
+        f"validates best (σ={rival['sigma']:g})"
+    )
     return (
         "The sign kernel is comparable to the best Gaussian kernel.",
-        f"Test error {ours['test_error']:.2f}% against {rival['test_error']:.2f}% for the Gaussian "
-        f"that validates best (σ={rival['sigma']:g}): {gap:+.2f} points, where up to "
-        f"{PAPER_TOLERANCE} counts as comparable.",
-        gap <= PAPER_TOLERANCE,
+        f"Test error {errors}: {gap:+.2f} points, where the 95% margin of {test_rows:,} test rows "
+        f"is {margin:.2f}. The sign kernel is behind in {behind.sum()} of {len(behind)} runs.",
+        Verdict.holds_if(gap <= margin),
+        f"the untuned sign kernel {'comes close' if gap <= margin else 'falls behind'}, with a "
+        f"test error of {errors}. It is behind in {behind.sum()} of {len(behind)} runs.",
     )
 
 
-def _insensitive(sign: pd.DataFrame, gaussian: pd.DataFrame) -> tuple[str, str, bool]:
-    ours, rival = (
-        cells["val_error"].max() - cells["val_error"].min() for cells in (sign, gaussian)
-    )
+def _span(cells: pd.DataFrame) -> tuple[float, float]:
+    """From the best validation error to the worst, and the 95% margin of that difference."""
+    ends = cells.sort_values("val_error").iloc[[0, -1]]
+    return float(np.ptp(ends["val_error"])), MARGIN * hypot(*ends["val_se"])
+
+
+def _insensitive(sign: pd.DataFrame, gaussian: pd.DataFrame) -> _Finding:
+    (ours, our_margin), (rival, rival_margin) = _span(sign), _span(gaussian)
     return (
         "The sign kernel hardly depends on λ; the Gaussian depends much on λ and σ.",
         f"Over the grid, validation error spans {ours:.2f} points for the sign kernel and "
-        f"{rival:.1f} for the Gaussian.",
-        ours <= PAPER_TOLERANCE < rival,
+        f"{rival:.1f} for the Gaussian, with 95% margins of {our_margin:.2f} and "
+        f"{rival_margin:.2f}. The Gaussian's span depends on the inferred protocol.",
+        Verdict.holds_if(ours <= our_margin and rival > rival_margin),
+        "",
     )
 
 
-def _no_weight_decay(sign: pd.DataFrame, runs: pd.DataFrame) -> tuple[str, str, bool]:
+def _no_weight_decay(runs: pd.DataFrame) -> _Finding:
     errors = runs[runs["kernel"] == "sign"].pivot(index="run", columns="lambda", values="val_error")
-    least, most = sign["lambda"].min(), sign["lambda"].max()
-    change = errors[least] - errors[most]
-    mean, error = change.mean(), change.std() / len(change) ** 0.5
+    least, most = errors.columns.to_numpy()[[0, -1]]
+    change = mean_interval(errors[least] - errors[most])
     return (
         "The sign kernel needs no weight decay.",
         f"From λ={lambda_text(most)} to {lambda_text(least)}, validation error changes by "
-        f"{mean:+.3f} ± {error:.3f} points (paired runs, standard error).",
-        mean <= 2 * error,
+        f"{change.estimate:+.3f} points (paired runs; 95% interval {change.low:+.3f} to "
+        f"{change.high:+.3f}).",
+        Verdict.holds_if(change.low <= 0),
+        "",
     )

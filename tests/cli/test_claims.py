@@ -16,6 +16,7 @@ stuck: {init_scales: [10, 1]}
 l1: {runs: 2, sizes: 6}
 influence: {runs: 2, dimensions: [1, 8], widths: 1, train_size: 30}
 protocol: {letters: {runs: 2}}
+theta: {letters_runs: 2}
 """
 
 
@@ -49,7 +50,7 @@ def test_every_part_is_written_and_a_later_run_without_usps_keeps_it_all(
     first = contnet(*small)
     assert first.status == 0
     before = files()
-    for name in ("units", "stuck", "l1", "influence", "protocol"):
+    for name in ("units", "stuck", "l1", "influence", "protocol", "theta"):
         assert {f"{name}.png", f"{name}.pdf"} <= before.keys()
     letters = pd.read_csv("out/protocol_letters.csv").set_index(["kernel", "switch"])
     assert letters["change"]["gaussian", "standardize"] != 0

@@ -50,8 +50,14 @@ def test_the_readme_lists_every_page_and_shows_the_committed_numbers():
     assert all(f"(docs/{page.name})" in readme for page in PAGES[1:])
     for name in ("usps", "letters"):
         chosen = read_table(ROOT / "results" / name).query("selected")
-        for cell in chosen.sort_values("test_error").drop_duplicates("kernel").itertuples():
-            assert f"| {cell.paper_test_error:.2f} | {cell.test_error:.2f} |" in readme
+        for cell in chosen.sort_values("val_error").drop_duplicates("kernel").itertuples():
+            kernel = "sign kernel" if cell.kernel == "sign" else f"Gaussian (σ = {cell.sigma:g})"
+            assert f"{kernel} | {cell.paper_test_error:.2f} | {cell.test_error:.2f} |" in readme
+    opening = (ROOT / "results/README.md").read_text("utf-8").partition("## Contents")[0]
+    findings = readme[readme.index("## What it finds") : readme.index("| Test error")]
+    numbers = re.findall(r"\d+ of \d+|\d+\.\d+", " ".join(findings.split()))
+    assert len(numbers) > 5
+    assert [number for number in numbers if number not in opening] == []
 
 
 @pytest.mark.parametrize("config", [UspsConfig, LettersConfig, CompareConfig])

@@ -117,7 +117,8 @@ def test_the_conjecture(frames, measure, doing_both, expected):
 
 
 @pytest.mark.parametrize(
-    ("change", "reach", "expected"), [(5, 1, ASSUMPTION), (5, 9, HOLDS), (0.3, 0.1, HOLDS)]
+    ("change", "reach", "expected"),
+    [(5, 1, ASSUMPTION), (5, 9, HOLDS), (0.15, 0.1, HOLDS), (0.3, 0.1, ASSUMPTION)],
 )
 def test_a_choice_matters_if_its_effect_is_clear_and_large(frames, change, reach, expected):
     results = frames["protocol_letters"].assign(
@@ -139,3 +140,19 @@ def test_the_quick_subset_agrees_with_the_committed_results(data_file):
     rows, faults = check_experiment(EXPERIMENT, RESULTS, options)
     assert faults == []
     assert rows > 250
+
+
+def test_a_choice_leads_the_report_only_if_it_handicaps_the_gaussian(frames):
+    def headline(results):
+        return PARTS["protocol"].claims(CONFIG, {"protocol_usps": results})[0].headline
+
+    results = frames["protocol_usps"]
+    assert "Without the bias, USPS σ=1 λ=1e-3 goes from 57.9% to 2.2%" in headline(results)
+    assert headline(results.query("switch == 'blur'")) == ""
+
+
+@pytest.mark.parametrize(("paper_gap", "answer"), [(0.4, "It fits"), (0.7, "It does not fit")])
+def test_the_smaller_theta_fits_if_the_papers_gap_is_in_our_interval(frames, paper_gap, answer):
+    results = frames["theta_usps"].assign(gap_low=0.3, gap_high=0.6, paper_gap=paper_gap)
+    (claim,) = PARTS["theta"].claims(CONFIG, {"theta_usps": results})
+    assert claim.evidence.startswith(answer)

@@ -1,0 +1,126 @@
+"""Would a θ that is √d times smaller explain the paper's sign rows? A reading found afterwards.
+
+With the bias, dividing θ by c gives the same machine as multiplying λ by c (Theorem 3's proof).
+"""
+
+import math
+
+import pandas as pd
+
+from contnet.data.datasets import DataUnavailableError
+from contnet.reproducers.cells import Context
+from contnet.reproducers.claims.config import CHOICES, ClaimsConfig, Part
+from contnet.reproducers.claims.protocol import table_config
+from contnet.reproducers.experiment import Claim, TextTable, Verdict
+from contnet.reproducers.intervals import interval_text, mean_interval
+from contnet.reproducers.store import FrameRules, Frames, Tolerance
+from contnet.reproducers.tables.grid import run_grid
+from contnet.reproducers.tables.published import published_cells
+from contnet.reproducers.workers import Data
+
+_ERRORS = ["val_error", "gap", "gap_low", "gap_high"]
+_RULES = {
+    f"theta_{name}": FrameRules(["data"], dict.fromkeys(_ERRORS, Tolerance(absolute=0.1)))
+    for name in CHOICES
+}
+_GAP = "The gap is the sign kernel's validation error at the table's larger λ, less its smaller."
+
+
+def _compute(config: ClaimsConfig, context: Context) -> Frames:
+    """A frame for each data set, so that a run without USPS leaves the stored one alone."""
+    frames = {}
+    for name in config.theta.data_sets:
+        try:
+            data = context.usps() if name == "usps" else context.letters()
+        except DataUnavailableError as error:
+            context.omit(f"The smaller θ was not tested on USPS in this run. {error}")
+        else:
+            frames[f"theta_{name}"] = _gap(name, data, config, context)
+    return frames
+
+
+def _gap(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
+    paper = published_cells(name).query("kernel == 'sign'").sort_values("lambda")
+    dimension = data["rows"].shape[1]
+    flags = {"kernels": "sign", "lambdas": (math.sqrt(dimension) * paper["lambda"]).tolist()}
+    runs = {"runs": config.theta.letters_runs} if name == "letters" else {}
+    grid = table_config(name, flags | runs, config.seed)
+    stage, blurred = f"{name.upper()}, smaller θ", getattr(grid, "blur", False)
+    cells = pd.DataFrame(run_grid(stage, grid, grid.splits(), data, context, blurred=blurred))
+    errors = cells.pivot(index="run", columns="lambda", values="val_error")
+    least, most = grid.lambdas
+    row = {
+        "data": name,
+        "dimension": dimension,
+        "lambda": most,
+        "val_error": errors[most].mean(),
+        **mean_interval(errors[most] - errors[least]).columns("gap"),
+        "paper_val_error": paper["paper_val_error"].iloc[-1],
+        "paper_gap": paper["paper_val_error"].diff().iloc[-1],
+        "trusted": cells["trusted"].all(),
+    }
+    return pd.DataFrame([row])
+
+
+def results(frames: Frames) -> pd.DataFrame:
+    """The rows of whichever data sets there are."""
+    return pd.concat([frames[name] for name in _RULES if name in frames], ignore_index=True)
+
+
+def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
+    found = results(frames)
+    rows = [
+        [
+            row["data"].upper() + ("" if row["trusted"] else " †"),
+            f"{row['lambda']:g}",
+            f"{row['val_error']:.2f}",
+            f"{row['paper_val_error']:.2f}",
+            interval_text(row, "gap", "+z.2f"),
+            f"{row['paper_gap']:+.2f}",
+        ]
+        for row in found.to_dict("records")
+    ]
+    notes = [f"{_GAP} It is paired by run, with a 95% interval."]
+    if not found["trusted"].all():
+        notes.append("† A system is singular to working precision: do not trust this row.")
+    header = ["Data", "Our λ for 1e-3", "Error", "Paper's", "Gap", "Paper's"]
+    return TextTable("A θ that is √d times smaller? Validation error, in %", header, rows, notes)
+
+
+def _caption(config: ClaimsConfig) -> str:
+    return f"{_GAP} Ours is for θ/√d, with its 95% interval."
+
+
+def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
+    found = results(frames).query("trusted")
+    if found.empty:
+        return []
+    fits = found["paper_gap"].between(found["gap_low"], found["gap_high"]).all()
+    rows = found.to_dict("records")
+    gaps = "; ".join(
+        f"{interval_text(row, 'gap', '+z.2f')} on {row['data'].upper()}, against the paper's "
+        f"{row['paper_gap']:+.2f} (the error itself is {row['val_error']:.2f}, against "
+        f"{row['paper_val_error']:.2f})"
+        for row in rows
+    )
+    briefly = "; ".join(
+        f"{row['gap']:+.2f} against {row['paper_gap']:+.2f} on {row['data'].upper()}"
+        for row in rows
+    )
+    return [
+        Claim(
+            "3.3.3",
+            "Tables 1 and 2",
+            "A θ that is √d times smaller would explain the sign rows' rise at λ=1e-3.",
+            f"{'It fits' if fits else 'It does not fit'}. The gap between the two λ columns is "
+            f"then {gaps}. This reading was found afterwards, from these same numbers, so it is "
+            "no confirmation. It does not move the errors at the smaller λ.",
+            Verdict.OPEN,
+            headline="A reading found afterwards: a θ that is √d times smaller "
+            f"{'would' if fits else 'would not'} explain the sign kernel's rise at λ=1e-3 in the "
+            f"paper ({briefly}).",
+        )
+    ]
+
+
+THETA = Part(_RULES, _compute, _table, _caption, _claims)
