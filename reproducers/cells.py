@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from contnet.data.datasets import load_letters, load_usps
 from contnet.data.files import cache_folder, write_files
 from contnet.errors import InputError, RunError
+from contnet.models.computer import local_resources
 from contnet.reproducers import costs
 from contnet.reproducers.store import code_checksum, data_checksum, versions
 from contnet.reproducers.workers import (
@@ -20,7 +21,6 @@ from contnet.reproducers.workers import (
     Rows,
     RunOptions,
     fingerprint,
-    require_memory,
     run_tasks,
 )
 from contnet.resources import Resources
@@ -106,14 +106,20 @@ class Context:
         """Say that a part was left out for want of data. The user is told, and `check` fails."""
         self.omissions.append(what_and_why)
 
-    def announce_together(self, computations: Iterable[Callable[["Context"], object]]) -> None:
-        """Give one estimate for them all. Each is rehearsed up to its first cells."""
+    @contextmanager
+    def announcing(self, computations: Iterable[Callable[["Context"], object]]) -> Iterator[None]:
+        """Give one estimate for what runs in here. Each part is rehearsed up to its first cells."""
+        if self._announced:
+            yield
+            return
         plan: list[costs.Work] = []
         for compute in computations:
             with suppress(_PlannedError):
                 compute(replace(self, omissions=[], _plan=plan))
         self._announce(costs.total(plan))
         self._announced = True
+        yield
+        self._announced = False
 
     @contextmanager
     def labelled(self, label: str) -> Iterator[None]:
@@ -123,6 +129,9 @@ class Context:
         self._label = ""
 
     def _announce(self, work: costs.Work) -> None:
+        if self._plan is not None:
+            self._plan.append(work)
+            raise _PlannedError
         if notice := costs.long_run_notice(work):
             self.options.warn(notice)
         if notice := costs.unknown_cost_notice(work):
@@ -170,14 +179,10 @@ class Context:
         results = {key: cache.get(key) if cache else None for key in keys}
         wanted = [{key: batch[key] for key in batch if results[key] is None} for batch in keyed]
         wanted = [batch for batch in wanted if batch]
-        ahead = costs.total(work(list(batch.values()), data) for batch in wanted)
-        if self._plan is not None:
-            if wanted and not options.cluster:
-                require_memory(memory)
-            self._plan.append(ahead)
-            raise _PlannedError
+        if wanted and not options.cluster:
+            local_resources().require(memory, "One cell", "Use fewer rows or runs, or more memory.")
         if not self._announced:
-            self._announce(ahead)
+            self._announce(costs.total(work(list(batch.values()), data) for batch in wanted))
         total, done = sum(map(len, wanted)), 0
         self.cells_computed += total
         self.cells_cached += len(keys) - total

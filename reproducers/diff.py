@@ -14,7 +14,7 @@ from contnet.reproducers.config import Config, leaves
 from contnet.reproducers.experiment import Experiment, TextTable
 from contnet.reproducers.runner import frame_rules_of, load_results
 from contnet.reproducers.store import FrameRules, Frames, ResultFolder, row_labels
-from contnet.reproducers.tables.grid import FRAME_RULES
+from contnet.reproducers.tables.grid import CELL, FRAME_RULES, cell_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,12 +68,13 @@ def difference(a: Path, b: Path) -> tuple[Experiment[DiffConfig], DiffConfig]:
     depth = 2 if paths[0].name == paths[1].name else 1
     names = "/".join(paths[0].parts[1:][-depth:]), "/".join(paths[1].parts[1:][-depth:])
     found = {"settings": _settings(first, second), **_compared(first, second)}
+    in_percent = first.is_table and "compare" not in (first.experiment, second.experiment)
     experiment = Experiment(
         "diff",
         lambda *_: found,
         DiffConfig,
         summary=lambda *_: list(_summary(found, names)),
-        figures=lambda *_: _figures(found["numbers"], names),
+        figures=lambda *_: _figures(found["numbers"], names, " (points)" * in_percent),
     )
     return experiment, DiffConfig(a=names[0], b=names[1])
 
@@ -130,7 +131,7 @@ def _with_settings(side: _Side, name: str, swept: Sequence[str]) -> pd.DataFrame
     frame = side.frames[name].copy()
     if side.is_table and "test_error_se" not in frame and "runs" in side.frames:
         runs = side.frames["runs"]
-        cell = [key for key in (*side.swept, *FRAME_RULES["table"].keys) if key in runs]
+        cell = [key for key in (*side.swept, *CELL) if key in runs]
         errors = runs.groupby(cell, dropna=False)["test_error"].sem().rename("test_error_se")
         frame = frame.merge(errors.reset_index(), how="left", on=cell)
     return frame.assign(**{key: side.settings.get(key) for key in swept if key not in frame})
@@ -143,7 +144,12 @@ def _names_of_rows(a: pd.DataFrame, b: pd.DataFrame) -> list[str]:
 
 def _by_label(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Rows that the keys do not tell apart are matched in their order."""
-    labels = pd.Series(row_labels(frame.reindex(columns=keys), keys), dtype=str)
+    named = frame.reindex(columns=keys)
+    labels = pd.Series(row_labels(named, keys), dtype=str)
+    if keys[-len(CELL) :] == CELL:
+        labels = pd.Series([cell_label(*cell) for cell in named[CELL].to_numpy()], dtype=str)
+        if swept := keys[: -len(CELL)]:
+            labels = labels + ", " + row_labels(named, swept)
     position = labels.groupby(labels).cumcount() + 1
     return frame.set_axis(
         [f"{label} #{at}" if at > 1 else label for label, at in zip(labels, position, strict=True)]
@@ -221,7 +227,7 @@ def _errors(row: dict[Any, Any]) -> str:
     return "–" if pd.isna(count) else f"{'*' * (abs(count) > FAR)}{count:+.1f}"
 
 
-def _figures(numbers: pd.DataFrame, names: tuple[str, str]) -> dict[str, "Figure"]:
+def _figures(numbers: pd.DataFrame, names: tuple[str, str], unit: str) -> dict[str, "Figure"]:
     from contnet.reproducers.what_if_figures import diff_figure
 
     if not len(shown := _largest(numbers.dropna(subset="change"))):
@@ -229,4 +235,4 @@ def _figures(numbers: pd.DataFrame, names: tuple[str, str]) -> dict[str, "Figure
     if shown["table"].nunique() > 1:
         shown = shown.assign(measure=shown["table"] + ": " + shown["measure"])
     panels = shown["measure"].value_counts().index[:_MOST_PANELS]
-    return {"diff": diff_figure(shown[shown["measure"].isin(panels)], names, FAR)}
+    return {"diff": diff_figure(shown[shown["measure"].isin(panels)], names, FAR, unit)}

@@ -90,7 +90,8 @@ def run(
 
         if not isinstance(data, str | os.PathLike):
             raise InputError(f"data must be the path of a table, not a {type(data).__name__}.")
-        table = Path(data), ReadOptions(**reading | {"labels": _as_path(reading.get("labels"))})
+        reading["labels"] = _as_path(reading.get("labels"))
+        table = Path(data), ReadOptions(**reading)
     found = prepared(found, resolved, table, lambda notes: notices.extend(notes.warnings))
     warn = partial(warnings.warn, stacklevel=2)  # At once: it may say that the run is long.
     options = RunOptions(_as_path(data_dir), offline, cache, jobs, cluster, progress, warn)
@@ -159,7 +160,7 @@ def prepared(
         from contnet.reproducers.tables import comparison
 
         each = [
-            comparison(table[0], point, (lambda _: None) if at else show_notes, table[1])  # type: ignore[arg-type]
+            comparison(table[0], point, (lambda _: None) if at else show_notes, table[1])
             for at, point in enumerate(points)
         ]
     return sweeps.swept(each, config) if isinstance(config, sweeps.SweptConfig) else each[0]

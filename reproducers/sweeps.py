@@ -74,7 +74,7 @@ def resolve(experiment: AnyExperiment, file: Path | None, flags: Mapping[str, An
         layer = Settings(nested({key: plain(value)}), f"{source}, in the sweep")
         point = validated(experiment.config_type, [*layers[:-1], layer, layers[-1]])
         if not isinstance(found := _settings(point).get(key, plain(value)), str | int | float):
-            raise InputError(f"{source}: {key} cannot be swept over {value!r}: it is no scalar.")
+            raise InputError(f"{source}: cannot sweep {key}, which must hold a single value.")
         points.setdefault(found, point)
     configs = tuple(points.values())
     return SweptConfig(seed=configs[0].seed, key=key, points=configs, values=tuple(points))
@@ -101,12 +101,13 @@ def swept(experiments: Sequence[AnyExperiment], config: SweptConfig) -> Experime
     parts: list[Frames] = []
 
     def compute(_: SweptConfig, context: Context) -> Frames:
-        if is_table:  # A user's `compute` is never called twice.
-            context.announce_together(partial(one.compute, point) for one, point, _ in runs)
+        # Only a table is rehearsed: a user's `compute` is never called twice.
+        rehearsed = [partial(one.compute, point) for one, point, _ in runs if is_table]
         parts.clear()
-        for one, point, value in runs:
-            with context.labelled(f"{key}={value}"):
-                parts.append(compute_frames(one, point, context))
+        with context.announcing(rehearsed):
+            for one, point, value in runs:
+                with context.labelled(f"{key}={value}"):
+                    parts.append(compute_frames(one, point, context))
         names = dict.fromkeys(name for frames in parts for name in frames)
         return {name: _stacked(name, parts, config) for name in names}
 

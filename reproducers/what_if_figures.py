@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,9 @@ def _bars(axes: Axes, series: Series, values: pd.Series) -> None:
         places = np.arange(len(series)) - 0.4 + width * (at + 0.5)
         heights, errors = cells.iloc[:, 0], cells.iloc[:, 1]
         axes.bar(places, heights, width, yerr=errors, color=colour, label=_literal(value))
-    axes.set_xticks(range(len(series)), map(_literal, series), rotation=25, ha="right")
+    crowded = len(series) * max(map(len, series)) > _LONGEST_LABEL
+    slanted: dict[str, Any] = {"rotation": 25, "ha": "right"} if crowded else {}
+    axes.set_xticks(range(len(series)), map(_literal, series), **slanted)
     axes.grid(visible=False, axis="x")
 
 
@@ -87,7 +89,7 @@ def _lines(axes: Axes, series: Series, values: pd.Series, slope: Slope | None) -
         axes.yaxis.set_minor_locator(NullLocator())
 
 
-def diff_figure(numbers: pd.DataFrame, names: tuple[str, str], far: float) -> Figure:
+def diff_figure(numbers: pd.DataFrame, names: tuple[str, str], far: float, unit: str) -> Figure:
     """B − A for each row, with a panel for each measure, and bars of `far` standard errors."""
     rows = list(numbers["row"].unique())
     measures = list(numbers["measure"].unique())
@@ -101,7 +103,7 @@ def diff_figure(numbers: pd.DataFrame, names: tuple[str, str], far: float) -> Fi
             if places:
                 axes.errorbar(part["change"], places, xerr=reach, fmt="o", color=colour, mfc=fill)
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.set_xlabel(f"change in {_literal(measure)}")
+        axes.set_xlabel(f"change in {_literal(measure)}{unit}")
     grid[0].set_yticks(range(len(rows)), map(_literal, rows))
     grid[0].set_ylim(len(rows) - 0.5, -0.5)
     bars = f"\nBars reach {far:g} standard errors; a filled point is further than that from 0."

@@ -174,7 +174,6 @@ def run_tasks(
     if options.cluster:
         yield from _run_on_cluster(list(map(_pickled, tasks)), data, options.cluster)
         return
-    require_memory(memory)
     allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory), memory)
     if jobs and allowed < jobs:
         options.warn(
@@ -184,10 +183,6 @@ def run_tasks(
         yield from enumerate(task(data, options.progress) for task in tasks)
     else:
         yield from _run_in_processes(list(map(_pickled, tasks)), data, min(allowed, len(tasks)))
-
-
-def require_memory(memory: float) -> None:
-    local_resources().require(memory, "One cell", "Use fewer rows or runs, or more memory.")
 
 
 def affordable_jobs(jobs: int, memory: float) -> int:

@@ -19,7 +19,7 @@ def test_it_gives_the_settings_the_rows_and_the_moves(contnet):
     found = json.loads(contnet("diff", "a", "b", "--json").out)
     assert {row["key"] for row in found["settings"]} == {"kernels", "sigmas", "standardize"}
     ((_, row, side),) = (row.values() for row in found["unmatched"])
-    assert ("gaussian" in row, side) == (True, "b")
+    assert (row, side) == ("Gaussian σ=4 at λ=1e-3", "b")
     x, y = a["val_error"], b.query("kernel == 'sign'")["val_error"]
     expected = (y.mean() - x.mean()) / np.sqrt((x.var() + y.var()) / 3)
     assert found["numbers"][0]["standard_errors"] == pytest.approx(expected, rel=1e-4)
@@ -30,7 +30,7 @@ def test_a_sweep_meets_an_ordinary_run_at_its_value(contnet, no_figures):
     run("letters", kernels="sign", seed=1, out="a", **SMALL)
     run("letters", kernels="sign", sweep={"seed": [0, 1]}, out="b", **SMALL)
     assert "None of the 2 numbers" in contnet("diff", "a", "b", "--out", "c").out
-    assert [row[:6] for row in load_results("c")["unmatched"]["row"]] == ["seed=0"]
+    assert list(load_results("c")["unmatched"]["row"]) == ["Sign at λ=1e-3, seed=0"]
 
 
 def test_a_missing_standard_error_comes_from_the_runs_or_is_said_to_be_missing(contnet, no_figures):
@@ -44,7 +44,7 @@ def test_a_missing_standard_error_comes_from_the_runs_or_is_said_to_be_missing(c
     assert "no standard error" in contnet("diff", "a", "b").out
 
 
-def test_a_users_rows_are_matched_by_their_text(contnet):
+def test_a_users_rows_are_matched_by_their_text(contnet, no_figures):
     for out, names, x in (("a", ["p", "q"], [1, 2]), ("b", ["q", "p"], [2, 11])):
         frame = pd.DataFrame({"name": names, "x": x, "x_se": 3 if out == "a" else 4})
         run(Experiment("own", lambda *_, frame=frame: {"found": frame}), out=out)
@@ -52,6 +52,7 @@ def test_a_users_rows_are_matched_by_their_text(contnet):
     assert list(load_results("c")["numbers"]["standard_errors"]) == [2, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["usps", "bound-check"])
 def test_a_folder_does_not_differ_from_itself(contnet, no_figures, name):
     shown = contnet("diff", ROOT / "results" / name, ROOT / "results" / name).out
