@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from contnet.data.datasets import USPS_ROWS, USPS_TRAINING_ROWS
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.intervals import mean_interval
 from contnet.reproducers.store import Frames
@@ -33,7 +34,6 @@ _TABLE_2: _Printed = {
 }
 _TABLES = {"usps": (_TABLE_1, (1e-3, 1e-12)), "letters": (_TABLE_2, (1e-3, 1e-9))}
 _DATA = {"Table 1": "USPS", "Table 2": "LETTERS"}
-_USPS_TEST_ROWS = 2007
 
 # A claim's statement, evidence and verdict, and its headline if it has one.
 _Finding = tuple[str, str, Verdict, str]
@@ -69,7 +69,7 @@ def departures(config: GridConfig, frames: Frames) -> list[str]:
 def claims(section: str, place: str, config: GridConfig, frames: Frames) -> list[Claim]:
     """Each by a rule of its own, which docs/protocol.md states."""
     table, runs = frames["table"], frames["runs"]
-    test_rows = getattr(config, "test_size", _USPS_TEST_ROWS)
+    test_rows = getattr(config, "test_size", USPS_ROWS - USPS_TRAINING_ROWS)
     sign, gaussian = (table[table["kernel"] == name] for name in ("sign", "gaussian"))
     opening = f"{place} ({_DATA[place]}): "
     findings = [
@@ -110,7 +110,7 @@ def _test_errors(runs: pd.DataFrame, cell: "pd.Series[Any]") -> "pd.Series[float
 
 
 def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int) -> _Finding:
-    ours = [_test_errors(runs, cell).sem() for _, cell in table.iterrows()]
+    ours = np.array([_test_errors(runs, cell).sem() for _, cell in table.iterrows()])
     papers = [_binomial_error(percent, test_rows) for percent in table["paper_test_error"]]
     validation = np.hypot(table["val_se"], table["paper_val_dev"])
     gaps = paper_gaps(table.assign(val_gap_se=validation, test_gap_se=np.hypot(ours, papers)))
