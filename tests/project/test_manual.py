@@ -73,8 +73,8 @@ def test_the_contributors_page_adds_a_kernel(tmp_path):
     for layer in ("cli", "data", "models", "reproducers"):
         shutil.copytree(ROOT / layer, package / layer)
     kernels, ((_, added, _),) = package / "kernels.py", blocks(CONTRIBUTING)
-    source = kernels.read_text().replace("        SignKernel,\n", "SignKernel, CauchyKernel,\n")
-    kernels.write_text(source.replace("\nKERNELS:", f"\n{added}KERNELS:"))
+    source = kernels.read_text().replace("\n_NAMED = ", f"\n{added}_NAMED = CauchyKernel, ")
+    kernels.write_text(source)
 
     def run(*words):
         program = [sys.executable, "-c", "from contnet.cli.main import main; main()"]
