@@ -64,6 +64,28 @@ def letters(**given: Any) -> None:
     _run("letters", given)
 
 
+@takes(**SETTINGS, **GRID, runs=options.FOLDS, **FINDING_USPS, **RUNNING)
+def usps_wide(**given: Any) -> None:
+    """Six kernels, three losses and both networks on a part of USPS.
+
+    Validation chooses each row's σ and λ. It takes about a minute.
+
+    Example: contnet usps-wide --learner sklearn.svm.SVC
+    """
+    _run("usps-wide", given)
+
+
+@takes(**SETTINGS, **GRID, runs=_SPLITS, offline=options.OFFLINE, **RUNNING)
+def letters_wide(**given: Any) -> None:
+    """Six kernels, three losses and both networks on a part of LETTERS.
+
+    Validation chooses each row's σ and λ. It takes about a minute.
+
+    Example: contnet letters-wide --units 128
+    """
+    _run("letters-wide", given)
+
+
 @takes(
     sigma_u=option(
         list[float], "--sigma-u", "σ", "An input-weight scale for Figure 1. Repeatable."

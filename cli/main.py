@@ -18,6 +18,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Reproduce the paper": {
         "usps": experiments.usps,
         "letters": experiments.letters,
+        "usps-wide": experiments.usps_wide,
+        "letters-wide": experiments.letters_wide,
         "prior-samples": experiments.prior_samples,
         "bound-check": experiments.bound_check,
         "claims": experiments.claims,

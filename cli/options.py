@@ -137,6 +137,10 @@ def _running(kind: Any, flag: str, metavar: str | None, text: str, **more: Any) 
 
 
 _KERNELS = "sign, gaussian, laplace, erf, arc-cosine, relu, or your own as FILE.py:NAME."
+_LEARNERS = (
+    "A further row: ordinary-network, affine-network, or a scikit-learn estimator such as "
+    "'sklearn.svm.SVC(C=10)'."
+)
 
 SETTINGS = {
     "config": option(Path, "--config", "FILE", "YAML settings that replace the defaults."),
@@ -154,7 +158,11 @@ SETTINGS = {
 GRID = {
     "lambdas": in_grid(list[float], "--lambda", "λ", "A weight decay. Repeatable."),
     "sigmas": in_grid(list[float], "--sigma", "σ", "A Gaussian or Laplace width. Repeatable."),
-    "kernels": in_grid(list[str], "--kernel", "NAME", f"{_KERNELS} Repeatable."),
+    "kernels": in_grid(list[str], "--kernel", "NAME", f"{_KERNELS} Or none. Repeatable."),
+    "losses": in_grid(list[str], "--loss", "NAME", "squared, logistic or hinge. Repeatable."),
+    "learners": in_grid(list[str], "--learner", "NAME", f"{_LEARNERS} Repeatable."),
+    "units": in_grid(list[int], "--units", "N", "The hidden units of a network. Repeatable."),
+    "decays": in_grid(list[float], "--decay", "λ", "The weight decay of a network. Repeatable."),
 }
 STANDARDIZE = option(
     bool | None, "--standardize/--no-standardize", None, "Scale each feature to variance 1, or not."

@@ -1,4 +1,4 @@
-"""95% confidence intervals over independent runs."""
+"""95% confidence intervals over runs, whether independent or sharing rows."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -60,3 +60,31 @@ def summarise(
     """A row for each value of the `keys`, in their order in `runs`."""
     groups = runs.groupby(keys, sort=False, dropna=False)
     return pd.DataFrame({**dict(zip(keys, names, strict=True)), **row(g)} for names, g in groups)
+
+
+class Resampled(NamedTuple):
+    """A mean over runs that share rows, with its standard error and degrees of freedom."""
+
+    mean: float
+    error: float
+    freedom: float
+
+    def interval(self) -> Interval:
+        reach = float(stdtrit(self.freedom, 1 - _MISS / 2)) * self.error
+        return Interval(self.mean, self.mean - reach, self.mean + reach)
+
+
+def resampled_mean(values: ArrayLike, overlap: float, common_variance: float = 0.0) -> Resampled:
+    """Nadeau and Bengio's (2003) corrected resampled t, for J runs that correlate by `overlap`.
+
+    The mean has the variance (1/J + overlap/(1 − overlap))·s². An error that is the same in all
+    runs, as that of one test set is, leaves no trace in s²: it is added as `common_variance`,
+    and the degrees of freedom are then Satterthwaite's. One run gives no standard error.
+    """
+    sample = np.asarray(values, dtype=float)
+    if len(sample) < 2:
+        return Resampled(float(sample.mean()), math.nan, math.nan)
+    between = (1 / len(sample) + overlap / (1 - overlap)) * float(sample.var(ddof=1))
+    total = between + common_variance
+    share = max(between / total, 1e-3) if total else 1.0
+    return Resampled(float(sample.mean()), math.sqrt(total), (len(sample) - 1) / share**2)

@@ -35,6 +35,8 @@ _READING = ("labels", "header", "decimal", "sheet", "encoding")
 _PAPER = {
     "usps": "tables:USPS",
     "letters": "tables:LETTERS",
+    "usps-wide": "tables.wide:USPS_WIDE",
+    "letters-wide": "tables.wide:LETTERS_WIDE",
     "prior-samples": "priors:EXPERIMENT",
     "bound-check": "bounds:EXPERIMENT",
     "claims": "claims:EXPERIMENT",
@@ -233,7 +235,10 @@ def run_experiment(
 
 
 def _same_numbers(experiment: Experiment[AnyConfig], frames: Frames, stored: Frames) -> bool:
-    exact = {name: replace(rules, tolerances={}) for name, rules in experiment.frame_rules.items()}
+    exact = {
+        name: replace(rules, tolerances={}, optional=())
+        for name, rules in experiment.frame_rules.items()
+    }
     return frames.keys() == stored.keys() and not any(
         store.disagreements(frame, stored[name], exact.get(name, FrameRules()))
         for name, frame in frames.items()

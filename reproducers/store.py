@@ -50,12 +50,14 @@ class FrameRules:
     `keys` identify a row; with none, its position does. `tolerances` are for `check`, and a
     column without one must agree to `ROUNDING`. `noise` columns, such as a residual, differ
     between machines and are never compared. `check` passes over a frame that is not `checked`.
+    `optional` columns may be absent from a stored frame, since an earlier release had none.
     """
 
     keys: Sequence[str] = ()
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     noise: Sequence[str] = ()
     checked: bool = True
+    optional: Sequence[str] = ()
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
@@ -93,6 +95,7 @@ def disagreements(
     new: pd.DataFrame, stored: pd.DataFrame, rules: FrameRules, *, subset: bool = False
 ) -> list[str]:
     """A line for each value of `new` that `stored` does not bear out, and each unmatched row."""
+    new = new.drop(columns=[n for n in rules.optional if n in new and n not in stored])
     if absent := [name for name in new.columns if name not in stored.columns]:
         return [f"the stored file has no column {', '.join(absent)}"]
     new, stored = _labelled(new, rules), _labelled(stored, rules)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_serializer, model_validator
+import pandas as pd
+from pydantic import BeforeValidator, Field, model_validator
 
 from contnet.arrays import typical_distance
 from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS, Folds, RandomSplit
@@ -20,8 +21,16 @@ from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
 from contnet.reproducers.experiment import Experiment
 from contnet.reproducers.store import Frames, data_checksum
 from contnet.reproducers.tables import published, rendering
-from contnet.reproducers.tables.grid import FRAME_RULES, GridConfig, Sigma, run_grid, tabulate
+from contnet.reproducers.tables.grid import (
+    FRAME_RULES,
+    GridConfig,
+    Sigma,
+    lambda_text,
+    run_grid,
+    tabulate,
+)
 from contnet.reproducers.tables.rendering import PERCENT, untrusted_warnings
+from contnet.reproducers.tables.sampling import Overlap
 from contnet.reproducers.workers import Rows
 
 if TYPE_CHECKING:
@@ -33,11 +42,18 @@ AnyGrid = TypeVar("AnyGrid", bound=GridConfig)
 
 # The paper gives no seed, and either θ is the paper's: one as derived, the other as printed.
 _NOT_PROTOCOL = {"kernels", "sigmas", "lambdas", "seed", "theta"}
+_NOT_PROTOCOL |= {"losses", "learners", "units", "decays"}
+USPS_TEST_ROWS = 2007
 _SIGMA_FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2)
 _CAPTION = (
     "Validation error against the Gaussian kernel's width σ, for each λ. The sign kernel has no "
     "width: its band is one standard error either side of the mean. Diamonds and the dashed line "
     "are the paper's values, with its ±."
+)
+_COMPARISON_CAPTION = (
+    "Left: each learner's test error with one standard error either side, and its validation "
+    "error. Right: its paired difference from the learner that validates best, with the 95% "
+    "interval."
 )
 
 
@@ -53,12 +69,16 @@ class UspsConfig(GridConfig):
             raise ValueError(f"train_size ({self.train_size}) is too few for {self.runs} folds")
         return self
 
-    @model_serializer(mode="wrap")
-    def _all_rows_unless_stated(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        return {k: v for k, v in dump(self).items() if (k, v) != ("train_size", USPS_TRAINING_ROWS)}
+    def _unstated(self) -> set[str]:
+        return super()._unstated() | (
+            {"train_size"} if self.train_size == USPS_TRAINING_ROWS else set()
+        )
 
     def splits(self) -> list[Folds]:
         return [Folds(self.train_size, self.runs, self.seed if self.shuffle_folds else None)]
+
+    def overlap(self) -> Overlap:
+        return Overlap.of_folds(self.runs, USPS_TEST_ROWS)
 
 
 class LettersConfig(GridConfig):
@@ -81,6 +101,11 @@ class LettersConfig(GridConfig):
         sizes = self.train_size, self.validation_size, self.test_size
         return [RandomSplit(run, self.seed, *sizes) for run in range(self.runs)]
 
+    def overlap(self) -> Overlap:
+        return Overlap.of_splits(
+            self.train_size, self.validation_size, self.test_size, LETTERS_ROWS
+        )
+
 
 ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
 ColumnNames = Annotated[
@@ -99,6 +124,9 @@ class CompareConfig(GridConfig):
     drop: ColumnNames
     categorical: ColumnNames
 
+    def overlap(self) -> Overlap:
+        return Overlap.of_folds(self.runs, test_rows=1)  # The cells know the actual rows.
+
 
 def _usps(config: UspsConfig, context: Context) -> Frames:
     unused = slice(config.train_size, USPS_TRAINING_ROWS)
@@ -113,8 +141,10 @@ def _letters(config: LettersConfig, context: Context) -> Frames:
 
 
 def _beside_the_paper(name: str, config: GridConfig, rows: Rows) -> Frames:
-    comparable = not _protocol_changes(name, config)
-    return tabulate(config, rows, published.published_cells(name) if comparable else None)
+    changed = _protocol_changes(name, config)
+    shown = set(changed) <= {"runs"}
+    frames = tabulate(config, rows, published.published_cells(name) if shown else None)
+    return {**frames, "table": frames["table"].assign(paper_comparable=not changed)}
 
 
 def _protocol_changes(name: str, config: GridConfig) -> list[str]:
@@ -123,17 +153,32 @@ def _protocol_changes(name: str, config: GridConfig) -> list[str]:
 
 
 def _paper_notes(name: str, config: GridConfig, frames: Frames) -> list[str]:
-    if changed := _protocol_changes(name, config):
+    changed, table = _protocol_changes(name, config), frames["table"]
+    if set(changed) - {"runs"}:
         return [f"The paper's values are left out: its protocol differs in {', '.join(changed)}."]
-    chosen = frames["table"][frames["table"]["selected"]]
+    notes, papers = [], (USPS if name == "usps" else LETTERS).config()
+    if table["paper_val_error"].isna().all():
+        return []
+    if changed:
+        notes.append(
+            f"The paper's values are not comparable: they come from {papers.runs} runs, and these "
+            f"from {config.runs}."
+        )
+    if set(config.lambdas) != set(papers.lambdas):
+        ours, theirs = (" and ".join(map(lambda_text, one.lambdas)) for one in (config, papers))
+        notes.append(
+            f"This run tried λ = {ours}{' alone' * (len(config.lambdas) == 1)}. The paper chose "
+            f"each row's λ from {theirs} by validation, so its test column may differ."
+        )
+    chosen = table[table["selected"]]
     if (chosen["paper_val_error"].notna() & chosen["paper_test_error"].isna()).any():
-        return ["The paper's test error is left out where it belongs to another λ."]
-    return []
+        notes.append("The paper's test error is left out where it belongs to another λ.")
+    return notes
 
 
 def _usps_warnings(config: UspsConfig, frames: Frames) -> list[str]:
     found = untrusted_warnings(config, frames)
-    if config.seed != USPS.config().seed and not config.shuffle_folds:
+    if config.seed != USPS.config().seed and not (config.shuffle_folds or config.learners):
         found.append(
             "The seed changes nothing, since the folds are in file order. "
             "Set `shuffle_folds: true` in a --config file to use it."
@@ -141,7 +186,18 @@ def _usps_warnings(config: UspsConfig, frames: Frames) -> list[str]:
     return found
 
 
-def _table(
+def _current(config: GridConfig, frames: Frames) -> pd.DataFrame:
+    """The table. Columns that an earlier release did not store are worked out from the runs."""
+    table = frames["table"]
+    if "test_error_se" in table:
+        return table
+    runs = frames["runs"].astype(object)
+    rows: Any = runs.where(runs.notna(), None).to_dict("records")
+    fresh = tabulate(config, rows)["table"]
+    return table.join(fresh[fresh.columns.difference(table.columns, sort=False)])
+
+
+def table_experiment(
     name: str,
     compute: Callable[[AnyGrid, Context], Frames],
     config_type: type[AnyGrid],
@@ -151,17 +207,40 @@ def _table(
 ) -> Experiment[AnyGrid]:
     """An experiment that is shown as the paper's tables are, with `notes` at the foot."""
 
-    def layout(config: AnyGrid, frames: Frames) -> rendering.PaperLayout:
-        return rendering.lay_out(frames["table"], title, metric, notes(config, frames))
+    def in_grid(config: AnyGrid, table: pd.DataFrame) -> pd.Series:
+        """The cells that fit the paper's layout: a row for each σ, and a column for each λ."""
+        names = [f"{kernel}/{loss}" for kernel in config.kernels for loss in config.losses]
+        names = [name.removesuffix("/squared") for name in names]
+        return table["kernel"].isin(names if "sigma" in config.chosen_within else [])
+
+    def page(config: AnyGrid, frames: Frames) -> rendering.Page:
+        table = _current(config, frames)
+        return rendering.Page.of(
+            table, in_grid(config, table), title, metric, notes(config, frames)
+        )
 
     def documents(config: AnyGrid, frames: Frames) -> Mapping[str, str]:
-        table = layout(config, frames)
-        return {"table.md": rendering.markdown(table), "table.tex": rendering.latex(table)}
+        shown = page(config, frames)
+        return {"table.md": shown.markdown(), "table.tex": shown.latex()}
+
+    def captions(config: AnyGrid, frames: Frames) -> Mapping[str, str]:
+        cells = in_grid(config, frames["table"])
+        found = {"errors": _CAPTION} if cells.any() else {}
+        if not cells.all() or config.losses != ("squared",):
+            found["comparison"] = _COMPARISON_CAPTION
+        return found
 
     def figures(config: AnyGrid, frames: Frames) -> Mapping[str, "Figure"]:
-        from contnet.reproducers.error_figures import error_figure  # A cached run draws nothing.
+        # A cached run draws nothing.
+        from contnet.reproducers.error_figures import error_figure
+        from contnet.reproducers.tables.figure import comparison_figure
 
-        return {"errors": error_figure(frames["table"], metric)}
+        table = frames["table"]
+        drawn = {
+            "errors": lambda: error_figure(table[in_grid(config, table)], metric),
+            "comparison": lambda: comparison_figure(table, metric),
+        }
+        return {name: drawn[name]() for name in captions(config, frames)}
 
     return Experiment(
         name,
@@ -169,11 +248,11 @@ def _table(
         config_type,
         defaults=CONFIGS / f"{name}.yaml",
         title=title,
-        summary=lambda config, frames: rendering.terminal_tables(layout(config, frames)),
+        summary=lambda config, frames: page(config, frames).terminal(),
         figures=figures,
-        captions=lambda *_: {"errors": _CAPTION},
+        captions=captions,
         documents=documents,
-        report=lambda config, frames: rendering.markdown(layout(config, frames)),
+        report=lambda config, frames: page(config, frames).markdown(),
         warnings=untrusted_warnings,
         frame_rules=FRAME_RULES,
         headline=("table",),
@@ -182,13 +261,13 @@ def _table(
 
 
 USPS: Experiment[UspsConfig] = replace(
-    _table("usps", _usps, UspsConfig, "Table 1: USPS", partial(_paper_notes, "usps")),
+    table_experiment("usps", _usps, UspsConfig, "Table 1: USPS", partial(_paper_notes, "usps")),
     claims=partial(published.claims, "3.3.2", "Table 1"),
     departures=published.departures,
     warnings=_usps_warnings,
 )
 LETTERS: Experiment[LettersConfig] = replace(
-    _table(
+    table_experiment(
         "letters", _letters, LettersConfig, "Table 2: LETTERS", partial(_paper_notes, "letters")
     ),
     claims=partial(published.claims, "3.3.3", "Table 2"),
@@ -200,7 +279,7 @@ def _needs_data(config: CompareConfig, context: Context) -> Frames:
     raise InputError('compare needs a table: `contnet compare DATA`, or run("compare", data=PATH).')
 
 
-COMPARE = _table("compare", _needs_data, CompareConfig, "", lambda *_: [])
+COMPARE = table_experiment("compare", _needs_data, CompareConfig, "", lambda *_: [])
 """Its config says how to read the data, from which `comparison` then makes the experiment."""
 
 
@@ -246,5 +325,5 @@ def comparison(
         return tabulate(grid, runs, rmse=metric != PERCENT)
 
     title = f"{path.name}: {dataset.schema.target.name}"
-    table = _table("compare", compute, CompareConfig, title, lambda *_: notes, metric)
+    table = table_experiment("compare", compute, CompareConfig, title, lambda *_: notes, metric)
     return replace(table, variant=f"{path.stem}_{data_checksum(data)[:6]}")

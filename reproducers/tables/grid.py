@@ -1,31 +1,55 @@
-"""The cells of a table: each kernel, σ and λ, solved on each split and averaged over the runs."""
+"""The cells of a table: each row and λ, fitted on each split and averaged over the runs."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Any
+from functools import partial
+from itertools import groupby
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, Field, WrapValidator, model_serializer, model_validator
 
 from contnet.arrays import Floats, Scaling, one_against_all
 from contnet.data.datasets import Folds, RandomSplit, blur_scans
 from contnet.errors import InputError
-from contnet.kernels import KERNELS, Kernel, KernelFunction, ThetaRule, has_width, make_kernel
+from contnet.kernels import Kernel, ThetaRule, has_width, make_kernel
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
 from contnet.reproducers.costs import Work, ridge_work
 from contnet.reproducers.store import FrameRules, Frames, Tolerance, stored_form
-from contnet.reproducers.workers import Data, Rows, load_from_file, names_a_file
+from contnet.reproducers.tables import learners
+from contnet.reproducers.tables.learners import (
+    LEARNERS,
+    AnyKernel,
+    AnyLearner,
+    Loss,
+    OwnKernel,
+    OwnLearner,
+    Trainer,
+    Training,
+    are_classes,
+    told_apart,
+)
+from contnet.reproducers.tables.learners import row_label as row_label
+from contnet.reproducers.tables.sampling import (
+    DIFFERENCES,
+    MINUS_FIRST,
+    STANDARD_ERRORS,
+    Errors,
+    Overlap,
+    against_the_first,
+    uncertainty,
+)
+from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
 from contnet.solvers.fit import predict_together
 from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size
 
 MOST_RUNS = 10_000
-_LONGEST_LABEL = 50
+_BY_TEST_ROW = "by_test_row"
 
 
 def _as_stored(value: float) -> float:
@@ -37,63 +61,90 @@ Lambda = Annotated[NonNegative, Field(le=1e100), AfterValidator(_as_stored)]
 Sigma = Annotated[Positive, AfterValidator(_as_stored)]
 
 
-@dataclass(frozen=True, eq=False)
-class OwnKernel:
-    """A kernel that is given as code, and what the tables call it."""
-
-    label: str
-    function: KernelFunction
-
-    def __str__(self) -> str:
-        return self.label
+_OR_NONE = WrapValidator(
+    lambda value, check: () if value in ("none", ["none"], [], ()) else check(value)
+)
 
 
-def _as_kernel(value: Any, info: ValidationInfo) -> str | OwnKernel:
-    if isinstance(value, str) and names_a_file(value):
-        if "kernels" not in (info.context or {}).get("flags", ()):
-            raise ValueError("a config file never runs code. Give this kernel with --kernel")
-        label, value = Path(value).name, load_from_file(value, "kernel")
-    elif isinstance(value, str) and value in KERNELS:
-        return value
-    else:
-        label = getattr(value, "__name__", "").strip("<>") or repr(value)
-        label = type(value).__name__ if "0x" in label or len(label) > _LONGEST_LABEL else label
-    if not callable(value) or isinstance(value, type):
-        raise ValueError(
-            f"must be {', '.join(KERNELS)}, or your own: a function k(X, Y) or a kernel object "
-            "(not its class), which --kernel takes as FILE.py:NAME"
-        )
-    return OwnKernel(f"own {label}" if label in KERNELS else label, value)
+@dataclass(frozen=True)
+class Row:
+    """A kernel under a loss, or another learner. `name` is what the column `kernel` holds."""
 
+    name: str
+    lambdas: Sequence[float | None]
+    kernel: str | OwnKernel = ""
+    sigma: float | None = None
+    loss: Loss = "squared"
+    train: Trainer | None = None
+    units: int = 0
 
-def _told_apart(kernels: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Number the labels that repeat, as those of two lambdas do."""
-    labels = list(map(str, kernels))
-    return tuple(
-        replace(one, label=f"{one} #{labels[: at + 1].count(str(one))}")
-        if labels.count(str(one)) > 1
-        else one
-        for at, one in enumerate(kernels)
-    )
-
-
-AnyKernel = Annotated[Any, PlainValidator(_as_kernel), PlainSerializer(str)]
+    @property
+    def is_ridge(self) -> bool:
+        return not self.train and self.loss == "squared"
 
 
 class GridConfig(Config):
-    kernels: Annotated[Axis[AnyKernel], AfterValidator(_told_apart)]
+    kernels: Annotated[Axis[AnyKernel], AfterValidator(told_apart), _OR_NONE]
     sigmas: Axis[Sigma]
     lambdas: Axis[Lambda]
     runs: Annotated[Count, Field(le=MOST_RUNS)]
     bias: bool
     theta: ThetaRule
     standardize: bool
+    losses: Axis[Loss] = ("squared",)
+    learners: Annotated[Axis[AnyLearner], AfterValidator(told_apart), _OR_NONE] = ()
+    units: Axis[Annotated[Count, Field(le=10_000)]] = (32,)
+    decays: Axis[Lambda] = (1.0, 0.1, 0.01)
+
+    chosen_within: ClassVar[list[str]] = ["kernel", "sigma"]
+    """Validation chooses one cell among those that agree in these columns."""
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key not in self._unstated()}
+
+    def _unstated(self) -> set[str]:
+        """The keys that go beyond the paper are listed only if set, so its configs stay its own."""
+        return {"losses", "learners", "units", "decays"} - self.model_fields_set
+
+    @model_validator(mode="after")
+    def _rows_make_sense(self) -> Self:
+        if not self.kernels and not self.learners:
+            raise ValueError("kernels needs at least one value, unless there are learners")
+        margins = self.kernels and self.losses != ("squared",)
+        if margins and (not self.bias or 0 in self.lambdas_under("hinge")):
+            raise ValueError("the logistic and hinge losses need a bias, and every λ above 0")
+        return self
 
     def table_rows(self) -> Iterator[tuple[str | OwnKernel, float | None]]:
         """Each kernel with each of its widths, if it has any."""
         for kernel in self.kernels:
             for sigma in self.sigmas if has_width(kernel) else (None,):
                 yield kernel, sigma
+
+    def losses_of(self, kernel: str | OwnKernel) -> Sequence[Loss]:
+        return self.losses
+
+    def lambdas_under(self, loss: Loss) -> Sequence[float]:
+        return self.lambdas
+
+    def overlap(self) -> Overlap:
+        """What the runs have in common."""
+        raise NotImplementedError
+
+    def rows(self) -> Iterator[Row]:
+        for kernel, sigma in self.table_rows():
+            for loss in self.losses_of(kernel):
+                name = str(kernel) if loss == "squared" else f"{kernel}/{loss}"
+                yield Row(name, self.lambdas_under(loss), kernel, sigma, loss)
+        for one in self.learners:
+            if isinstance(one, OwnLearner):
+                yield Row(str(one), [None], train=partial(learners.train_estimator, one.estimator))
+            elif LEARNERS[one].is_network:
+                for units in self.units:
+                    yield Row(f"{one}/{units}", self.decays, train=LEARNERS[one].train, units=units)
+            else:
+                yield Row(one, [None], train=LEARNERS[one].train)
 
 
 @dataclass(frozen=True)
@@ -115,6 +166,16 @@ class Cell:
     lam: float
 
 
+@dataclass(frozen=True)
+class LearnerCell:
+    """A cell that is fitted run by run, since its runs and λ share no work."""
+
+    setup: Setup
+    row: Row
+    lam: float | None
+    seed: int
+
+
 def run_grid(
     stage: str,
     config: GridConfig,
@@ -124,23 +185,49 @@ def run_grid(
     *,
     blurred: bool = False,
 ) -> Rows:
-    """A row for each kernel, σ, λ and run. Integer `targets` are classes, from 0."""
-    setups = [
-        Setup(split, kernel, sigma, config.bias, config.theta, config.standardize, blurred)
+    """A result for each row, λ and run. Integer `targets` are classes, from 0."""
+
+    def setup(row: Row, split: Folds | RandomSplit) -> Setup:
+        shared = config.bias, config.theta, config.standardize, blurred
+        return Setup(split, row.kernel, row.sigma, *shared)
+
+    rows = list(config.rows())
+    for row in rows:  # These faults should not wait for the other rows.
+        if row.loss != "squared" and not are_classes(data["targets"]):
+            raise InputError(f"The {row.loss} loss needs classes, and the targets are numbers.")
+        if isinstance(row.kernel, OwnKernel):
+            _kernel_for(first := setup(row, splits[0]), prepared_rows(first, data))
+    # Estimators go first, since only a fit shows whether their parameters are valid.
+    others = sorted((row for row in rows if not row.is_ridge), key=lambda r: None not in r.lambdas)
+    batches: list[Sequence[Any]] = [
+        [LearnerCell(setup(row, split), replace(row, lambdas=()), lam, config.seed)]
         for split in splits
-        for kernel, sigma in config.table_rows()
+        for row in others
+        for lam in row.lambdas
     ]
-    for setup in setups[: len(setups) // len(splits)]:
-        if isinstance(setup.kernel, OwnKernel):  # Its faults should not wait for the other rows.
-            _kernel_for(setup, prepared_rows(setup, data))
-    batches = [[Cell(setup, lam) for lam in config.lambdas] for setup in setups]
+    batches += [
+        [Cell(setup(row, split), lam) for lam in config.lambdas]
+        for split in splits
+        for row in rows
+        if row.is_ridge
+    ]
     outputs = _as_columns(data["targets"]).shape[1]
     memory = max(direct_size(split.train_size, outputs, split.runs) for split in splits)
-    return context.run_batches(stage, solve_cells, batches, data, memory, work_of)
+    if any(row.kernel for row in others):
+        memory = max(memory, 24.0 * splits[0].train_size ** 2)
+    return context.run_batches(stage, _fit_cells, batches, data, memory, work_of)
 
 
-def work_of(cells: Sequence[Cell], data: Data) -> Work:
-    """What `solve_cells` will cost."""
+def _fit_cells(cells: Sequence[Any], data: Data, resources: Resources) -> list[Rows]:
+    if isinstance(cells[0], LearnerCell):
+        return [_train_cell(cell, data, resources) for cell in cells]
+    return solve_cells(cells, data, resources)
+
+
+def work_of(cells: Sequence[Cell | LearnerCell], data: Data) -> Work:
+    """What a batch will cost."""
+    if isinstance(cells[0], LearnerCell):
+        return Work(unknown=frozenset([cells[0].row.name]))
     setup, (rows, features) = cells[0].setup, data["rows"].shape
     part = setup.split.partition(rows)
     columns = setup.split.runs * _as_columns(data["targets"]).shape[1]
@@ -186,6 +273,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
     together, runs = [fit for cell in cells for fit in fits[cell.lam]], setup.split.runs
     validation_scores = predict_together(together, rows[part.validation], resources)
     test_scores = predict_together(together, rows[part.test], resources)
+    tested = [_predicted(test_scores[:, at], truth) for at in range(len(together))]
 
     def run_row(index: int, run: int) -> dict[str, Any]:
         at = index * runs + run
@@ -200,61 +288,110 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
             "sigma": setup.sigma,
             "lambda": cells[index].lam,
             "run": part.first_run + run,
-            "val_error": _error(scores, truth[held]),
-            "test_error": _error(test_scores[:, at], truth[part.test]),
+            "val_error": _error(_predicted(scores, truth), truth[held]),
+            "test_error": _error(tested[at], truth[part.test]),
             "merged_rows": trained - np.count_nonzero(systems.weights[:, run]),
             "method": report.method,
             "residual": float(f"{report.residual:.1e}"),
             "trusted": report.trusted,
         }
 
-    return [[run_row(i, run) for run in range(setup.split.runs)] for i in range(len(cells))]
+    results = [[run_row(index, run) for run in range(runs)] for index in range(len(cells))]
+    for index, result in enumerate(results if part.folds else ()):
+        result[0][_BY_TEST_ROW] = _by_row(tested[index * runs :][:runs], truth[part.test])
+    return results
 
 
-def _are_classes(targets: NDArray[Any]) -> bool:
-    return np.issubdtype(targets.dtype, np.integer)
+def _train_cell(cell: LearnerCell, data: Data, resources: Resources) -> Rows:
+    setup, row, truth = cell.setup, cell.row, data["targets"]
+    rows, part = prepared_rows(setup, data), setup.split.partition(len(truth))
+    train = row.train or partial(
+        learners.train_margin_loss, row.loss, _kernel_for(setup, rows[part.train])
+    )
+    runs = [(np.delete(part.train, fold), part.train[fold]) for fold in part.folds]
+    results: Rows = []
+    tested = []
+    for run, (kept, held) in enumerate(runs or [(part.train, part.validation)], part.first_run):
+        seed = int(np.random.default_rng([cell.seed, run, 1]).integers(2**31))
+        model = train(Training(rows[kept], truth[kept], cell.lam or 0, row.units, seed, resources))
+        tested.append(model.predict(rows[part.test]))
+        results.append(
+            {
+                "kernel": row.name,
+                "sigma": row.sigma,
+                "lambda": cell.lam,
+                "run": run,
+                "val_error": _error(model.predict(rows[held]), truth[held]),
+                "test_error": _error(tested[-1], truth[part.test]),
+                "merged_rows": 0,
+                "method": model.method,
+                "residual": None,
+                "trusted": model.trusted,
+            }
+        )
+    if part.folds:
+        results[0][_BY_TEST_ROW] = _by_row(tested, truth[part.test])
+    return results
 
 
 def _as_columns(targets: NDArray[Any]) -> Floats:
-    return (
-        one_against_all(targets, targets.max() + 1) if _are_classes(targets) else targets[:, None]
-    )
+    return one_against_all(targets, targets.max() + 1) if are_classes(targets) else targets[:, None]
 
 
-def _error(scores: Floats, truth: NDArray[Any]) -> float:
+def _predicted(scores: Floats, truth: NDArray[Any]) -> NDArray[Any]:
+    return scores.argmax(axis=1) if are_classes(truth) else scores[:, 0]
+
+
+def _error(predicted: NDArray[Any], truth: NDArray[Any]) -> float:
     """The percentage misclassified, or the root-mean-square error."""
-    if _are_classes(truth):
-        return 100 * float(np.mean(scores.argmax(axis=1) != truth))
-    return float(np.sqrt(np.mean((scores[:, 0] - truth) ** 2)))
+    if are_classes(truth):
+        return 100 * float(np.mean(predicted != truth))
+    return float(np.sqrt(np.mean((predicted - truth) ** 2)))
+
+
+def _by_row(runs: Sequence[NDArray[Any]], truth: NDArray[Any]) -> Floats:
+    """Each test row's part in the runs' mean error. An RMSE is linearised: d√m = dm/(2√m)."""
+    if are_classes(truth):
+        return np.asarray(100 * np.mean(np.array(runs) != truth, axis=0))
+    parts = [(run - truth) ** 2 / (2 * _error(run, truth) or 1.0) for run in runs]
+    return np.asarray(np.mean(parts, axis=0))
 
 
 CELL = ["kernel", "sigma", "lambda"]
 PAPER_COLUMNS = ["paper_val_error", "paper_val_dev", "paper_test_error"]
 
+_COMPARISON = ["best", *DIFFERENCES, "difference_method", *MINUS_FIRST]
 _POINTS = Tolerance(absolute=0.1)
 FRAME_RULES = {
     "table": FrameRules(
         CELL,
-        dict.fromkeys(["val_error", "val_sd", "val_se", "test_error"], _POINTS),
-        noise=["selected"],  # It follows from the errors, and a near tie can go either way.
+        dict.fromkeys(["val_error", "val_sd", "val_se", "test_error", *STANDARD_ERRORS], _POINTS),
+        # These follow from the errors, and a near tie can go either way.
+        noise=["selected", *_COMPARISON],
+        optional=[*STANDARD_ERRORS, *_COMPARISON, "paper_comparable"],
     ),
     "runs": FrameRules([*CELL, "run"], noise=["method", "residual"], checked=False),
 }
 
 
 def tabulate(
-    config: GridConfig, rows: Rows, published: pd.DataFrame | None = None, *, rmse: bool = False
+    config: GridConfig,
+    rows: Rows,
+    published: pd.DataFrame | None = None,
+    *,
+    rmse: bool = False,
+    minus_first: bool = False,
 ) -> Frames:
     """The frames `table` and `runs`, in the config's order, beside any `published` cells.
 
     A mean of small folds' RMSEs would be too low, so with `rmse` their squares are averaged.
+    `minus_first` compares each row with the first, as well as with the best.
     """
-    cells = [
-        (str(kernel), sigma, lam) for kernel, sigma in config.table_rows() for lam in config.lambdas
-    ]
+    cells = [(row.name, row.sigma, lam) for row in config.rows() for lam in row.lambdas]
     position = {cell: index for index, cell in enumerate(cells)}
     rows = sorted(rows, key=lambda row: (position[tuple(row[key] for key in CELL)], row["run"]))
-    runs = pd.DataFrame(rows).astype({"sigma": float})
+    runs = pd.DataFrame(rows).astype({"sigma": float, "lambda": float})
+    runs = runs.drop(columns=_BY_TEST_ROW, errors="ignore")
     table = runs.groupby(CELL, sort=False, dropna=False, as_index=False).agg(
         val_error=("val_error", _root_mean_square if rmse else "mean"),
         val_sd=("val_error", "std"),
@@ -263,14 +400,25 @@ def tabulate(
         trusted=("trusted", "all"),
     )
     table = stored_form(table)  # So that a tie is not broken by the order of a sum.
-    chosen = ranked(table).drop_duplicates(["kernel", "sigma"]).index
+    chosen = ranked(table).drop_duplicates(config.chosen_within).index
     table["selected"] = table.index.isin(chosen)
+    by_cell = groupby(rows, lambda row: [row[key] for key in CELL])
+    errors = {index: _errors(list(results)) for index, (_, results) in enumerate(by_cell)}
+    further = uncertainty(table, errors, chosen[0], config.overlap())
+    if minus_first:
+        further = further.join(against_the_first(table, errors, config.overlap()))
     if published is not None:
         table = table.merge(published, on=CELL, how="left")
-    return {
-        "table": table.reindex(columns=table.columns.union(PAPER_COLUMNS, sort=False)),
-        "runs": runs,
-    }
+    table = table.reindex(columns=table.columns.union(PAPER_COLUMNS, sort=False))
+    return {"table": table.join(further), "runs": runs}
+
+
+def _errors(runs: Rows) -> Errors:
+    validation, test = (
+        np.array([run[f"{part}_error"] for run in runs]) for part in ("val", "test")
+    )
+    by_row = runs[0].get(_BY_TEST_ROW)
+    return Errors(validation, test, None if by_row is None else np.array(by_row))
 
 
 def _root_mean_square(errors: pd.Series) -> float:
@@ -282,13 +430,8 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(["trusted", "val_error", "lambda"], ascending=[False, True, False])
 
 
-def row_label(kernel: str, sigma: float = math.nan) -> str:
-    name = kernel.capitalize() if kernel in KERNELS else kernel
-    return name if pd.isna(sigma) else f"{name} σ={sigma:g}"
-
-
 def cell_label(kernel: str, sigma: float, lam: float) -> str:
-    return f"{row_label(kernel, sigma)} at λ={lambda_text(lam)}"
+    return row_label(kernel, sigma) + ("" if pd.isna(lam) else f" at λ={lambda_text(lam)}")
 
 
 def lambda_text(lam: float) -> str:

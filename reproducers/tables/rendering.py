@@ -1,9 +1,10 @@
-"""The table as the paper lays it out: a row for each kernel, a column for each λ, then the test."""
+"""A table as text: the kernels as the paper lays them out, then each row against the best one."""
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -12,8 +13,12 @@ from contnet.reproducers.experiment import TextTable, escape_latex, escape_markd
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables import grid
 from contnet.reproducers.tables.grid import CELL, cell_label, lambda_text, row_label
+from contnet.reproducers.tables.learners import AT_STEP_LIMIT, STEP_LIMIT
+from contnet.reproducers.tables.sampling import METHODS
 
 PERCENT = "error (%)"
+_UNTRUSTED = "† The solve failed its accuracy check: do not trust the number."
+_Markup = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -45,19 +50,18 @@ class PaperLayout:
     lambdas: list[float]
     rows: dict[str, list[Entry]]
     notes: list[str]
+    test_lambdas: list[str]
+    comparable: bool
 
     @property
     def header(self) -> list[str]:
         return ["Kernel", *(f"λ={lambda_text(lam)}" for lam in self.lambdas), "Test"]
 
-    @property
-    def has_paper(self) -> bool:
-        return any(entry.paper for entries in self.rows.values() for entry in entries)
-
 
 def lay_out(table: pd.DataFrame, title: str, metric: str, notes: list[str]) -> PaperLayout:
     """Bold is each kernel's best trusted value and the star the best of all, as in the paper."""
-    digits = 2 if metric == PERCENT else _decimals(table["val_error"].min())
+    digits = _decimals(table, metric)
+    comparable = "paper_comparable" not in table or bool(table["paper_comparable"].all())
     trusted = table[table["trusted"]]
     by_validation = grid.ranked(trusted)
     by_test = trusted[trusted["selected"]].sort_values("test_error", kind="stable")
@@ -67,50 +71,143 @@ def lay_out(table: pd.DataFrame, title: str, metric: str, notes: list[str]) -> P
         value, paper = cell[column], cell[f"paper_{column}"]
         validation, published = column == "val_error", not pd.isna(paper)
         paper_spread = f" ± {cell['paper_val_dev']:.2f}" if validation else ""
+        error = cell["val_se" if validation else "test_error_se"]
         return Entry(
             value=f"{value:.{digits}f}",
-            deviation=f"{cell['val_se']:.{digits}f}" if validation and cell["val_se"] >= 0 else "",
+            deviation=f"{error:.{digits}f}" if error >= 0 else "",
             bold=index in order.drop_duplicates("kernel").index,
             star=index in order.index[:1],
             trusted=cell["trusted"],
             paper=f"{paper:.2f}{paper_spread}" if published else "",
-            difference=f"{round(value, 2) - paper:+.2f}".replace("-", "−") if published else "",
+            difference=_signed(round(value, 2) - paper, 2) if published and comparable else "",
         )
 
-    rows = {}
+    rows, chosen = {}, []
     for _, cells in table.groupby(["kernel", "sigma"], sort=False, dropna=False):
         entries = [entry(index, "val_error", by_validation) for index in cells.index]
         entries.append(entry(cells.index[cells["selected"]][0], "test_error", by_test))
+        chosen.append(lambda_text(cells["lambda"][cells["selected"]].iloc[0]))
         rows[row_label(cells["kernel"].iloc[0], cells["sigma"].iloc[0])] = entries
-    spread = " ± its standard error over the runs" if table["val_se"].notna().any() else ""
-    legend = [
-        f"Validation {metric}{spread}; test {metric} at the row's best λ.",
-        "The star marks the best of all.",
-    ]
+    legend = [f"Validation {metric}; test {metric} at the row's best λ."]
+    if table["val_se"].notna().any():
+        legend.append(
+            "Each ± is a standard error: over the runs for validation, and allowing for the rows "
+            "that they share for the test."
+        )
+    legend.append("The star marks the best of all.")
     if len(trusted) < len(table):
-        legend.append("† The solve failed its accuracy check: do not trust the number.")
-    return PaperLayout(title, list(table["lambda"].unique()), rows, legend + notes)
+        legend.append(_UNTRUSTED)
+    lambdas = list(table["lambda"].unique())
+    return PaperLayout(title, lambdas, rows, legend + notes, chosen, comparable)
 
 
-def _decimals(smallest: float) -> int:
-    """Enough for four significant digits."""
+def _decimals(table: pd.DataFrame, metric: str) -> int:
+    """Two for a percentage, and otherwise enough for four significant digits."""
+    if metric == PERCENT:
+        return 2
+    smallest = table["val_error"].min()
     return min(12, max(0, 3 - math.floor(math.log10(smallest)))) if smallest > 0 else 3
+
+
+def _signed(value: float, digits: int) -> str:
+    return f"{value:+z.{digits}f}".replace("-", "−")
+
+
+def difference_text(cell: Mapping[Hashable, Any], digits: int = 2, name: str = "difference") -> str:
+    """`+0.44 (−0.20 to +1.08)`, or the difference alone after a single run."""
+    middle, low, high = (_signed(cell[name + end], digits) for end in ("", "_low", "_high"))
+    return middle if pd.isna(cell[f"{name}_low"]) else f"{middle} ({low} to {high})"
+
+
+def against_the_best(table: pd.DataFrame, metric: str) -> TextTable:
+    """Every row at the λ that validation chose, and its paired difference from the best row."""
+    digits, chosen = _decimals(table, metric), table[table["selected"]]
+    rows = [
+        [
+            row_label(cell["kernel"], cell["sigma"]) + " †" * (not cell["trusted"]),
+            "" if pd.isna(cell["lambda"]) else lambda_text(cell["lambda"]),
+            f"{cell['val_error']:.{digits}f}",
+            f"{cell['test_error']:.{digits}f}"
+            + f" ±{cell['test_error_se']:.{digits}f}" * (cell["test_error_se"] >= 0),
+            "best" if cell["best"] else difference_text(cell, digits),
+        ]
+        for cell in chosen.to_dict("records")
+    ]
+    notes = [f"Validation and test {metric}. The best row, and each λ, are chosen by validation."]
+    if chosen["difference_low"].notna().any():
+        method = METHODS[chosen["difference_method"].dropna().iloc[0]]
+        notes.append(
+            f"The ± is a standard error. The 95% intervals are by {method}. "
+            "Where one holds 0, these runs do not tell the two rows apart."
+        )
+    elif len(rows) > 1:
+        notes.append("An interval needs two runs or more.")
+    notes += [_UNTRUSTED] * (not chosen["trusted"].all())
+    header = ["Learner", "λ", "Val.", "Test", "Test − best (95%)"]
+    return TextTable("Each row against the best", header, rows, notes)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A table in both its forms. Either is left out where it would add nothing."""
+
+    grid: PaperLayout | None
+    comparison: TextTable | None
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, in_grid: pd.Series, title: str, metric: str, notes: list[str]
+    ) -> "Page":
+        comparison = against_the_best(table, metric)
+        if not in_grid.any():
+            return cls(None, replace(comparison, title=title, notes=[*comparison.notes, *notes]))
+        layout = lay_out(table[in_grid], title, metric, notes)
+        return cls(layout, comparison if len(comparison.rows) > 1 else None)
+
+    def terminal(self) -> list[TextTable]:
+        tables = _terminal_tables(self.grid) if self.grid else []
+        return [*tables, self.comparison] if self.comparison else tables
+
+    def markdown(self) -> str:
+        tables = self._marked_up(escape_markdown, "**{}**".format, "*{}*".format)
+        return "\n".join(_markdown(*table) for table in tables)
+
+    def latex(self) -> str:
+        """Floating tables for `\\input`. They need no package."""
+        tables = self._marked_up(escape_latex, r"\textbf{{{}}}".format, r"\textit{{{}}}".format)
+        return "\n".join(_latex(*table) for table in tables)
+
+    def _marked_up(
+        self, escape: _Markup, bold: _Markup, italic: _Markup
+    ) -> list[tuple[str, list[list[str]], Sequence[str]]]:
+        tables: list[tuple[str, list[list[str]], Sequence[str]]] = []
+        if layout := self.grid:
+            cells = _cells(layout, escape, bold, italic)
+            tables.append((layout.title, cells, [*layout.notes, _BOLD_NOTE]))
+        if plain := self.comparison:
+            rows = (plain.header, *plain.rows)
+            cells = [[escape(cell.replace(" ±", " ± ")) for cell in row] for row in rows]
+            tables.append((plain.title, cells, plain.notes))
+        return tables
 
 
 _TERMINAL_WIDTH = 80
 _BOLD_NOTE = "Bold marks the best value of each kernel."
 
 
-def terminal_tables(layout: PaperLayout) -> list[TextTable]:
+def _terminal_tables(layout: PaperLayout) -> list[TextTable]:
     """The paper's value stands right beside ours. What is wider than a terminal goes on below."""
-    labels = ["Kernel", *layout.rows]
+    labels, paper = ["Kernel", *layout.rows], "paper" if layout.comparable else "(paper)"
     groups: list[list[list[str]]] = [[labels]]
     for position, name in enumerate(layout.header[1:]):
         entries = [row[position] for row in layout.rows.values()]
-        columns = [[name, *(f"{e.value}{e.marks or ' '}{e.spread.lstrip()}" for e in entries)]]
+        texts = (f"{e.value}{e.marks or ' '}{e.spread.replace(' ', '')}" for e in entries)
+        columns = [[name, *texts]]
         if any(entry.paper for entry in entries):
-            columns.append(["paper", *(entry.paper.partition(" ")[0] for entry in entries)])
-        if sum(max(map(len, column)) + 2 for column in groups[-1] + columns) > _TERMINAL_WIDTH:
+            columns.append([paper, *(entry.paper.partition(" ")[0] for entry in entries)])
+        if position == len(layout.lambdas):
+            columns.append(["at λ", *layout.test_lambdas])
+        if sum(max(map(len, column)) + 2 for column in groups[-1] + columns) - 2 > _TERMINAL_WIDTH:
             groups.append([labels])
         groups[-1] += columns
     tables = []
@@ -121,16 +218,14 @@ def terminal_tables(layout: PaperLayout) -> list[TextTable]:
     return tables
 
 
-def markdown(layout: PaperLayout) -> str:
-    header, *rows = _cells(layout, escape_markdown, "**{}**".format, "*{}*".format)
-    notes = escape_markdown(" ".join([*layout.notes, _BOLD_NOTE]))
-    return f"**{escape_markdown(layout.title)}**\n\n{markdown_table(header, rows)}\n{notes}\n"
+def _markdown(title: str, cells: list[list[str]], notes: Sequence[str]) -> str:
+    foot = escape_markdown(" ".join(notes))
+    return f"**{escape_markdown(title)}**\n\n{markdown_table(cells[0], cells[1:])}\n{foot}\n"
 
 
-def latex(layout: PaperLayout) -> str:
-    """A floating table for `\\input`. It needs no package."""
-    header, *rows = _cells(layout, escape_latex, r"\textbf{{{}}}".format, r"\textit{{{}}}".format)
-    title = re.sub(r"^Table \d+: ", "", layout.title)  # LaTeX numbers the table itself.
+def _latex(title: str, cells: list[list[str]], notes: Sequence[str]) -> str:
+    header, *rows = cells
+    title = re.sub(r"^Table \d+: ", "", title)  # LaTeX numbers the table itself.
     lines = [
         r"\begin{table}[htbp]",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
@@ -142,18 +237,13 @@ def latex(layout: PaperLayout) -> str:
         *(" & ".join(row) + r" \\" for row in rows),
         r"\hline",
         r"\end{tabular}}",
-        rf"\caption{{{escape_latex(' '.join([title + '.', *layout.notes, _BOLD_NOTE]))}}}",
+        rf"\caption{{{escape_latex(' '.join([title + '.', *notes]))}}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _cells(
-    layout: PaperLayout,
-    escape: Callable[[str], str],
-    bold: Callable[[str], str],
-    italic: Callable[[str], str],
-) -> list[list[str]]:
+def _cells(layout: PaperLayout, escape: _Markup, bold: _Markup, italic: _Markup) -> list[list[str]]:
     """The header, then each of our rows with the paper's, and the difference, under it."""
 
     def ours(entry: Entry) -> str:
@@ -161,26 +251,41 @@ def _cells(
         return value + escape(entry.marks) + (f" {escape(entry.spread)}" if entry.spread else "")
 
     def published(entry: Entry) -> str:
-        return italic(escape(f"{entry.paper} ({entry.difference})")) if entry.paper else ""
+        text = entry.paper + f" ({entry.difference})" * layout.comparable
+        return italic(escape(text)) if entry.paper else ""
 
-    rows = [[escape(name) for name in layout.header]]
-    for label, entries in layout.rows.items():
-        rows.append([escape(label), *map(ours, entries)])
+    paper = "paper (ours − paper)" if layout.comparable else "paper (not comparable)"
+    rows = [[escape(name) for name in (*layout.header, "at λ")]]
+    for (label, entries), lam in zip(layout.rows.items(), layout.test_lambdas, strict=True):
+        rows.append([escape(label), *map(ours, entries), lam])
         if any(entry.paper for entry in entries):
-            rows.append([italic(escape("paper (ours − paper)")), *map(published, entries)])
+            rows.append([italic(escape(paper)), *map(published, entries), ""])
     return rows
 
 
 def untrusted_warnings(config: grid.GridConfig, frames: Frames) -> list[str]:
-    """One warning that names every untrustworthy cell, and a λ that avoids the trouble."""
-    failed = frames["runs"][~frames["runs"]["trusted"]]
-    if failed.empty:
-        return []
-    cells = [cell_label(*cell) for cell in failed[CELL].drop_duplicates().itertuples(index=False)]
-    own = "" if set(failed["kernel"]) <= set(KERNELS) else " Is your kernel positive definite?"
-    larger = max(1e-6, 1000 * failed["lambda"].max())
-    return [
-        f"Do not trust the cells marked †: {'; '.join(cells)}. Their systems are singular to "
-        f"working precision (residuals up to {failed['residual'].max():.0e}). "
-        f"Try --lambda {lambda_text(larger)}.{own}"
-    ]
+    """A warning for each kind of fit that fell short, which names its cells and a remedy."""
+
+    def named(runs: pd.DataFrame) -> str:
+        cells = runs[CELL].drop_duplicates().itertuples(index=False)
+        return "; ".join(cell_label(*cell) for cell in cells)
+
+    runs, found = frames["runs"], []
+    failed = runs[~runs["trusted"]]
+    if len(singular := failed[failed["residual"].notna()]):
+        ours = set(singular["kernel"]) <= set(KERNELS)
+        larger = max(1e-6, 1000 * singular["lambda"].max())
+        found.append(
+            f"Do not trust the cells marked †: {named(singular)}. Their systems are singular to "
+            f"working precision (residuals up to {singular['residual'].max():.0e}). "
+            f"Try --lambda {lambda_text(larger)}."
+            + ("" if ours else " Is your kernel positive definite?")
+        )
+    if len(unsolved := failed[failed["residual"].isna()]):
+        found.append(f"These fits did not converge: {named(unsolved)}. Try a larger --lambda.")
+    if len(slow := runs[runs["method"] == AT_STEP_LIMIT]):
+        found.append(
+            f"Training had not levelled off within {STEP_LIMIT:,} steps: {named(slow)}. "
+            "Try a larger --decay."
+        )
+    return found

@@ -61,8 +61,8 @@ def test_an_untrustworthy_cell_is_marked_wherever_it_appears(contnet):
     assert list(read_table("o")["trusted"]) == [True, False]
     assert list(read_table("o", "runs")["trusted"]) == [True, True, False, False]
     for text in (outcome.out, Path("o/table.md").read_text()):
-        assert text.count("†") == 3  # Validation, test and the legend.
-    assert Path("o/table.tex").read_text().count(r"\dagger") == 3
+        assert text.count("†") == 5  # Validation, test, the comparison and two legends.
+    assert Path("o/table.tex").read_text().count(r"\dagger") == 5
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -133,5 +133,5 @@ def test_a_full_disk_loses_no_earlier_result(contnet, monkeypatch):
 def test_a_usps_cell_on_the_real_data(contnet, data_file):
     data = data_file("usps").parent
     outcome = contnet("usps", "--lambda", "1e-12", "--kernel", "sign", "--data-dir", data)
-    assert "Sign 1.59*± 0.16 1.80 4.52* 4.07" in " ".join(outcome.out.split())
+    assert "Sign 1.59*±0.16 1.80 4.52*±0.51 4.07 1e-12" in " ".join(outcome.out.split())
     assert Path("results/trials/usps_kernels=sign_lambdas=1e-12/table.csv").exists()

@@ -127,18 +127,38 @@ def test_the_papers_test_error_never_stands_beside_another_lambdas():
     assert "3.33 ± 0.35" in text
     assert "3.58" not in text
     assert "belongs to another λ" in text
+    assert "tried λ = 1e-12 alone. The paper chose each row's λ from 1e-3 and 1e-12" in text
 
 
-@pytest.mark.parametrize("change", [{"blur": False}, {"bias": False}, {"runs": 5}])
+def test_another_number_of_runs_shows_the_papers_values_as_not_comparable():
+    table, text = as_if_computed(USPS, runs=5)
+    assert not table["paper_comparable"].any()
+    assert "| *paper (not comparable)* | *2.27 ± 0.13* |" in text
+
+
+@pytest.mark.parametrize("experiment", [USPS, LETTERS], ids=lambda one: one.name)
+def test_a_released_folder_is_shown_in_80_columns_with_its_comparisons(experiment):
+    frames = committed(experiment.name)
+    frames["table"] = frames["table"].loc[:, :"paper_test_error"]
+    grid, comparison = experiment.summary(experiment.config(), frames)
+    for shown in (grid, comparison):
+        columns = zip(shown.header, *shown.rows, strict=True)
+        assert sum(max(map(len, column)) + 2 for column in columns) - 2 <= 80
+    assert [row[0] for row in comparison.rows if row[-1] == "best"] == ["Gaussian σ=4"]
+    assert " to +" in comparison.rows[0][-1]
+
+
+@pytest.mark.parametrize("change", [{"blur": False}, {"bias": False}])
 def test_the_papers_values_never_stand_beside_another_protocol(change):
     table, text = as_if_computed(USPS, **change)
-    assert table.filter(like="paper_").isna().all(axis=None)
+    assert table.filter(regex="paper_(val|test)").isna().all(axis=None)
     assert f"differs in {next(iter(change))}" in text
 
 
 def test_bold_and_star_are_placed_as_in_the_paper():
     lines = as_if_computed(LETTERS)[1].splitlines()
-    assert lines[4].startswith("| Sign | 5.51 ± 0.11 | **5.48** ± 0.11 | **5.32** |")
+    assert lines[4].startswith("| Sign | 5.51 ± 0.11 | **5.48** ± 0.11 | **5.32** ± ")
+    assert lines[4].endswith("| 1e-9 |")
     assert lines[8].count("**\\*") == 2
     assert "σ=4" in lines[8]
 
