@@ -109,9 +109,6 @@ class Context:
     @contextmanager
     def announcing(self, computations: Iterable[Callable[["Context"], object]]) -> Iterator[None]:
         """Give one estimate for what runs in here. Each part is rehearsed up to its first cells."""
-        if self._announced:
-            yield
-            return
         plan: list[costs.Work] = []
         for compute in computations:
             with suppress(_PlannedError):
