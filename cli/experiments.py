@@ -68,7 +68,7 @@ def letters(**given: Any) -> None:
 def usps_wide(**given: Any) -> None:
     """Six kernels, three losses and both networks on a part of USPS.
 
-    Validation chooses each row's σ and λ. It takes about a minute.
+    Validation chooses each row's σ and λ. It takes about two minutes.
 
     Example: contnet usps-wide --learner sklearn.svm.SVC
     """
@@ -79,7 +79,7 @@ def usps_wide(**given: Any) -> None:
 def letters_wide(**given: Any) -> None:
     """Six kernels, three losses and both networks on a part of LETTERS.
 
-    Validation chooses each row's σ and λ. It takes about a minute.
+    Validation chooses each row's σ and λ. It takes about two minutes.
 
     Example: contnet letters-wide --units 128
     """

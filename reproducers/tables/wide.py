@@ -108,14 +108,29 @@ def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]
         )
 
     kind = others["kernel"]
-    questions = {
-        f"Is the sign kernel special among kernels on {name}?": kind.isin(KERNELS),
-        f"Does another loss help the sign kernel on {name}?": kind.str.startswith("sign/"),
-        f"How far behind are the finite networks on {name}?": kind.str.contains("-network/"),
-    }
+    kernels, networks = others[kind.isin(KERNELS)], others[kind.str.contains("-network/")]
+    gaps = " and ".join(f"{gap:+.1f}".replace("-", "−") for gap in networks["minus_first"])
+    headline = (
+        f"On {config.train_size:,} rows of {name}, {(kernels['minus_first_low'] > 0).sum()} of "
+        f"{len(kernels)} other kernels are clearly worse than the sign kernel, and "
+        f"{(kernels['minus_first_high'] < 0).sum()} clearly better. Ordinary and affine networks "
+        f"of {config.units[0]} units differ from it by {gaps} points of test error."
+    )
+    questions = (
+        ("Is the sign kernel special among kernels", kernels, headline),
+        ("Does another loss help the sign kernel", others[kind.str.startswith("sign/")], ""),
+        ("How far behind are the finite networks", networks, ""),
+    )
     return [
-        Claim(section, "beyond the table", question, answer(others[rows]), Verdict.OPEN)
-        for question, rows in questions.items()
+        Claim(
+            section,
+            "beyond the table",
+            f"{asked} on {name}?",
+            answer(rows),
+            Verdict.OPEN,
+            headline=line,
+        )
+        for asked, rows, line in questions
     ]
 
 

@@ -91,15 +91,15 @@ def test_an_estimator_is_seeded_and_cached_by_its_parameters():
     assert errors(1) == errors(1, cache=False) != errors(4)
 
 
-def test_one_command_gives_a_table_and_a_figure_and_a_repeat_is_cached(contnet):
+@pytest.mark.usefixtures("no_figures")
+def test_one_command_gives_the_table_in_every_form_and_a_repeat_is_cached(contnet):
     words = *small_letters(), "--kernel", "sign", "--learner", "sklearn.naive_bayes.GaussianNB"
     first = contnet(*words, "--out", "o")
     assert list(read_table("o")["kernel"]) == ["sign", "sign", "GaussianNB()"]
-    assert Path("o/comparison.png").exists()
     for text in (first.out, Path("o/table.md").read_text(), Path("o/table.tex").read_text()):
         assert "GaussianNB()" in text
         assert "corrected resampled t" in text
-    assert "already holds these results (6 of 6" in contnet(*words, "--out", "o").out
+    assert "(6 of 6 cells came from the cache" in contnet(*words, "--out", "o").out
 
 
 @pytest.mark.parametrize(
@@ -153,4 +153,6 @@ def test_a_wide_table_shows_each_learner_at_its_best_validated_cell(wide):
     gaps = chosen["test_error"] - chosen["test_error"]["sign"]
     assert list(chosen["minus_first"][1:]) == pytest.approx(list(gaps[1:]), abs=1e-3)
     config = wide.config()
+    (figure,) = wide.figures(config, {"table": table}).values()
+    assert list(figure.axes[0].lines[0].get_xdata()) == list(chosen["test_error"])
     assert {row.name for row in wide.check_config(config).rows()} < set(chosen.index)
