@@ -14,6 +14,8 @@ from contnet.errors import InputError
 
 Backward: TypeAlias = Callable[[Floats], Floats]
 """Maps a gradient in the hidden units (h, n) to the gradient in the products x̃·V_i (k, n)."""
+ToParameters: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
+"""Maps a gradient in the vectors V_i to those in `input_weights` and in any parameters after β."""
 
 _BLOCK_ELEMENTS = 16_000  # A block's temporaries stay in the cache, and off the system allocator.
 _FEWEST_BLOCK_ROWS = 16
@@ -59,18 +61,31 @@ class FiniteNetwork(ABC):
     def dimension(self) -> int:
         return int(self.input_weights.shape[1]) - 1
 
+    @property
+    def rows_of_products(self) -> int:
+        """About how many products x̃·V_i an input takes."""
+        return self.units + 1
+
+    def vectors(self) -> tuple[Floats, ToParameters]:
+        """The V_i (k, d + 1) that multiply x̃, and their chain rule."""
+        return self.input_weights, lambda gradient: (gradient, np.empty(0))
+
+    def lower_bounds(self) -> Floats | None:
+        """The least values of `parameters()`, if training must keep to any."""
+        return None
+
     @abstractmethod
     def activate(self, products: Floats) -> tuple[Floats, Backward]:
         """The hidden units (h, n) for the products x̃·V_i (k, n), and their chain rule."""
 
     def row_blocks(self, rows: int) -> list[slice]:
         """Slices that cover `rows` rows, each small enough to evaluate at once."""
-        return blocks(rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_ELEMENTS // (self.units + 1)))
+        return blocks(rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_ELEMENTS // self.rows_of_products))
 
     def hidden(self, inputs: ArrayLike) -> Floats:
         """The hidden units (n, h) at `inputs` (n, d)."""
         extended = with_ones(as_points(inputs, "inputs", self.dimension))
-        return self.activate(self.input_weights @ extended.T)[0].T
+        return self.activate(self.vectors()[0] @ extended.T)[0].T
 
     def __call__(self, inputs: ArrayLike) -> Floats:
         """f, (n,) or (n, l), at `inputs` (n, d). A flat array holds points on a line."""

@@ -1,6 +1,7 @@
 """The networks of §2. The continuous one (eq. 3 and 4) is here, with its special cases.
 
-The other public names come from `affine_unit` (eq. 7), `finite_networks` and `training`.
+The other public names come from `affine_unit` (eq. 7), `finite_networks`, `variant_networks` and
+`training`.
 """
 
 from collections.abc import Callable
@@ -15,11 +16,21 @@ from contnet.arrays import Floats, as_points, finite_array
 from contnet.errors import InputError, RunError
 from contnet.finite_networks import AffineNetwork, OrdinaryNetwork, with_ones
 from contnet.training import Trained, train_network
+from contnet.variant_networks import (
+    DiscontinuousAffineNetwork,
+    IndexNetwork,
+    PolynomialNetwork,
+    PositiveAffineNetwork,
+)
 
 __all__ = [
     "AffineNetwork",
     "ContinuousNetwork",
+    "DiscontinuousAffineNetwork",
+    "IndexNetwork",
     "OrdinaryNetwork",
+    "PolynomialNetwork",
+    "PositiveAffineNetwork",
     "Trained",
     "affine_unit",
     "as_continuous",

@@ -1,21 +1,23 @@
 """Training a finite network: the criterion, its analytic gradient, and two optimisers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from contnet.arrays import Floats, Indices, Seed, as_generator, as_points, finite_array
 from contnet.errors import InputError, RunError, require_choice, require_counts, require_numbers
 from contnet.finite_networks import AffineNetwork, FiniteNetwork, OrdinaryNetwork, with_ones
+from contnet.variant_networks import VARIANTS
 
 Loss: TypeAlias = Literal["squared", "cross_entropy"]
 Optimizer: TypeAlias = Literal["lbfgs", "adam"]
-NETWORKS = {"ordinary": OrdinaryNetwork, "affine": AffineNetwork}
+Stop: TypeAlias = Callable[[FiniteNetwork, Sequence[float]], bool]
+NETWORKS: dict[str, type[FiniteNetwork]] = {"ordinary": OrdinaryNetwork, "affine": AffineNetwork}
 
 _LBFGS_MEMORY = 20
 _FLAT = 1e-8  # A gradient this small leaves the line search nothing but rounding to follow.
@@ -56,14 +58,17 @@ def train_network(
     learning_rate: float = 0.01,
     batch_size: int = 128,
     seed: Seed = 0,
+    stop: Stop | None = None,
 ) -> Trained:
     """Fit a network of eq. 1 or eq. 7 and 8 to `inputs` (n, d) and `targets` (n,) or (n, l).
 
     `network` is a network to start from, or "ordinary" or "affine" for a random start of `units`
     units, on which x̃·V has the standard deviation `init_scale` if the inputs are standardised.
+    "positive", "discontinuous", "polynomial" and "index" start the variants in the same way.
     The objective is (Σ loss + ½·weight_decay·(‖V‖² + ‖a‖²))/n: the prior of §2.6, with β free.
     The cross-entropy takes one-hot targets. A step is an iteration of L-BFGS, or a pass of Adam
-    over the rows. Training stops when 20 steps gain less than the share `tolerance`.
+    over the rows. Training stops when 20 steps gain less than the share `tolerance`, or when
+    `stop(network, curve)`, which is called after every step, returns true.
 
     >>> x = np.linspace(-2, 2, 50)
     >>> network = train_network("affine", x, np.sin(2 * x), units=6, weight_decay=1e-3).network
@@ -77,10 +82,9 @@ def train_network(
     require_choice("optimizer", optimizer, ("lbfgs", "adam"))
     rng, values = as_generator(seed), finite_array(targets, "targets")
     if not isinstance(network, FiniteNetwork):
-        require_choice("network", network, NETWORKS)
+        require_choice("network", network, [*NETWORKS, *VARIANTS])
         dimension = as_points(inputs, "inputs").shape[1]
-        start = random_weights(rng, dimension, units, values.shape[1:2], init_scale)
-        network = NETWORKS[network](*start)
+        network = random_start(network, rng, dimension, units, values.shape[1:2], init_scale)
     rows = as_points(inputs, "inputs", network.dimension)
     if values.shape != (expected := (len(rows), *network.output_weights.shape[1:])):
         raise InputError(f"Expected targets of shape {expected}, got {values.shape}.")
@@ -90,8 +94,8 @@ def train_network(
         raise InputError("The cross-entropy needs one-hot targets, such as np.eye(l)[labels].")
     objective = Objective(rows, values, loss, weight_decay)
     if optimizer == "lbfgs":
-        return _lbfgs(network, objective, max_steps, tolerance)
-    return _adam(network, objective, max_steps, tolerance, learning_rate, batch_size, rng)
+        return _lbfgs(network, objective, max_steps, tolerance, stop)
+    return _adam(network, objective, max_steps, tolerance, stop, learning_rate, batch_size, rng)
 
 
 def random_weights(
@@ -100,6 +104,22 @@ def random_weights(
     """A start for V (h, d + 1) and a (h, *outputs), which suits either kind of network."""
     inner = rng.normal(0.0, scale / math.sqrt(dimension + 1), (units, dimension + 1))
     return inner, rng.normal(0.0, 1 / math.sqrt(units), (units, *outputs))
+
+
+def random_start(
+    kind: str,
+    rng: np.random.Generator,
+    dimension: int,
+    units: int,
+    outputs: Sequence[int] = (),
+    scale: float = 1.0,
+) -> FiniteNetwork:
+    """Every kind draws the same a and the same first h vectors, so that their runs are paired."""
+    inner, outer = random_weights(rng, dimension, units, outputs, scale)
+    if kind in NETWORKS:
+        return NETWORKS[kind](inner, outer)
+    pool = np.vstack([inner, random_weights(rng, dimension, units, (), scale)[0]])
+    return VARIANTS[kind](lambda count: pool[:count], outer)
 
 
 def _squared(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
@@ -138,39 +158,47 @@ class Objective:
         count = inputs.shape[1]
         inner, outer = network.input_weights, network.output_weights.reshape(network.units, -1)
         bias = np.reshape(network.bias, (-1, 1))
+        vectors, to_parameters = network.vectors()
 
         value = 0.0
-        d_inner, d_outer = np.zeros(inner.shape), np.zeros(outer.shape)
+        d_vectors, d_outer = np.zeros(vectors.shape), np.zeros(outer.shape)
         d_bias = np.zeros(len(targets))
         for block in network.row_blocks(count):
-            hidden, backward = network.activate(inner @ inputs[:, block])
+            hidden, backward = network.activate(vectors @ inputs[:, block])
             loss, d_outputs = self.loss(outer.T @ hidden + bias, targets[:, block])
             value += loss
             # With one output, `@` would take NumPy's slow path for an outer product.
-            d_inner += backward(np.dot(outer, d_outputs)) @ inputs[:, block].T
+            d_vectors += backward(np.dot(outer, d_outputs)) @ inputs[:, block].T
             d_outer += hidden @ d_outputs.T
             d_bias += d_outputs.sum(axis=1)
 
+        d_inner, d_further = to_parameters(d_vectors)
         decay = self.weight_decay * count / self.count
         value += 0.5 * decay * float(np.vdot(inner, inner) + np.vdot(outer, outer))
-        parts = [d_inner + decay * inner, d_outer + decay * outer, d_bias]
+        parts = [d_inner + decay * inner, d_outer + decay * outer, d_bias, d_further]
         return value / count, np.concatenate(parts, axis=None) / count
 
 
-def _lbfgs(start: FiniteNetwork, objective: Objective, max_steps: int, tolerance: float) -> Trained:
+def _lbfgs(
+    start: FiniteNetwork, objective: Objective, max_steps: int, tolerance: float, stop: Stop | None
+) -> Trained:
     curve = [_finite(objective(start)[0])]
 
-    def record(intermediate_result: dict[str, float]) -> None:
+    def record(intermediate_result: dict[str, Any]) -> None:
         curve.append(intermediate_result["fun"])
-        if _has_levelled(curve, tolerance):
+        # The optimiser writes over its vector, so `stop` gets a copy that it can keep.
+        asked = stop and stop(start.with_parameters(intermediate_result["x"].copy()), curve)
+        if asked or _has_levelled(curve, tolerance):
             raise StopIteration
 
+    lowest = start.lower_bounds()
     limits = {"maxiter": max_steps, "maxfun": math.inf, "ftol": 0.0, "gtol": _FLAT}
     result = minimize(  # type: ignore[call-overload]
         lambda parameters: objective(start.with_parameters(parameters)),
         start.parameters(),
         jac=True,
         method="L-BFGS-B",
+        bounds=None if lowest is None else Bounds(lowest, np.inf),
         callback=record,
         options=limits | {"maxcor": _LBFGS_MEMORY},
     )
@@ -183,6 +211,7 @@ def _adam(
     objective: Objective,
     max_steps: int,
     tolerance: float,
+    stop: Stop | None,
     learning_rate: float,
     batch_size: int,
     rng: np.random.Generator,
@@ -192,7 +221,7 @@ def _adam(
     network = start.with_parameters(parameters)  # It sees the updates, which are in place.
     mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
     curve = [_finite(objective(start)[0])]
-    count, updates = objective.count, 0
+    count, updates, lowest = objective.count, 0, start.lower_bounds()
     while len(curve) <= max_steps and not _has_levelled(curve, tolerance):
         total = 0.0
         for rows in _batches(count, batch_size, rng):
@@ -203,7 +232,11 @@ def _adam(
             square += (1 - _ADAM_SQUARE_DECAY) * (gradient**2 - square)
             spread = np.sqrt(square / (1 - _ADAM_SQUARE_DECAY**updates)) + _ADAM_FLOOR
             parameters -= learning_rate / (1 - _ADAM_MEAN_DECAY**updates) * mean / spread
+            if lowest is not None:
+                np.maximum(parameters, lowest, out=parameters)
         curve.append(_finite(total / count))
+        if stop and stop(start.with_parameters(parameters.copy()), curve):
+            break
     return Trained(network, np.array(curve), _has_levelled(curve, tolerance))
 
 
