@@ -20,6 +20,10 @@ class Interval(NamedTuple):
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.estimate, f"{name}_low": self.low, f"{name}_high": self.high}
 
+    def within(self, least: float, most: float) -> "Interval":
+        """Without the values that the quantity cannot take, which costs no coverage."""
+        return Interval(self.estimate, max(self.low, least), min(self.high, most))
+
 
 def mean_interval(values: ArrayLike, comparisons: int = 1) -> Interval:
     """Student's interval for a mean, widened so that `comparisons` of them hold at once."""
@@ -42,6 +46,18 @@ def percent_interval(events: ArrayLike) -> Interval:
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
     return Interval(100 * share, 100 * max(low, 0.0), 100 * min(high, 1.0))
+
+
+def percent_change_interval(before: ArrayLike, after: ArrayLike) -> Interval:
+    """Newcombe's interval for a difference of two percentages, made from their Wilson intervals.
+
+    It takes the samples as independent, so it errs on the wide side for pairs that tend to agree.
+    """
+    old, new = percent_interval(before), percent_interval(after)
+    change = new.estimate - old.estimate
+    down = math.hypot(new.estimate - new.low, old.high - old.estimate)
+    up = math.hypot(new.high - new.estimate, old.estimate - old.low)
+    return Interval(change, change - down, change + up)
 
 
 def interval_text(row: Mapping[Hashable, Any], name: str, form: str) -> str:

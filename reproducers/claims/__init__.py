@@ -8,6 +8,7 @@ import pandas as pd
 from contnet.errors import RunError
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import ClaimsConfig, Part
+from contnet.reproducers.claims.paired_training import EARLY_STEPS
 from contnet.reproducers.claims.protocol import PROTOCOL
 from contnet.reproducers.claims.sign_units import INFLUENCE, L1
 from contnet.reproducers.claims.theta import THETA
@@ -61,11 +62,9 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
 
 def _check_config(config: ClaimsConfig) -> ClaimsConfig:
     """The quick subset of the packaged config that docs/claims.md states."""
-    scales, widest = config.stuck.init_scales, max(config.protocol.usps.sigmas)
+    widest = max(config.protocol.usps.sigmas)
     quicker = {
-        "training": {"runs": 2},
-        "units": {"counts": config.units.counts[:2]},
-        "stuck": {"init_scales": (scales[0], scales[-1])},
+        "training": {"steps": EARLY_STEPS},
         "protocol": {"data_sets": "usps", "usps": {"kernels": "gaussian", "sigmas": widest}},
         "theta": {"data_sets": "usps"},
     }

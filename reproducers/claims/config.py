@@ -35,10 +35,16 @@ class TrainingSettings(Section):
     tasks: Axis[Literal[SyntheticName, "letters"]]
     optimizers: Axis[Literal["lbfgs", "adam"]]
     steps: Count
+    budgets: Annotated[Axis[Count], ASCENDING]
+    patience: Count
+    tolerance: NonNegative
     learning_rate: Factor
     train_size: Rows
     letters_train_size: Rows
     test_size: Rows
+
+    def budgets_to_cap(self) -> tuple[int, ...]:
+        return (*(budget for budget in self.budgets if budget < self.steps), self.steps)
 
 
 class UnitsSettings(Section):
@@ -49,6 +55,7 @@ class UnitsSettings(Section):
 class StuckSettings(Section):
     units: Size
     init_scales: Annotated[Axis[Factor], ASCENDING]
+    reference_steps: Count
     margin: Positive
 
     @model_validator(mode="after")

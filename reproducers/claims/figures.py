@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
+from scipy.stats import gmean
 
 from contnet.arrays import Floats, squared_distances
 from contnet.reproducers.claims import protocol, theta
@@ -52,43 +54,67 @@ def _legend(figure: Figure, axes: Axes, columns: int) -> None:
 
 
 def _units(frames: Frames) -> Figure:
-    tasks = frames["units_curves"].groupby("task", sort=False)
-    columns = min(3, tasks.ngroups)
-    rows = math.ceil(tasks.ngroups / columns)
-    figure = new_figure(0.7 + 2.0 * rows)
-    for position, (task, curves) in enumerate(tasks, start=1):
-        axes = figure.add_subplot(rows, columns, position)
-        for (optimizer, network), curve in curves.groupby(["optimizer", "network"], sort=False):
-            style = _NETWORK_STYLES[str(network)]
-            if optimizer == "adam":
-                style = style | {"linestyle": "--", "markerfacecolor": "white"}
-            label = f"{network}, {OPTIMIZER_NAMES[str(optimizer)]}"
-            _band(axes, curve, "units", "test_error", label=label, **style)
-        _log_x(axes, curves["units"])
-        if task in SYNTHETIC:
-            title = f"{task!s} (d = {SYNTHETIC[str(task)][0]})"
-            axes.set(title=title, yscale="log", ylabel="test RMSE (%)")
-            low, high = axes.get_ylim()
-            plain_log_ticks(axes.yaxis, dense=high < 100 * low)
-        else:
-            axes.set(title="LETTERS", ylabel="test error (%)")
-        if position > tasks.ngroups - columns:
-            axes.set_xlabel("hidden units h")
+    """For each task, the errors along the runs, and under them their ratio."""
+    keys = ["optimizer", "task"]
+    cases = frames["units_progress"].groupby(keys, sort=False)
+    ratios = frames["units_budgets"].groupby(keys, sort=False)
+    columns = min(3, cases.ngroups)
+    rows = math.ceil(cases.ngroups / columns)
+    figure = new_figure(0.4 + 3.1 * rows)
+    grid = figure.add_gridspec(2 * rows, columns, height_ratios=[3, 2] * rows)
+    for position, ((optimizer, task), case) in enumerate(cases):
+        row, column = divmod(position, columns)
+        upper = figure.add_subplot(grid[2 * row, column])
+        lower = figure.add_subplot(grid[2 * row + 1, column], sharex=upper)
+        for (units, of_width), dashes in zip(case.groupby("units"), cycle(["--", "-", ":", "-."])):
+            for network, style in _NETWORK_STYLES.items():
+                chosen = of_width[of_width["network"] == network]
+                means = chosen.groupby("budget")["test_error"].agg(gmean)
+                label = f"{network}, h = {units!s}"
+                upper.plot(means, linestyle=dashes, markersize=3, label=label, **style)
+        ratio = ratios.get_group((optimizer, task))
+        _band(lower, ratio, "budget", "error_ratio", color=GREEN, marker="D", markersize=3)
+        lower.axhline(1, color=GREY, linewidth=1)
+        _log_x(lower, case["budget"])
+        _log_y(upper)
+        _log_y(lower)
+        name = f"{task!s} (d = {SYNTHETIC[str(task)][0]})" if task in SYNTHETIC else "LETTERS"
+        upper.set_title(f"{name}, {OPTIMIZER_NAMES[str(optimizer)]}")
+        upper.tick_params(labelbottom=False)
+        lower.set_xlabel("steps")
+        if not column:
+            upper.set_ylabel("test error (%)")
+            lower.set_ylabel("affine / ordinary")
     _legend(figure, figure.axes[0], 4)
     return figure
 
 
+def _log_y(axes: Axes) -> None:
+    """A logarithmic axis, unless the values are too close for its ticks."""
+    low, high = axes.dataLim.intervaly
+    if high > 4 * low:
+        axes.set_yscale("log")
+        plain_log_ticks(axes.yaxis, dense=high < 100 * low)
+
+
 def _stuck(frames: Frames) -> Figure:
-    optimizers = frames["stuck"].groupby("optimizer", sort=False)
-    figure = new_figure(2.9)
-    panels = figure.subplots(1, optimizers.ngroups, sharey=True, squeeze=False)[0]
-    for axes, (optimizer, rows) in zip(panels, optimizers, strict=True):
+    results = frames["stuck_budgets"]
+    shape = results["optimizer"].nunique(), results["init_scale"].nunique()
+    figure = new_figure(0.6 + 2.3 * shape[0])
+    panels = figure.subplots(*shape, sharey=True, squeeze=False)
+    cases = results.groupby(["optimizer", "init_scale"], sort=False)
+    for axes, ((optimizer, scale), rows) in zip(panels.flat, cases, strict=True):
         for network, style in _NETWORK_STYLES.items():
-            _band(axes, rows, "init_scale", f"{network}_percent", label=network, **style)
-        _log_x(axes, rows["init_scale"])
-        axes.set(title=OPTIMIZER_NAMES[str(optimizer)], xlabel="scale of the initial weights")
-    panels[0].set(ylabel="runs stuck (%)", ylim=(-3, 103))
-    _legend(figure, panels[0], 2)
+            label = f"{network}: short of the goal"
+            _band(axes, rows, "budget", f"{network}_percent", label=label, **style)
+            dashed = style | {"linestyle": "--", "markerfacecolor": "white"}
+            stuck = rows[f"{network}_stuck_percent"]
+            axes.plot(rows["budget"], stuck, label=f"{network}: stuck", **dashed)
+        _log_x(axes, rows["budget"])
+        axes.set(title=f"{OPTIMIZER_NAMES[str(optimizer)]}, scale {scale:g}", xlabel="steps")
+    for axes in panels[:, 0]:
+        axes.set(ylabel="runs (%)", ylim=(-3, 103))
+    _legend(figure, panels[0, 0], 4)
     return figure
 
 

@@ -1,152 +1,68 @@
-"""Do affine networks need fewer units (§2.5), and get stuck less often (§2.6)?
+"""Do affine networks need fewer units (§2.5), and get stuck less often (§2.6)?"""
 
-Runs are paired: both networks get the same rows, the same start and the same steps.
-"""
-
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
-from contnet.arrays import Floats, Scaling
 from contnet.reproducers import intervals
 from contnet.reproducers.cells import Context
-from contnet.reproducers.claims.config import ClaimsConfig, Part, draw_rows
+from contnet.reproducers.claims.config import ClaimsConfig, Part
+from contnet.reproducers.claims.paired_training import KEYS, Trial, train_pairs
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
 from contnet.reproducers.intervals import geometric_interval, interval_text
-from contnet.reproducers.store import FrameRules, Frames, stored_form
-from contnet.reproducers.workers import Data, Rows
-from contnet.resources import Resources
-from contnet.training import NETWORKS, Loss, Objective, Optimizer, train_network
+from contnet.reproducers.store import FrameRules, Frames
+from contnet.training import NETWORKS
 
 OPTIMIZER_NAMES = {"lbfgs": "L-BFGS", "adam": "Adam"}
-EARLY_STEPS = 10
 
-_KEYS = ["task", "units", "init_scale", "run", "network"]
 # L-BFGS amplifies rounding until two machines follow different paths, so only its first steps can
-# be compared. Adam's runs agree to the end.
+# be compared.
 _RUN_RULES = {
-    "lbfgs": FrameRules(_KEYS, noise=["train_loss", "test_error"]),
-    "adam": FrameRules(_KEYS),
+    "lbfgs": FrameRules(KEYS, noise=["train_loss", "test_error", "steps", "outcome", "goal"]),
+    "adam": FrameRules(KEYS),
 }
 
 
-@dataclass(frozen=True)
-class Trial:
-    units: int
-    init_scale: float
-    letters_weight_decay: float
+def _run_rules(part: str) -> dict[str, FrameRules]:
+    return {f"{part}_runs_{optimizer}": rules for optimizer, rules in _RUN_RULES.items()}
 
 
-@dataclass(frozen=True)
-class _Cell:
-    seed: int
-    run: int
-    task: str
-    optimizer: Optimizer
-    train_size: int
-    trials: Sequence[Trial]
-    steps: int
-    learning_rate: float
-    test_size: int
-
-    def rng(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.run, zlib.crc32(self.task.encode()), stream, self.seed])
-
-
-def run_rules(part: str) -> dict[str, FrameRules]:
-    return {f"{part}_runs_{optimizer}": layout for optimizer, layout in _RUN_RULES.items()}
-
-
-def train_pairs(
-    part: str, trials: Sequence[Trial], config: ClaimsConfig, context: Context
-) -> dict[str, pd.DataFrame]:
-    """A frame for each optimiser, with a row for each task, trial, run and network."""
-    settings = config.training
-    sizes = dict.fromkeys(settings.tasks, settings.train_size)
-    sizes["letters"] = settings.letters_train_size
-    shared = (trials, settings.steps, settings.learning_rate, settings.test_size)
-    cells = [
-        _Cell(config.seed, run, task, optimizer, sizes[task], *shared)
-        for run in range(settings.runs)  # Outermost, so that the time left is estimated well.
-        for task in settings.tasks
-        for optimizer in settings.optimizers
-    ]
-    runs = pd.DataFrame(context.run_cells(f"Training ({part})", _train, cells, context.letters()))
+def _ends(part: str, runs: pd.DataFrame) -> Frames:
+    """Where each run ended, in a frame for each optimiser."""
+    last = runs[runs["budget"] == runs["budget"].max()]
     return {
-        f"{part}_runs_{optimizer}": stored_form(group.drop(columns="optimizer"))
-        for optimizer, group in runs.groupby("optimizer", sort=False)
+        f"{part}_runs_{optimizer}": group.drop(columns=["optimizer", "budget"])
+        for optimizer, group in last.groupby("optimizer", sort=False)
     }
 
 
-def side_by_side(part: str, column: str, config: ClaimsConfig, frames: Frames) -> pd.DataFrame:
-    """A row for each pair of runs, with `column` under the name of each network."""
-    runs = pd.concat(
-        frames[f"{part}_runs_{optimizer}"].assign(optimizer=optimizer)
-        for optimizer in config.training.optimizers
-    )
-    keys = ["optimizer", "task", "units", "init_scale", "run"]
+def _side_by_side(runs: pd.DataFrame, values: "pd.Series[float]") -> pd.DataFrame:
+    """A row for each pair of runs and budget, with the `values` under each network's name."""
+    keys = ["optimizer", "task", "units", "init_scale", "run", "budget"]
     ordinary, affine = (
-        runs[runs["network"] == name][[*keys, column]].rename(columns={column: name})
-        for name in NETWORKS
+        runs[keys].assign(**{name: values})[runs["network"] == name] for name in NETWORKS
     )
     return ordinary.merge(affine, on=keys)
 
 
-def _rows(cell: _Cell, letters: Data) -> tuple[Floats, Floats]:
-    """Inputs and targets, standardised on the training rows, which come first."""
-    size, count = cell.train_size, cell.train_size + cell.test_size
-    if cell.task != "letters":
-        inputs, values = draw_rows(cell.task, count, cell.rng(0))
-        return inputs, Scaling.standardizing(values[:size, None])(values[:, None])
-    chosen = cell.rng(0).permutation(len(letters["rows"]))[:count]
-    inputs = Scaling.standardizing(letters["rows"][chosen[:size]])(letters["rows"][chosen])
-    return inputs, np.eye(letters["targets"].max() + 1)[letters["targets"][chosen]]
+def _at_cap(config: ClaimsConfig, frame: pd.DataFrame) -> pd.DataFrame:
+    return frame[frame["budget"] == config.training.steps].drop(columns="budget")
 
 
-def _train(cell: _Cell, letters: Data, resources: Resources) -> Rows:
-    def row(trial: Trial, name: str) -> dict[str, Any]:
-        trained = train_network(
-            name,
-            x,
-            y,
-            units=trial.units,
-            init_scale=trial.init_scale,
-            loss=loss,
-            weight_decay=trial.letters_weight_decay if classes else 0.0,
-            optimizer=cell.optimizer,
-            max_steps=cell.steps,
-            tolerance=0,
-            learning_rate=cell.learning_rate,
-            batch_size=cell.train_size,
-            seed=cell.rng(1),
-        )
-        outputs = trained.network(test_x)
-        wrong = np.mean(outputs.argmax(axis=1) != test_y.argmax(axis=1))
-        keys = (cell.task, trial.units, trial.init_scale, cell.run, name)
-        return dict(zip(_KEYS, keys, strict=True)) | {
-            "optimizer": cell.optimizer,
-            "parameters": len(trained.network.parameters()),
-            "early_loss": trained.curve[min(EARLY_STEPS, trained.steps)] / constant_loss,
-            "train_loss": Objective(x, y, loss)(trained.network)[0] / constant_loss,
-            "test_error": 100 * (wrong if classes else np.sqrt(np.mean((outputs - test_y) ** 2))),
-        }
-
-    with resources.serial_blas():  # The products are too small for threads to pay.
-        (x, test_x), (y, test_y) = (np.split(a, [cell.train_size]) for a in _rows(cell, letters))
-        classes = cell.task == "letters"
-        loss: Loss = "cross_entropy" if classes else "squared"
-        constant_loss = entr(y.mean(axis=0)).sum() if classes else 0.5  # Of the best constant.
-        return [row(trial, name) for trial in cell.trials for name in NETWORKS]
+def _criterion(config: ClaimsConfig) -> str:
+    settings = config.training
+    return (
+        f"A run has settled when its loss stays within {100 * settings.tolerance:g}% for "
+        f"{settings.patience} steps. The cap is {settings.steps:,} steps."
+    )
 
 
 _UNITS_RULES = {
-    **run_rules("units"),
+    **_run_rules("units"),
+    "units_progress": FrameRules(["optimizer", "budget", *KEYS], checked=False),
     "units": FrameRules(["optimizer", "task"], checked=False),
+    "units_budgets": FrameRules(["optimizer", "task", "budget"], checked=False),
     "units_curves": FrameRules(["optimizer", "task", "units", "network"], checked=False),
 }
 _CONTROLS = {
@@ -157,79 +73,114 @@ _CONTROLS = {
 
 def _units_compute(config: ClaimsConfig, context: Context) -> Frames:
     trials = [Trial(count, 1.0, config.units.letters_weight_decay) for count in config.units.counts]
-    runs = train_pairs("units", trials, config, context)
-    return {**runs, **summarise_units(config, runs)}
+    settings = config.training
+    runs = train_pairs("units", trials, settings.budgets_to_cap(), settings, config.seed, context)
+    return {**_ends("units", runs), "units_progress": runs, **summarise_units(config, runs)}
 
 
-def summarise_units(config: ClaimsConfig, runs: Frames) -> Frames:
-    pairs = side_by_side("units", "test_error", config, runs)
-    by_task = pairs.groupby(["optimizer", "task"], sort=False)
-    overall, curves = [], []
-    for (optimizer, task), group in by_task:
-        names = {"optimizer": optimizer, "task": task}
+def summarise_units(config: ClaimsConfig, runs: pd.DataFrame) -> Frames:
+    def compared(group: pd.DataFrame) -> dict[str, float]:
+        pairs = _side_by_side(group, group["test_error"])
+        ratios = pairs["affine"] / pairs["ordinary"]
         # A run's widths share its rows, so each run gives one observation.
-        ratios = (group["affine"] / group["ordinary"]).groupby(group["run"])
-        per_run = ratios.prod() ** (1 / ratios.size())
-        overall.append(
-            names
-            | geometric_interval(per_run, comparisons=by_task.ngroups).columns("error_ratio")
-            | {"affine_wins": (group["affine"] < group["ordinary"]).sum(), "pairs": len(group)}
-        )
-        curves += [
-            names
-            | {"units": units, "network": name}
-            | geometric_interval(of_width[name]).columns("test_error")
-            for units, of_width in group.groupby("units")
-            for name in NETWORKS
-        ]
-    return {"units": pd.DataFrame(overall), "units_curves": pd.DataFrame(curves)}
+        per_run = ratios.groupby(pairs["run"]).prod() ** (1 / pairs["units"].nunique())
+        return geometric_interval(per_run, cases).columns("error_ratio") | {
+            "affine_wins": (ratios < 1).sum(),
+            "pairs": len(pairs),
+            "settled_runs": (group["outcome"] == "settled").sum(),
+        }
+
+    def error(group: pd.DataFrame) -> dict[str, float]:
+        interval = geometric_interval(group["test_error"])
+        is_share = group["task"].iloc[0] == "letters"
+        return (interval.within(0, 100) if is_share else interval).columns("test_error")
+
+    cases = runs.groupby(["optimizer", "task"]).ngroups
+    budgets = intervals.summarise(runs, ["optimizer", "task", "budget"], compared)
+    keys = ["optimizer", "task", "units", "network"]
+    return {
+        "units": _at_cap(config, budgets),
+        "units_budgets": budgets,
+        "units_curves": intervals.summarise(_at_cap(config, runs), keys, error),
+    }
 
 
 def _units_table(config: ClaimsConfig, frames: Frames) -> TextTable:
-    optimizers = config.training.optimizers
-    cells = {(row["task"], row["optimizer"]): row for row in frames["units"].to_dict("records")}
-    header, rows = ["Task"], [[str(task)] for task in config.training.tasks]
-    for optimizer in optimizers:
-        header += [OPTIMIZER_NAMES[optimizer], "Won"]
-        for row in rows:
-            cell = cells[row[0], optimizer]
-            won = f"{cell['affine_wins']}/{cell['pairs']}"
-            row += [interval_text(cell, "error_ratio", ".3g"), won]
+    rows = [
+        [
+            OPTIMIZER_NAMES[row["optimizer"]],
+            row["task"],
+            interval_text(row, "error_ratio", ".3g"),
+            f"{row['affine_wins']}/{row['pairs']}",
+            f"{row['settled_runs']}/{2 * row['pairs']}",
+        ]
+        for row in frames["units"].to_dict("records")
+    ]
     note = (
         f"Below 1 favours the affine network. Geometric means over {config.training.runs} paired "
         f"seeds and h = {', '.join(map(str, config.units.counts))}, with 95% intervals that hold "
-        "all at once."
+        f"all at once. {_criterion(config)} {_by_budget(frames)}"
     )
     notes = [note, *(remark for task, remark in _CONTROLS.items() if task in config.training.tasks)]
     title = "Fewer units? Test error, affine over ordinary, at equal parameter counts"
-    return TextTable(title, header, rows, notes)
+    return TextTable(title, ["Optimiser", "Task", "Ratio", "Won", "Runs settled"], rows, notes)
 
 
 def _units_caption(config: ClaimsConfig) -> str:
     return (
-        f"Test error against the number of hidden units, after {config.training.steps} steps from "
-        "the same start. At each h the two networks have equally many parameters. Geometric means "
-        f"of {config.training.runs} seeds, with 95% intervals. Errors are root-mean-square, as a "
-        "percentage of the target's standard deviation; on LETTERS, the percentage misclassified."
+        "Upper panels: test error along one run, for networks with the same start and equally many "
+        f"parameters, as geometric means of {config.training.runs} seeds. Errors are "
+        "root-mean-square, as a percentage of the target's standard deviation; on LETTERS, the "
+        "percentage misclassified. Lower panels: their ratio over all widths, with 95% "
+        f"intervals that hold for all tasks at once. Below 1 favours the affine network. "
+        f"{_criterion(config)} A run that has settled keeps its last error."
     )
+
+
+def _clear(results: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Where the affine network is clearly better, and where it is clearly worse."""
+    return results[results["error_ratio_high"] < 1], results[results["error_ratio_low"] > 1]
+
+
+def _units_verdict(results: pd.DataFrame) -> Verdict:
+    better, worse = _clear(results)
+    if 2 * len(better) <= len(results):
+        return Verdict.NOT_SUPPORTED
+    return Verdict.HOLDS if worse.empty else Verdict.ASSUMPTION
+
+
+def _by_budget(frames: Frames) -> str:
+    budgets = frames["units_budgets"].groupby("budget")
+    counts = ", ".join(
+        f"{len(better)} to {len(worse)} after {results['budget'].iloc[0]:,}"
+        for _, results in budgets
+        for better, worse in [_clear(results)]
+    )
+    verdicts = {results["budget"].iloc[0]: _units_verdict(results) for _, results in budgets}
+    reading = (
+        "The verdict is the same at every budget."
+        if len(set(verdicts.values())) == 1
+        else f"The verdicts are: {'; '.join(f'{v} at {b:,}' for b, v in verdicts.items())}."
+    )
+    return f"In clear wins and losses, the affine network stands {counts} steps. {reading}"
 
 
 def _units_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     results = frames["units"]
-    better = results[results["error_ratio_high"] < 1]
-    worse = results[results["error_ratio_low"] > 1]
-    if 2 * len(better) > len(results):
-        verdict = Verdict.HOLDS if worse.empty else Verdict.ASSUMPTION
-    else:
-        verdict = Verdict.NOT_SUPPORTED
+    (better, worse), pairs = _clear(results), results["pairs"].sum()
     evidence = (
         f"At equal parameter counts, of {len(results)} pairings of task and optimiser, the affine "
-        f"network's test error is clearly lower in {_pairings(better)} and clearly higher in "
-        f"{_pairings(worse)}. It wins {results['affine_wins'].sum()} of {results['pairs'].sum()} "
-        "paired runs."
+        f"network's test error ends clearly lower in {_pairings(better)} and clearly higher in "
+        f"{_pairings(worse)}. It wins {results['affine_wins'].sum()} of {pairs} paired runs. "
+        f"{results['settled_runs'].sum()} of the {2 * pairs} networks settled within the cap of "
+        f"{config.training.steps:,} steps. {_by_budget(frames)}"
+    )
+    headline = (
+        "Trained at equal parameter counts, affine networks are clearly better than ordinary ones "
+        f"in {len(better)} of {len(results)} cases, and clearly worse in {len(worse)}."
     )
     statement = "Trained affine networks need fewer units than ordinary ones."
-    return [Claim("2.5", "§2.5", statement, evidence, verdict)]
+    return [Claim("2.5", "§2.5", statement, evidence, _units_verdict(results), headline=headline)]
 
 
 def _pairings(results: pd.DataFrame) -> str:
@@ -243,8 +194,9 @@ def _pairings(results: pd.DataFrame) -> str:
 UNITS = Part(_UNITS_RULES, _units_compute, _units_table, _units_caption, _units_claims)
 
 _STUCK_RULES = {
-    **run_rules("stuck"),
+    **_run_rules("stuck"),
     "stuck": FrameRules(["optimizer", "init_scale"], checked=False),
+    "stuck_budgets": FrameRules(["optimizer", "init_scale", "budget"], checked=False),
     "stuck_overall": FrameRules(["optimizer"], checked=False),
 }
 
@@ -252,37 +204,53 @@ _STUCK_RULES = {
 def _stuck_compute(config: ClaimsConfig, context: Context) -> Frames:
     # No weight decay: it would pull the weights out of saturation, whatever the network.
     trials = [Trial(config.stuck.units, scale, 0.0) for scale in config.stuck.init_scales]
-    runs = train_pairs("stuck", trials, config, context)
-    return {**runs, **summarise_stuck(config, runs)}
+    settings, keys = config.training, ["optimizer", "task"]
+    shared = settings, config.seed, context
+    brief = [min(config.stuck.reference_steps, settings.steps)]
+    usual = train_pairs("reference", trials[:1], brief, *shared).groupby(keys)["train_loss"]
+    goals = (usual.median() + config.stuck.margin).rename("goal")
+    runs = train_pairs("stuck", trials, [settings.steps], *shared, goals.to_dict())
+    ends = _ends("stuck", runs.join(goals, on=keys))
+    return {**ends, **summarise_stuck(config, ends)}
 
 
-def summarise_stuck(config: ClaimsConfig, runs: Frames) -> Frames:
-    """A run is stuck if it ends `margin` above the median of both networks from the least scale."""
-    pairs = side_by_side("stuck", "train_loss", config, runs)
-    reference, networks = config.stuck.init_scales[0], list(NETWORKS)
-    stuck = pairs.drop(columns=networks).assign(**dict.fromkeys(networks, False))
-    for _, group in pairs.groupby(["optimizer", "task"]):
-        usual = np.median(group.loc[group["init_scale"] == reference, networks])
-        stuck.loc[group.index, networks] = group[networks] > usual + config.stuck.margin
+def summarise_stuck(config: ClaimsConfig, ends: Frames) -> Frames:
+    """A run that misses its goal is stuck if it has settled, and slow if it is still moving."""
+    runs = pd.concat(
+        (
+            ends[f"stuck_runs_{optimizer}"].assign(optimizer=optimizer, budget=budget)
+            for optimizer in config.training.optimizers
+            for budget in config.training.budgets_to_cap()
+        ),
+        ignore_index=True,
+    )
+    runs["outcome"] = runs["outcome"].where(runs["steps"] <= runs["budget"], "moving")
+    budgets = intervals.summarise(runs, ["optimizer", "init_scale", "budget"], _shares)
+    large = runs[runs["init_scale"] > config.stuck.init_scales[0]]
+    overall = intervals.summarise(large, ["optimizer", "budget"], partial(_shares, pooled=True))
     return {
-        "stuck": _shares(stuck, ["optimizer", "init_scale"]),
-        "stuck_overall": _shares(stuck[stuck["init_scale"] > reference], ["optimizer"]),
+        "stuck": _at_cap(config, budgets),
+        "stuck_budgets": budgets,
+        "stuck_overall": _at_cap(config, overall),
     }
 
 
-def _shares(stuck: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    def row(group: pd.DataFrame) -> dict[str, float]:
-        found: dict[str, float] = {"pairs": len(group)}
-        for name in NETWORKS:
-            share, column = intervals.percent_interval(group[name]), f"{name}_percent"
-            # A run's scales share its rows and start, so pooled scales get no binomial interval.
-            found |= share.columns(column) if "init_scale" in keys else {column: share.estimate}
-        per_run = 100 * group.groupby("run")[list(NETWORKS)].mean()
-        return found | intervals.mean_interval(per_run["affine"] - per_run["ordinary"]).columns(
-            "change"
-        )
-
-    return intervals.summarise(stuck, keys, row)
+def _shares(runs: pd.DataFrame, *, pooled: bool = False) -> dict[str, float]:
+    """Columns with no prefix count every run that is short of its goal, stuck or slow."""
+    found: dict[str, float] = {"pairs": len(runs) // 2}
+    kinds = {"": ["settled", "moving"], "stuck_": ["settled"], "slow_": ["moving"]}
+    for prefix, outcomes in kinds.items():
+        pairs = _side_by_side(runs, runs["outcome"].isin(outcomes).astype(float))
+        if not pooled:
+            for name in NETWORKS:
+                found |= intervals.percent_interval(pairs[name]).columns(f"{name}_{prefix}percent")
+            change = intervals.percent_change_interval(pairs["ordinary"], pairs["affine"])
+        else:  # A run's scales share its rows and start, so they get no binomial interval.
+            found |= {f"{name}_{prefix}percent": 100 * pairs[name].mean() for name in NETWORKS}
+            per_run = 100 * (pairs["affine"] - pairs["ordinary"]).groupby(pairs["run"]).mean()
+            change = intervals.mean_interval(per_run).within(-100, 100)
+        found |= change.columns(f"{prefix}change")
+    return found
 
 
 def _stuck_table(config: ClaimsConfig, frames: Frames) -> TextTable:
@@ -290,46 +258,62 @@ def _stuck_table(config: ClaimsConfig, frames: Frames) -> TextTable:
         [
             OPTIMIZER_NAMES[row["optimizer"]],
             f"{row['init_scale']:g}",
-            f"{row['ordinary_percent']:.0f}",
-            f"{row['affine_percent']:.0f}",
-            interval_text(row, "change", "+z.0f"),
+            *(
+                f"{row[f'{name}_stuck_percent']:.0f} + {row[f'{name}_slow_percent']:.0f}"
+                for name in NETWORKS
+            ),
+            interval_text(row, "stuck_change", "+z.0f"),
         ]
         for row in frames["stuck"].to_dict("records")
     ]
-    header = ["Optimiser", "Initial scale", "Ordinary", "Affine", "Difference (95% interval)"]
-    return TextTable("Stuck less? Runs that get stuck, in %", header, rows, [_definition(config)])
+    header = ["Optimiser", "Initial scale", "Ordinary", "Affine", "Change in stuck (95%)"]
+    title = "Stuck less? Runs that are stuck + runs that are slow, in %"
+    return TextTable(title, header, rows, [_definition(config)])
 
 
 def _stuck_caption(config: ClaimsConfig) -> str:
     return (
-        f"The share of runs that get stuck, over {len(config.training.tasks)} tasks and "
-        f"{config.training.runs} seeds with h = {config.stuck.units}, and its 95% interval. "
-        f"The initial scale is the standard deviation of x̃·V at the start. {_definition(config)}"
+        "The share of runs that are short of their goal after each budget, with its 95% interval, "
+        "and the share that are stuck by then. The gap between the two is the slow runs. There "
+        f"are {len(config.training.tasks)} tasks and {config.training.runs} seeds, with h = "
+        f"{config.stuck.units}. The initial scale is the standard deviation of x̃·V at the start. "
+        f"{_definition(config)}"
     )
 
 
 def _stuck_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     results, scales = frames["stuck_overall"], config.stuck.init_scales
-    verdict = Verdict.true_in(int((results["change_high"] < 0).sum()), len(results))
+    # Runs that are slow instead of stuck are no gain, so more must reach the goal as well.
+    fewer = np.maximum(results["stuck_change_high"], results["change_high"]) < 0
     findings = [
-        f"{row['affine_percent']:.0f}% against {row['ordinary_percent']:.0f}% with "
+        f"{row['affine_stuck_percent']:.0f}% against {row['ordinary_stuck_percent']:.0f}% with "
         f"{OPTIMIZER_NAMES[row['optimizer']]}, a change of "
-        f"{interval_text(row, 'change', '+.0f')} points"
+        f"{interval_text(row, 'stuck_change', '+.0f')} points. After {config.training.steps:,} "
+        f"steps, {row['affine_slow_percent']:.0f}% and {row['ordinary_slow_percent']:.0f}% are "
+        "only slow."
         for row in results.to_dict("records")
     ]
     evidence = (
         f"Affine against ordinary runs stuck, from initial scales {scales[1]:g} to {scales[-1]:g}: "
-        f"{'; '.join(findings)}."
+        f"{' '.join(findings)}"
+    )
+    first = results.iloc[0]
+    headline = (
+        f"From large initial weights, {first['affine_stuck_percent']:.0f}% of affine networks get "
+        f"stuck, against {first['ordinary_stuck_percent']:.0f}% of ordinary ones."
     )
     statement = "Affine networks get stuck less often when their weights are large."
-    return [Claim("2.6", "§2.6", statement, evidence, verdict)]
+    verdict = Verdict.true_in(int(fewer.sum()), len(results))
+    return [Claim("2.6", "§2.6", statement, evidence, verdict, headline=headline)]
 
 
 def _definition(config: ClaimsConfig) -> str:
+    stuck = config.stuck
     return (
-        "A run is stuck if its training loss ends above the task's median from scale "
-        f"{config.stuck.init_scales[0]:g} by {100 * config.stuck.margin:g}% of a constant "
-        "predictor's loss."
+        f"The goal is the task's median training loss from scale {stuck.init_scales[0]:g} after "
+        f"{min(stuck.reference_steps, config.training.steps)} steps, plus {100 * stuck.margin:g}% "
+        "of a constant predictor's loss. A run that settles above it is stuck, and one that is "
+        f"still moving is slow. {_criterion(config)}"
     )
 
 

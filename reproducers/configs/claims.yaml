@@ -3,20 +3,24 @@ version: 1
 seed: 0
 parts: [units, stuck, l1, influence, protocol, theta]
 training:                     # shared by units and stuck
-  runs: 10                    # paired seeds
+  runs: 8                     # paired seeds
   tasks: [wave, steps, bump, friedman, spiral, letters]
-  optimizers: [lbfgs, adam]
-  steps: 300                  # full-batch iterations
+  optimizers: [lbfgs]         # or adam, which seldom settles at a fixed learning rate
+  steps: 3000                 # the cap on full-batch iterations
+  budgets: [30, 100, 300, 1000]   # a run is also measured after these steps
+  patience: 200               # a run has settled when its last so many losses
+  tolerance: 0.01             # all lie within this share of the least of them
   learning_rate: 0.05         # Adam's
   train_size: 300             # rows of a synthetic target
   letters_train_size: 1000
   test_size: 2000
 units:
-  counts: [4, 8, 16, 32]
+  counts: [4, 16]
   letters_weight_decay: 0.1   # the synthetic targets have no noise, and get none
 stuck:
   units: 8
-  init_scales: [1, 3, 10, 30, 100]   # the smallest is the reference
+  init_scales: [1, 10, 100]   # the smallest is the reference
+  reference_steps: 300        # the goal is the median loss after these, plus the margin
   margin: 0.05                # of a constant predictor's loss
 l1:
   runs: 10

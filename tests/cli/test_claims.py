@@ -10,7 +10,8 @@ from contnet.reproducers import cells as _context
 from contnet.reproducers.tables import LettersConfig, UspsConfig
 
 SMALL = """
-training: {runs: 2, steps: 4, tasks: [bump, letters], letters_train_size: 100, test_size: 50}
+training: {runs: 2, steps: 4, tasks: [bump, letters], letters_train_size: 100, test_size: 50,
+  optimizers: [lbfgs, adam], budgets: 2}
 units: {counts: [3, 2]}
 stuck: {init_scales: [10, 1]}
 l1: {runs: 2, sizes: 6}

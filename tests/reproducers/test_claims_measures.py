@@ -10,12 +10,19 @@ from contnet import RunError
 from contnet.arrays import largest_norm
 from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
-from contnet.reproducers.claims import EXPERIMENT
+from contnet.reproducers.claims import EXPERIMENT, PARTS
+from contnet.reproducers.claims.paired_training import Trial, Watch, train_pairs
 from contnet.reproducers.claims.sign_units import influence, spread_of_l2_weights
-from contnet.reproducers.claims.trained_networks import Trial, train_pairs
-from contnet.reproducers.intervals import geometric_interval, mean_interval, percent_interval
+from contnet.reproducers.intervals import (
+    geometric_interval,
+    mean_interval,
+    percent_change_interval,
+    percent_interval,
+)
 from contnet.reproducers.workers import RunOptions
 from contnet.solvers.direct import fit_ridge
+
+UNCACHED = Context(RunOptions(cache=False, jobs=1))
 
 
 def test_intervals_are_students_and_wilsons():
@@ -75,8 +82,8 @@ def test_the_two_networks_are_paired_and_a_run_does_not_depend_on_the_others():
     def runs(trials, tasks):
         training = {"runs": 2, "steps": 1, "optimizers": "adam", "learning_rate": 1e-6}
         config = EXPERIMENT.config(flags={"training": training | {"tasks": tasks}})
-        frames = train_pairs("units", trials, config, Context(RunOptions(cache=False)))
-        return frames["units_runs_adam"].set_index(["task", "units", "run", "network"]).sort_index()
+        frame = train_pairs("units", trials, [1], config.training, 0, UNCACHED)
+        return frame.set_index(["task", "units", "run", "network"]).sort_index()
 
     many = runs([Trial(1, 1.0, 0.0), Trial(3, 1.0, 0.0)], ["wave", "letters"])
     # A loop of one knot is a tanh unit, so equal rows and an equal start give equal losses.
@@ -86,3 +93,44 @@ def test_the_two_networks_are_paired_and_a_run_does_not_depend_on_the_others():
     assert set(many.loc["letters", 3]["parameters"]) == {3 * 17 + 3 * 26 + 26}
     alone = runs([Trial(3, 1.0, 0.0)], ["letters"])
     assert alone.equals(many.loc[alone.index])
+
+
+def test_a_change_of_share_has_newcombes_interval():
+    # Newcombe (1998), Statistics in Medicine 17, Table II, method 10: 56/70 against 48/80.
+    found = percent_change_interval(np.arange(80) < 48, np.arange(70) < 56)
+    assert found == pytest.approx((20, 5.24, 33.39), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("curve", "outcome"),
+    [
+        ([9, *[1] * 21], "settled"),
+        ([9, *[1] * 20], "moving"),
+        ([9, 1, *np.linspace(5, 2, 30)], "moving"),  # It recovers from an overshoot.
+        (np.linspace(1.1, 1, 30), "moving"),
+        (np.linspace(1, 0.1, 30), "reached"),
+    ],
+)
+def test_only_a_level_curve_has_settled(curve, outcome):
+    watch = Watch(patience=20, tolerance=0.01, goal=0.5)
+    assert (watch(None, list(curve)), watch.outcome) == (outcome != "moving", outcome)
+
+
+@pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
+def test_a_budget_along_a_run_gives_what_a_shorter_run_gives(optimizer):
+    training = {"runs": 2, "tasks": "wave", "optimizers": optimizer, "test_size": 20}
+    shared = EXPERIMENT.config(flags={"training": training}).training, 0, UNCACHED
+    long, short = (train_pairs("", [Trial(2, 1.0, 0.0)], b, *shared) for b in ([12, 20], [12]))
+    assert long.query("budget == 12").reset_index(drop=True).equals(short)
+    assert long.query("budget == 20")["steps"].tolist() == [20] * 4
+
+
+def test_the_goal_is_a_margin_above_the_median_from_the_smallest_scale():
+    training = {"runs": 2, "tasks": "bump", "steps": 40, "test_size": 20}
+    config = EXPERIMENT.config(flags={"training": training, "stuck": {"reference_steps": 15}})
+    runs = PARTS["stuck"].compute(config, UNCACHED)["stuck_runs_lbfgs"]
+    usual = train_pairs("", [Trial(8, 1.0, 0.0)], [15], config.training, 0, UNCACHED)
+    assert runs["goal"].unique() == pytest.approx(usual["train_loss"].median() + 0.05)
+    reached = runs["outcome"] == "reached"
+    assert reached.equals(runs["train_loss"] <= runs["goal"])
+    assert reached.nunique() == 2

@@ -14,7 +14,6 @@ from contnet.reproducers.workers import RunOptions
 RESULTS = Path(__file__).parents[2] / "results"
 CONFIG = EXPERIMENT.config()
 HOLDS, ASSUMPTION, NOT_SUPPORTED = Verdict.HOLDS, Verdict.ASSUMPTION, Verdict.NOT_SUPPORTED
-SUMMARISE = {"units": summarise_units, "stuck": summarise_stuck}
 
 
 @pytest.fixture
@@ -22,6 +21,7 @@ def frames():
     return {
         name: from_csv((RESULTS / "claims" / f"{name}.csv").read_bytes())
         for name in EXPERIMENT.frame_rules
+        if not name.endswith("adam")
     }
 
 
@@ -29,19 +29,9 @@ def verdicts(part, frames):
     return [claim.verdict for claim in PARTS[part].claims(CONFIG, frames)]
 
 
-def with_affine(part, column, frames, change):
-    """Summaries of runs in which the affine network's `column` is `change` of the other's."""
-    for optimizer in ("lbfgs", "adam"):
-        runs = frames[f"{part}_runs_{optimizer}"]
-        ordinary = runs[runs["network"] == "ordinary"].assign(optimizer=optimizer)
-        runs.loc[runs["network"] == "affine", column] = change(ordinary).to_numpy()
-    return SUMMARISE[part](CONFIG, frames)
-
-
-@pytest.mark.parametrize("part", ["units", "stuck"])
-def test_the_committed_summaries_follow_from_the_committed_runs(part, frames):
-    summaries = SUMMARISE[part](CONFIG, frames)
-    assert len(summaries) == 2
+def test_the_committed_summaries_follow_from_the_committed_runs(frames):
+    summaries = summarise_units(CONFIG, frames["units_progress"]) | summarise_stuck(CONFIG, frames)
+    assert len(summaries) == 6
     for name, frame in summaries.items():
         assert disagreements(stored_form(frame), frames[name], EXPERIMENT.frame_rules[name]) == []
 
@@ -50,37 +40,44 @@ def test_the_committed_summaries_follow_from_the_committed_runs(part, frames):
     ("usually", "on_wave", "expected"),
     [(0.5, 0.5, HOLDS), (0.5, 2, ASSUMPTION), (1, 1, NOT_SUPPORTED), (2, 0.5, NOT_SUPPORTED)],
 )
-def test_fewer_units(frames, usually, on_wave, expected):
-    def change(runs):
-        return runs["test_error"] * [on_wave if task == "wave" else usually for task in runs.task]
+def test_fewer_units_is_judged_at_the_cap(frames, usually, on_wave, expected):
+    runs = frames["units_progress"].query("budget in (30, 3000)")
+    changed = (runs["network"] == "affine") & (runs["budget"] == 3000)
+    ratios = runs["task"].map({"wave": on_wave}).fillna(usually).where(changed, 1)
+    summaries = summarise_units(CONFIG, runs.assign(test_error=ratios * (1 + runs["run"])))
+    (claim,) = PARTS["units"].claims(CONFIG, summaries)
+    assert claim.verdict == expected
+    assert ("same at every budget" in claim.evidence) == (expected == NOT_SUPPORTED)
+    assert summaries["units"].query("task == 'bump'")["error_ratio"].item() == usually
 
-    summaries = with_affine("units", "test_error", frames, change)
-    assert verdicts("units", summaries) == [expected]
-    assert summaries["units"].query("task == 'bump'")["error_ratio"].tolist() == pytest.approx(
-        [usually] * 2
-    )
+
+def stuck_summaries(frames, ordinary, affine):
+    """As if every run from a large scale ended after 500 steps, in these ways."""
+    runs = frames["stuck_runs_lbfgs"]
+    outcomes = runs["network"].map({"ordinary": ordinary, "affine": affine})
+    runs = runs.assign(outcome=outcomes.where(runs["init_scale"] > 1, "reached"), steps=500)
+    return summarise_stuck(CONFIG, {"stuck_runs_lbfgs": runs})
 
 
 @pytest.mark.parametrize(
-    ("helped", "expected"),
-    [(["lbfgs", "adam"], HOLDS), (["lbfgs"], ASSUMPTION), ([], NOT_SUPPORTED)],
+    ("ordinary", "affine", "expected"),
+    [
+        ("settled", "reached", HOLDS),
+        ("settled", "moving", NOT_SUPPORTED),
+        ("moving", "reached", NOT_SUPPORTED),
+    ],
 )
-def test_stuck_less(frames, helped, expected):
-    def change(runs):
-        free = runs["optimizer"].isin(helped) & (runs["init_scale"] > 1)
-        return runs["train_loss"].mask(free, 0.0)
-
-    assert verdicts("stuck", with_affine("stuck", "train_loss", frames, change)) == [expected]
+def test_stuck_less_counts_neither_networks_slow_runs_as_a_gain(frames, ordinary, affine, expected):
+    assert verdicts("stuck", stuck_summaries(frames, ordinary, affine)) == [expected]
 
 
-def test_stuck_means_a_margin_above_the_tasks_median_from_the_smallest_scale(frames):
-    for name in ("stuck_runs_lbfgs", "stuck_runs_adam"):
-        runs = frames[name]
-        excess = runs["network"].map({"ordinary": 0.051, "affine": 0.049}) * (runs.init_scale > 3)
-        runs["train_loss"] = 0.3 * (runs["task"] == "letters") + excess
-    shares = summarise_stuck(CONFIG, frames)["stuck"]
-    assert shares["ordinary_percent"].tolist() == [0, 0, 100, 100, 100] * 2
-    assert not shares["affine_percent"].any()
+def test_a_run_is_slow_until_it_settles_or_reaches_its_goal(frames):
+    shares = stuck_summaries(frames, "settled", "reached")["stuck_budgets"]
+    largest = shares[shares["init_scale"] == 100]
+    assert largest["ordinary_stuck_percent"].tolist() == [0, 0, 0, 100, 100]
+    assert largest["affine_slow_percent"].tolist() == [100, 100, 100, 0, 0]
+    assert shares.filter(like="percent").stack().between(0, 100).all()
+    assert shares.filter(like="change").stack().between(-100, 100).all()
 
 
 @pytest.mark.parametrize(
