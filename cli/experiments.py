@@ -139,6 +139,22 @@ def claims(**given: Any) -> None:
     _run("claims", given)
 
 
+@takes(
+    runs=option(int, "--runs", "N", "The number of paired seeds.", min=2),
+    parameters=option(int, "--parameters", "N", "The most parameters that a network may have."),
+    **SETTINGS | RUNNING,
+)
+def untried(**given: Any) -> None:
+    """Try the forms of V that the paper names and leaves untried, and draw Figure 2.
+
+    They are a piecewise polynomial, an affine V with no negative output weight, an affine V with
+    jumps, and the output of a second network. Each is trained beside the paper's affine network.
+
+    Example: contnet untried --parameters 57 --runs 4
+    """
+    _run("untried", given)
+
+
 @takes(**SETTINGS, **FINDING_USPS, **RUNNING)
 def run(
     file: Annotated[str, Argument(metavar="FILE.py", help="It defines EXPERIMENT.")], **given: Any

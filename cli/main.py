@@ -23,6 +23,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "prior-samples": experiments.prior_samples,
         "bound-check": experiments.bound_check,
         "claims": experiments.claims,
+        "untried": experiments.untried,
         "reproduce": experiments.reproduce,
         "check": experiments.check,
         "diff": experiments.diff,

@@ -40,6 +40,7 @@ _PAPER = {
     "prior-samples": "priors:EXPERIMENT",
     "bound-check": "bounds:EXPERIMENT",
     "claims": "claims:EXPERIMENT",
+    "untried": "untried:EXPERIMENT",
 }
 """Where each of the paper's experiments is. Only the one that runs is imported."""
 _FIGURE_FORMATS = ("png", "pdf")

@@ -1,0 +1,140 @@
+"""`contnet untried`: the forms of V that the paper names and leaves untried, and Figure 2."""
+
+import pandas as pd
+
+from contnet.reproducers.claims.paired_training import EARLY_STEPS
+from contnet.reproducers.config import CONFIGS
+from contnet.reproducers.experiment import Claim, Experiment, TextTable, Verdict, drawn_in
+from contnet.reproducers.intervals import interval_text
+from contnet.reproducers.store import FrameRules, Frames, Tolerance
+from contnet.reproducers.untried.compute import UntriedConfig, compute
+
+# For each variant: its section, the question, and how a sentence names it.
+_QUESTIONS = {
+    "polynomial": ("2.2", "Does a piecewise-polynomial V converge faster?", "a quadratic V"),
+    "positive": ("2.3", "What does the restriction to positive aᵢ cost?", "no negative aᵢ"),
+    "discontinuous": ("2.3.1", "Is the continuity of V worth having?", "a discontinuous V"),
+    "index": ("4", "Can a second network of the unit's index give V?", "V from a second network"),
+}
+_LATE = ["steps", "settled", "train_loss", "test_error", "test_error_as_trained"]
+
+
+def _summary(config: UntriedConfig, frames: Frames) -> list[TextTable]:
+    slopes = [
+        [f"{row['degree']}{' (affine)' * (row['degree'] == 1)}", interval_text(row, "slope", ".2f")]
+        for row in frames["slopes"].to_dict("records")
+    ]
+    variants = [
+        [
+            *(str(row[name]) for name in ("network", "task", "parameters")),
+            interval_text(row, "error_ratio", ".3g"),
+            *(f"{row[name]}/{row['runs']}" for name in ("wins", "settled")),
+        ]
+        for row in frames["variants"].to_dict("records")
+    ]
+    affine = frames["variants_runs"].query("network == 'affine'")
+    return [
+        TextTable(
+            "How fast does the error fall with the number of pieces?",
+            ["Degree of V", "Slope on log axes (95% interval)"],
+            slopes,
+            [f"V passes through points of {config.runs} random smooth curves. Nothing is trained."],
+        ),
+        TextTable(
+            "Test error of each trained variant, over the affine network's",
+            ["Variant", "Task", "Parameters", "Ratio", "Won", "Settled"],
+            variants,
+            [
+                f"Below 1 favours the variant. Geometric means over {config.runs} paired seeds, "
+                "with 95% intervals that hold for all of a variant's tasks at once. A run that has "
+                f"not settled ends after {config.steps:,} steps. The affine network has "
+                f"{' or '.join(map(str, affine['parameters'].unique()))} parameters, and settled "
+                f"in {affine['settled'].sum()} of {len(affine)} runs."
+            ],
+        ),
+    ]
+
+
+def _captions(config: UntriedConfig, frames: Frames) -> dict[str, str]:
+    return {
+        "figure2": "Figure 2. A continuous network has a hidden unit for every index u. Its input "
+        "weights V(u) and its output weight a(u) are functions of u. The output is an integral.",
+        "curves": f"V(z) of eq. 4 for networks trained on the {config.tasks[-1]} task, from the "
+        "first seed. A piece's length is its share of Σ|aᵢ|. A negative aᵢ turns its piece over, "
+        "so the affine V jumps wherever the sign changes. With no negative aᵢ it can jump only at "
+        "a piece of length 0.",
+        "rates": "The root-mean-square error in f when V passes through evenly spaced points of a "
+        f"smooth V*. Geometric means of {config.runs} random curves, with 95% intervals. Equally "
+        "many knots mean equally many input weights.",
+        "variants": "Each variant's test error over the affine network's, with at most "
+        f"{config.parameters} parameters each. Small dots are single seeds. The bars are 95% "
+        "intervals of the geometric mean, which hold for all of a variant's tasks at once.",
+    }
+
+
+def _comparison(results: pd.DataFrame) -> str:
+    """Such as `clearly lower on bump; not clearly different on steps, spiral`."""
+    lower, higher = results["error_ratio_high"] < 1, results["error_ratio_low"] > 1
+    sides = {"clearly lower": lower, "clearly higher": higher}
+    return "; ".join(
+        f"{side} on {', '.join(results['task'][chosen])}"
+        for side, chosen in (sides | {"not clearly different": ~lower & ~higher}).items()
+        if chosen.any()
+    )
+
+
+def _claims(config: UntriedConfig, frames: Frames) -> list[Claim]:
+    affine, *curved = frames["slopes"].to_dict("records")
+    faster = all(row["change_high"] < 0 for row in curved)
+    slopes = ", ".join(
+        f"{interval_text(row, 'slope', '.2f')} at degree {row['degree']}" for row in curved
+    )
+    rate = (
+        f"{'Yes' if faster else 'Not clearly'}: through points of a smooth V*, the error's slope "
+        f"is {slopes}, against {interval_text(affine, 'slope', '.2f')} for the affine V. "
+    )
+    rate_headline = (
+        f"With a V of degree {curved[0]['degree']}, the error of interpolation has the slope "
+        f"{curved[0]['slope']:.1f}, against {affine['slope']:.1f} for the affine V."
+    )
+    claims = []
+    for kind, (section, question, name) in _QUESTIONS.items():
+        results = frames["variants"][frames["variants"]["network"] == kind]
+        ratios = ", ".join(
+            f"{row['task']} {interval_text(row, 'error_ratio', '.3g')}"
+            for row in results.to_dict("records")
+        )
+        evidence = (
+            f"Trained with {name}, within {config.parameters} parameters and {config.steps:,} "
+            f"steps, the test error is {_comparison(results)}. Over the affine network's, it is: "
+            f"{ratios}."
+        )
+        before, headline = (rate, rate_headline) if kind == "polynomial" else ("", "")
+        place = f"§{section}"
+        claims.append(
+            Claim(section, place, question, before + evidence, Verdict.OPEN, headline=headline)
+        )
+    return claims
+
+
+EXPERIMENT: Experiment[UntriedConfig] = Experiment(
+    name="untried",
+    title="What the paper names and leaves untried",
+    config_type=UntriedConfig,
+    defaults=CONFIGS / "untried.yaml",
+    # L-BFGS amplifies rounding, so only its first steps agree between machines.
+    frame_rules={
+        "slopes": FrameRules(["degree"], checked=False),
+        "rates": FrameRules(["degree", "pieces", "run"], {"error": Tolerance(1e-12, 1e-4)}),
+        "variants": FrameRules(["network", "task"], checked=False),
+        "variants_runs": FrameRules(["task", "run", "network"], noise=_LATE),
+        "curves": FrameRules(checked=False),
+    },
+    headline=("slopes", "variants"),
+    compute=compute,
+    summary=_summary,
+    figures=drawn_in(__name__),
+    captions=_captions,
+    claims=_claims,
+    check_config=lambda config: config.model_copy(update={"steps": EARLY_STEPS}),
+)
