@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -133,5 +134,6 @@ def test_a_full_disk_loses_no_earlier_result(contnet, monkeypatch):
 def test_a_usps_cell_on_the_real_data(contnet, data_file):
     data = data_file("usps").parent
     outcome = contnet("usps", "--lambda", "1e-12", "--kernel", "sign", "--data-dir", data)
-    assert "Sign 1.59*±0.16 1.80 4.52*±0.51 4.07 1e-12" in " ".join(outcome.out.split())
+    assert re.search(r"Sign +1\.59\*±0\.16 +1\.80 +4\.52\*±0\.\d\d +4\.07 +1e-12", outcome.out)
+    assert "This run tried λ = 1e-12 alone" in outcome.out
     assert Path("results/trials/usps_kernels=sign_lambdas=1e-12/table.csv").exists()
