@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from contnet.data.datasets import USPS_TRAINING_ROWS
 from contnet.errors import InputError, counted
 from contnet.reproducers.config import Config, leaves
 from contnet.reproducers.experiment import Experiment, TextTable
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 FAR = 2.0
 """Standard errors beyond which a change is marked."""
 _MOST_SHOWN, _MOST_PANELS = 40, 3
-_ERRORS = {"val_error": "val_se", "test_error": "test_error_se"}
+_ERRORS = {"val_error": "val_error_se", "test_error": "test_error_se"}
 _NUMBERS = ["table", "row", "measure", "a", "b", "change", "se", "standard_errors"]
 
 
@@ -49,6 +50,8 @@ class _Side:
         if experiment.endswith("-sweep"):
             experiment, sweep = experiment.removesuffix("-sweep"), config.pop("sweep", {})
         settings = dict(leaves(config)) | sweep
+        if experiment == "usps":  # Its config names a size only if it is not all the rows.
+            settings.setdefault("train_size", USPS_TRAINING_ROWS)
         return cls(experiment, settings, list(sweep), record.data_checksums, frames)
 
     @property
@@ -129,6 +132,8 @@ def _compared(first: _Side, second: _Side) -> dict[str, pd.DataFrame]:
 def _with_settings(side: _Side, name: str, swept: Sequence[str]) -> pd.DataFrame:
     """The frame, with a column for what the other folder swept, and a table's standard errors."""
     frame = side.frames[name].copy()
+    if side.is_table and "val_error_se" not in frame:
+        frame["val_error_se"] = frame.get("val_se", np.nan)
     if side.is_table and "test_error_se" not in frame and "runs" in side.frames:
         runs = side.frames["runs"]
         cell = [key for key in (*side.swept, *CELL) if key in runs]

@@ -191,7 +191,7 @@ def _summary(
             "" if at else label,
             str(cell[key]),
             "" if pd.isna(cell["lambda"]) else lambda_text(cell["lambda"]),
-            shown(cell, "val_error", "val_se"),
+            shown(cell, "val_error", "val_error_se"),
             shown(cell, "test_error", "test_error_se"),
         ]
         for label, cells in found.items()
@@ -225,7 +225,7 @@ def _plain_figures(frames: Frames, key: str) -> dict[str, "Figure"]:
     for name, frame in frames.items():
         measures = frame.drop(columns=key).select_dtypes("number").columns
         if frame[key].is_unique and len(measures):
-            panels = {m: {m: frame[[key, m]].assign(**{"±": np.nan})} for m in measures}
+            panels = {m: {name: frame[[key, m]].assign(**{"±": np.nan})} for m in measures}
             figures[name] = _figure(panels, key, frame[key], name)
     return figures
 

@@ -43,9 +43,11 @@ def sweep_figure(
             _lines(axes, series, values, slope)
         has_errors = any(frame.iloc[:, 2].notna().any() for frame in series.values())
         axes.set_ylabel(_literal(measure) + " ± s.e." * has_errors)
-        heading = _literal(values.name) if is_switch else None
-        axes.legend(title=heading, loc="upper left", bbox_to_anchor=(1, 1))
     grid[0].set_title(_literal(title))
+    handles, labels = grid[0].get_legend_handles_labels()
+    figure.set_figheight(figure.get_figheight() + 0.09 * len(labels))
+    heading = _literal(values.name) if is_switch else None
+    figure.legend(handles, labels, title=heading, loc="outside lower center", ncols=2)
     return figure
 
 
@@ -83,7 +85,8 @@ def _lines(axes: Axes, series: Series, values: pd.Series, slope: Slope | None) -
     if slope and measured.min() > 0:
         axes.set_yscale("log")
         wide = measured.max() > _WIDE_RANGE * measured.min()
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if wide else MaxNLocator(6))
+        even = MaxNLocator(10, steps=[1, 2, 5, 10])
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if wide else even)
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.yaxis.set_minor_locator(NullLocator())

@@ -14,14 +14,14 @@ SMALL = {"lambdas": 0.001, "runs": 3, "train_size": 40, "validation_size": 50, "
 
 
 def test_it_gives_the_settings_the_rows_and_the_moves(contnet):
-    a = run("letters", kernels="sign", out="a", **SMALL)["runs"]
-    b = run("letters", sigmas=4, standardize=False, out="b", **SMALL)["runs"]
+    a = run("letters", kernels="sign", out="a", **SMALL)["table"]
+    b = run("letters", sigmas=4, standardize=False, out="b", **SMALL)["table"]
     found = json.loads(contnet("diff", "a", "b", "--json").out)
     assert {row["key"] for row in found["settings"]} == {"kernels", "sigmas", "standardize"}
     ((_, row, side),) = (row.values() for row in found["unmatched"])
     assert (row, side) == ("Gaussian σ=4 at λ=1e-3", "b")
-    x, y = a["val_error"], b.query("kernel == 'sign'")["val_error"]
-    expected = (y.mean() - x.mean()) / np.sqrt((x.var() + y.var()) / 3)
+    x, y = a.iloc[0], b.iloc[0]
+    expected = (y["val_error"] - x["val_error"]) / np.hypot(x["val_error_se"], y["val_error_se"])
     assert found["numbers"][0]["standard_errors"] == pytest.approx(expected, rel=1e-4)
     assert Path(found["out"], "diff.png").exists()
 

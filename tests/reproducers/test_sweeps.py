@@ -104,7 +104,7 @@ def test_the_figure_suits_the_axis(key, values, scale, bars):
     fit = slope if is_a_size(key, frame[key]) else None
     (axes,) = sweep_figure({"error": {"Sign": frame}}, frame[key], "", fit).axes
     assert (axes.get_xscale(), axes.get_yscale(), len(axes.patches)) == (scale, scale, bars)
-    assert ("slope -0.50" in axes.get_legend().get_texts()[0].get_text()) == (scale == "log")
+    assert ("slope -0.50" in axes.figure.legends[0].get_texts()[0].get_text()) == (scale == "log")
 
 
 def test_a_long_sweep_gives_one_estimate_of_its_uncached_cells(contnet, monkeypatch, no_figures):
