@@ -17,8 +17,7 @@ _FAR_BEHIND = 3
 def comparison_figure(table: pd.DataFrame, metric: str) -> Figure:
     chosen = table[table["selected"]]
     labels = [
-        textwrap.fill(row_label(kernel, sigma), _LABEL_WIDTH, max_lines=2).replace("$", r"\$")
-        + " †" * (not trusted)
+        _wrapped(row_label(kernel, sigma)) + " †" * (not trusted)
         for kernel, sigma, trusted in chosen[["kernel", "sigma", "trusted"]].itertuples(index=False)
     ]
     figure = new_figure(1.3 + 0.3 * len(chosen))
@@ -43,3 +42,9 @@ def comparison_figure(table: pd.DataFrame, metric: str) -> Figure:
     gaps.set_xlabel(f"test {metric} − that of the best")
     figure.legend(loc="outside lower center", ncols=4)
     return figure
+
+
+def _wrapped(label: str) -> str:
+    """An estimator's arguments go below its name."""
+    spaced = label.replace("(", " (", 1) if len(label) > _LABEL_WIDTH else label
+    return textwrap.fill(spaced, _LABEL_WIDTH, max_lines=2).replace("$", r"\$")
