@@ -57,7 +57,7 @@ def percent_change_interval(before: ArrayLike, after: ArrayLike) -> Interval:
     change = new.estimate - old.estimate
     down = math.hypot(new.estimate - new.low, old.high - old.estimate)
     up = math.hypot(new.high - new.estimate, old.estimate - old.low)
-    return Interval(change, change - down, change + up)
+    return Interval(change, change - down, change + up).within(-100, 100)
 
 
 def interval_text(row: Mapping[Hashable, Any], name: str, form: str) -> str:
