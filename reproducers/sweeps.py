@@ -58,7 +58,7 @@ def resolve(experiment: AnyExperiment, file: Path | None, flags: Mapping[str, An
     layers = read_layers(experiment.defaults, file, flags)
     asking = [layer for layer in layers if "sweep" in layer.values]
     if not asking or "sweep" in experiment.config_type.model_fields:
-        return validated(experiment.config_type, layers)  # type: ignore[no-any-return]
+        return experiment.config(file, flags)  # type: ignore[no-any-return]
     source, wanted = asking[-1].source, asking[-1].values["sweep"]
     for layer in asking:
         del layer.values["sweep"]
