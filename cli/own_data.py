@@ -24,6 +24,11 @@ class SolverName(StrEnum):
     ITERATIVE = "iterative"
 
 
+class PriorName(StrEnum):
+    LEARNED = "learned"
+    FIXED = "fixed"
+
+
 def _option(flag: str, metavar: str, text: str) -> object:
     return options.in_panel(flag, metavar, "Model", text)
 
@@ -41,6 +46,15 @@ def fit(
     drop: options.DropOption = None,
     categorical: options.CategoricalOption = None,
     no_standardize: options.NoStandardizeOption = False,
+    prior: Annotated[
+        PriorName | None,
+        _option(
+            "--prior",
+            "NAME",
+            "learned (the default), or fixed, which is the paper's. The next four flags and "
+            "--no-standardize are for the fixed prior, and choose it.",
+        ),
+    ] = None,
     lam: Annotated[
         float | None, _option("--lambda", "λ", "The weight decay. Default: by leave-one-out.")
     ] = None,
@@ -55,18 +69,20 @@ def fit(
         _option("--sigma", "σ", "The width of a Gaussian or Laplace kernel, after standardising."),
     ] = None,
     solver: Annotated[
-        SolverName, _option("--solver", "NAME", "auto (the default), direct or iterative.")
-    ] = SolverName.AUTO,
+        SolverName | None, _option("--solver", "NAME", "auto (the default), direct or iterative.")
+    ] = None,
     memory: Annotated[
         str | None,
         _option("--memory", "SIZE", "The solver's budget, as 4GB. Default: from what is free."),
     ] = None,
-    seed: Annotated[int, _option("--seed", "N", "Draws any subsample. Default: 0.")] = 0,
+    seed: Annotated[
+        int, _option("--seed", "N", "Draws the batches and subsamples. Default: 0.")
+    ] = 0,
     **given: Any,
 ) -> None:
-    """Fit the sign kernel to your table, and print its leave-one-out error.
+    """Fit a model to your table, with nothing to tune, and print the error to expect of it.
 
-    Numbers are standardised, text is one-hot encoded and missing cells are imputed.
+    It takes numbers, text, dates and missing cells as they are, and learns which columns matter.
 
     Example: contnet fit wine.csv --target quality --task regression -o model.npz
     """
@@ -76,16 +92,22 @@ def fit(
         raise InputError(f"--sigma must be a number above 0, not {sigma:g}.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
+    flags = {"--lambda": lam, "--kernel": kernel, "--sigma": sigma, "--solver": solver}
+    fixing = [flag for flag, value in flags.items() if value is not None]
+    fixing += ["--no-standardize"] * no_standardize
+    if fixing and prior == PriorName.LEARNED:
+        raise InputError(f"{fixing[0]} is for the fixed prior. Leave it out, or --prior learned.")
     options.require_output(out, train, given["labels"])
 
     from sklearn.exceptions import ConvergenceWarning
 
     from contnet.kernels import KERNELS, has_width
     from contnet.models.dataset import DataOptions, read_dataset
+    from contnet.models.fit_summary import describe_fit
     from contnet.models.fitting import FitSettings
     from contnet.models.model_file import save_model
     from contnet.models.preprocessing import Task
-    from contnet.models.table_model import describe_fit, fit_model
+    from contnet.models.table_model import fit_model
     from contnet.models.validation import check_choice
 
     kernel = kernel or ("gaussian" if sigma else "sign")
@@ -95,20 +117,27 @@ def fit(
             f"The {kernel} kernel has no width. Leave out --sigma, or --kernel {kernel}."
         )
     settings = FitSettings(
-        "auto" if lam is None else lam, kernel, sigma, "squared", solver.value, memory, seed
+        lam="auto" if lam is None else lam,
+        kernel=kernel,
+        sigma=sigma,
+        solver=(solver or SolverName.AUTO).value,
+        memory=memory,
+        random_state=seed,
+        prior="fixed" if fixing or prior == PriorName.FIXED else "learned",
     )
     reading = options.read_options(given)
     task_name = cast("Task | None", task and task.value)
     columns = target, task_name, drop or (), categorical or (), not no_standardize
     dataset = read_dataset(train, DataOptions(*columns, reading))
     options.show_notes(dataset.notes)
+    dataset.notes.facts.clear()
     with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:
         warnings.simplefilter("always", ConvergenceWarning)
         model = fit_model(dataset, progress, settings)
     for warning in caught:
         console.show_warning(str(warning.message))
     save_model(model, out)
-    console.show("\n".join([*describe_fit(model, dataset), f"Wrote {out}"]))
+    console.show("\n".join([*dataset.notes.facts, *describe_fit(model, dataset), f"Wrote {out}"]))
 
 
 @options.takes(**options.LAYOUT)

@@ -13,6 +13,7 @@ from contnet.errors import InputError, RunError
 if TYPE_CHECKING:
     from contnet import data, kernels, networks, priors, reproducers
     from contnet.models.kernel_estimators import SignKernelClassifier, SignKernelRegressor
+    from contnet.models.learned_estimators import LearnedPriorClassifier, LearnedPriorRegressor
     from contnet.models.model_file import load_model
     from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
     from contnet.models.sklearn_kernel import SklearnKernel
@@ -24,6 +25,8 @@ __all__ = [
     "AffineNetClassifier",
     "AffineNetRegressor",
     "InputError",
+    "LearnedPriorClassifier",
+    "LearnedPriorRegressor",
     "RunError",
     "SignKernelClassifier",
     "SignKernelRegressor",
@@ -42,6 +45,8 @@ __all__ = [
 _HOMES = {
     "AffineNetClassifier": "models.network_estimators",
     "AffineNetRegressor": "models.network_estimators",
+    "LearnedPriorClassifier": "models.learned_estimators",
+    "LearnedPriorRegressor": "models.learned_estimators",
     "SignKernelClassifier": "models.kernel_estimators",
     "SignKernelRegressor": "models.kernel_estimators",
     "SklearnKernel": "models.sklearn_kernel",

@@ -108,13 +108,20 @@ def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
         step = rows_per_block(len(names))
         for start in range(0, len(frame), step):
             part = frame.iloc[start : start + step]
-            cells = np.where(part.isna(), "", part.astype(str).to_numpy(object))
-            yield pd.DataFrame(cells, pd.RangeIndex(len(part)) + start + 1, dtype=object)
+            cells = {at: _frame_cells(part.iloc[:, at]) for at in range(len(names))}
+            yield pd.DataFrame(cells).set_axis(pd.RangeIndex(len(part)) + start + 1)
 
     table = Table(path, "data frame", names, blocks(), Notes(), has_header)
     mark = "." if any(map(pd.api.types.is_float_dtype, frame.dtypes)) else None
-    columns = [] if mark else next(blocks()).to_numpy().T.tolist()
+    columns = [] if mark else next(blocks()).select_dtypes(object).to_numpy().T.tolist()
     return with_decimal_mark(table, columns, mark, expected)
+
+
+def _frame_cells(column: pd.Series) -> pd.Series:
+    """NumPy's numbers as they are, and anything else as text."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return pd.Series(column.to_numpy())
+    return pd.Series(np.where(column.isna(), "", column.astype(str).to_numpy(object)), dtype=object)
 
 
 def _read(

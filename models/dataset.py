@@ -190,6 +190,11 @@ class Dataset:
     targets: NDArray[Any]
     standardize: bool
     notes: Notes
+    weights: Floats | None = None
+    groups: Indices | None = None
+    """The rows of a group, such as a subject, are held out together. There are two or more."""
+    times: Floats | None = None
+    """If given, a fit is judged on the latest rows. They vary, and none is missing."""
 
     @property
     def task(self) -> Task:
@@ -222,15 +227,7 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         _report_missing_targets(table, frame, target, known)
         frame, targets = frame[known], targets[known]
 
-    is_stored = frame.dtypes.to_numpy() != np.dtype(object)
-    features = tuple(
-        Column(table.names[position], position, "number")
-        if is_stored[position] and position not in categorical
-        else infer_feature(table, frame[position], position, categorical=position in categorical)
-        for position in feature_positions
-    )
-    remedy = ", or name the column after --categorical or --drop"
-    values = preprocessing.read_values(table, frame, features, feature_positions, remedy)
+    features, values = read_features(table, frame, feature_positions, categorical)
     _describe(features, values, options.standardize, table.notes)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
@@ -245,6 +242,21 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
     )
     targets = targets.astype(np.intp) if target.kind == "category" else targets
     return Dataset(schema, values, targets, options.standardize, table.notes)
+
+
+def read_features(
+    table: Table, frame: pd.DataFrame, positions: Sequence[int], categorical: set[int]
+) -> tuple[tuple[Column, ...], NDArray[Any]]:
+    """What each of these columns is, and their values (rows, features)."""
+    is_stored = frame.dtypes.to_numpy() != np.dtype(object)
+    features = tuple(
+        Column(table.names[position], position, "number")
+        if is_stored[position] and position not in categorical
+        else infer_feature(table, frame[position], position, categorical=position in categorical)
+        for position in positions
+    )
+    remedy = ", or name the column after --categorical or --drop"
+    return features, preprocessing.read_values(table, frame, features, positions, remedy)
 
 
 def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]]:

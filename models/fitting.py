@@ -11,24 +11,29 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from contnet.arrays import ITERATIVE_RESIDUAL, Floats, Progress, no_progress, typical_distance
+from contnet.arrays import (
+    ITERATIVE_RESIDUAL,
+    Floats,
+    Indices,
+    Progress,
+    no_progress,
+    typical_distance,
+)
 from contnet.errors import InputError
 from contnet.kernels import KernelFunction, has_width, make_kernel
-from contnet.models import validation
-from contnet.models.calibration import fit_sharpness
+from contnet.models import calibration, validation
 from contnet.models.computer import available_memory, local_resources, parse_size
 from contnet.models.margin_losses import fit_margin_loss
 from contnet.models.validation import check_choice, check_magnitude, is_finite_number
 from contnet.resources import Resources
-from contnet.solvers.fit import KernelFit
+from contnet.solvers.fit import KernelFit, Validation
 from contnet.solvers.problem import MergedRows, Problem
 from contnet.solvers.selection import SolverName, fit_kernel_ridge
 
 Loss: TypeAlias = Literal["squared", "logistic", "hinge"]
 
 _DEFAULT_MEMORY_SHARE = 0.48
-_OFTEN = 5
-"""A row that is given this many times has evidence of its own about its target."""
+_GROUP_FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class FitSettings:
     solver: SolverName = "auto"
     memory: str | float | None = None
     random_state: Any = 0
+    prior: Literal["learned", "fixed"] = "fixed"
+    """Of a table's model. A learned prior takes only `memory` and `random_state` from the rest."""
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, get_args(SolverName))
@@ -78,19 +85,28 @@ def fit_kernel_machine(
     progress: Progress | None,
     *,
     classify: bool,
+    groups: Indices | None = None,
+    times: Floats | None = None,
 ) -> KernelFit:
-    """Fit `rows` (n, d) to `targets` (n, k), which are ±1 for classes."""
+    """Fit `rows` (n, d) to `targets` (n, k), which are ±1 for classes.
+
+    λ and the error come from single rows left out, or whole `groups`, or the latest `times`.
+    """
     check_magnitude(rows, "X")
     check_magnitude(targets, "y")
-    if not weights.all():
-        rows, targets, weights = (values[weights > 0] for values in (rows, targets, weights))
-    problem, sigma = Problem(MergedRows.of(rows), targets, weights), settings.sigma
+    resources, seed = settings.resources(progress), settings.seed()
+    kept, folds = slice(None) if weights.all() else weights > 0, None
+    if groups is not None:
+        folds = calibration.group_folds(groups[kept], _GROUP_FOLDS, seed)
+    elif times is not None:
+        folds = calibration.latest_fold(times[kept])
+    rows, targets, weights = rows[kept], targets[kept], weights[kept]
+    problem, sigma = Problem(MergedRows.of(rows), targets, weights, folds), settings.sigma
     if has_width(settings.kernel) and sigma is None:
         sigma = typical_distance(rows, weights) / 2  # scikit-learn's gamma="scale"
     # A copy, or a later change to the user's object would change the fitted model.
     kernel = make_kernel(deepcopy(settings.kernel), rows, sigma)
     lam = None if settings.lam == "auto" else float(settings.lam)
-    resources, seed = settings.resources(progress), settings.seed()
     if settings.loss == "squared":
         fit = fit_kernel_ridge(kernel, problem, lam, settings.solver, resources, seed)
         fit = _with_error(fit, problem, classify)
@@ -104,7 +120,12 @@ def fit_kernel_machine(
             stacklevel=4,
         )
     fit = replace(fit, training_rows=len(rows), row_weights=problem.systems.full_weights)
+    fit = replace(fit, validation=validation_of(groups, times))
     return _with_recall(fit, problem, resources, classify) if lam is None else fit
+
+
+def validation_of(groups: Indices | None, times: Floats | None) -> Validation:
+    return "groups" if groups is not None else "rows" if times is None else "time"
 
 
 def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
@@ -115,39 +136,24 @@ def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
     targets = problem.targets[fit.residual_rows]
     scores, labels = np.nan_to_num(targets - fit.residuals), targets.argmax(axis=1)
     error = float(np.average(scores.argmax(axis=1) != labels, weights=weights))
-    return replace(fit, error=error, sharpness=fit_sharpness(scores, labels, weights))
+    shares = np.average(problem.targets > 0, axis=0, weights=problem.weights)
+    # Copies are no further evidence, and nor is a larger unit of weight.
+    group = problem.merged.group[fit.residual_rows]
+    count = int(np.sum(~problem.copied[group])) + len(np.unique(group[problem.copied[group]]))
+    (slope,), offsets = calibration.fit_softmax(scores[:, :, None], labels, weights, shares, count)
+    return replace(fit, error=error, sharpness=float(np.clip(slope, 1e-3, 1e6)), offsets=offsets)
 
 
 def _with_recall(
     fit: KernelFit, problem: Problem, resources: Resources, classify: bool
 ) -> KernelFit:
-    """Let a row that was seen often keep its own mean target, as far as its repeats bear it out.
-
-    λ is chosen with a row's copies left out together, which suits new rows, but can smooth away
-    what seven weekdays, each given a hundred times, plainly show. So f moves towards each such
-    row's mean by the share of their gap that the scatter within repeats does not explain
-    (the James-Stein rule). That is all of it if the repeats agree, and none if it is noise.
-    """
-    group = problem.merged.group
-    counts = np.bincount(group)
-    often = np.flatnonzero(counts >= _OFTEN)
+    often = np.flatnonzero(np.bincount(problem.merged.group) >= calibration.OFTEN)
     if not len(often):
         return fit
-    targets, fitted = problem.targets, fit.predict(fit.rows[often], resources)
-    if classify:
-        targets, fitted = (targets + 1) / 2, softmax(fit.sharpness * fitted, axis=1)
-    means = problem.merged.pool(targets, problem.weights)[0]
-    scatter = ((targets - means[group])[counts[group] >= _OFTEN] ** 2).sum(axis=0)
-    times, gaps = counts[often, None], means[often] - fitted
-    noise, unexplained = scatter / (times - 1).sum() / times, gaps**2
-    if classify:  # One share for all the classes keeps the probabilities' sum.
-        noise, unexplained = noise.sum(axis=1, keepdims=True), unexplained.sum(1, keepdims=True)
-    own = np.maximum((unexplained - noise).mean(axis=0), 0)
-    if not own.any():
+    fitted = (fit.logits if classify else fit.predict)(fit.rows[often], resources)
+    fitted = softmax(fitted, axis=1) if classify else fitted
+    if (scores := calibration.recalled(problem, often, fitted, classify)) is None:
         return fit
-    share = np.divide(own, own + noise, out=np.zeros_like(noise), where=own > 0)
-    scores = fitted + share * gaps
-    if classify:  # No number of repeats makes a class certain.
-        scores = np.log(np.maximum(fitted + share * times / (times + 1) * gaps, 1e-300))
-        scores = (scores - scores.mean(axis=1, keepdims=True)) / fit.sharpness
+    if classify:
+        scores = (np.log(scores) - np.log(scores).mean(axis=1, keepdims=True)) / fit.sharpness
     return replace(fit, recalled_rows=often, recalled_scores=scores)

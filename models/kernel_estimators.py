@@ -310,5 +310,5 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
     @available_if(lambda self: self.loss != "hinge")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities (n, classes). For the squared loss, calibrated on leave-one-out scores."""
-        scores = self._scores(X)
-        return np.asarray(softmax(self._fit.sharpness * scores, axis=1))
+        queries = self._queries(X)
+        return np.asarray(softmax(self._fit.logits(queries, local_resources()), axis=1))

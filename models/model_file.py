@@ -5,9 +5,10 @@ import json
 import math
 import zipfile
 from contextlib import ExitStack
+from dataclasses import fields, is_dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +18,25 @@ from contnet import __version__
 from contnet.arrays import LARGEST_VALUE, Scaling
 from contnet.data import files
 from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES
+from contnet.embedding import Basis, Embedding
 from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
+from contnet.models.calibration import Noise
+from contnet.models.learned_fit import LearnedFit
 from contnet.models.preprocessing import NUMERIC, Column, DecimalMark, Preprocessing, Schema
 from contnet.models.table_model import TableModel
-from contnet.solvers.fit import KernelFit, Status
+from contnet.solvers.fit import KernelFit, Status, Validation
+from contnet.solvers.local import Atlas, LocalFit
 
 __all__ = ["load_model"]
 
-FORMAT, VERSION = "contnet-model", 1
+FORMAT, VERSION = "contnet-model", 2
 ARRAYS = (
     *("sources", "levels", "fill", "mean", "factor"),
     *("rows", "coefficients", "bias", "row_weights", "residuals", "residual_rows"),
 )
-_RECALLED = ("recalled_rows", "recalled_scores")
-"""Written only by a model that recalls some rows."""
+_OPTIONAL = ("recalled_rows", "recalled_scores", "offsets", "residual_weights")
+"""Format 1 has none of these, and format 2 those that are not empty."""
 _WHOLE_ARRAYS = ("sources", "levels", "residual_rows", "recalled_rows")
 
 _Count = Annotated[int, Field(ge=0)]
@@ -71,6 +76,18 @@ class FitRecord(_Record):
     steps: _Count
     loo_error: _Size | None
     sharpness: Annotated[float, Field(gt=0, le=1e6)] | None
+    validation: Validation = "rows"
+
+
+class LearnedRecord(_Record):
+    lams: tuple[_Size, ...]
+    """One for each part."""
+    learned_share: _Size
+    training_rows: _Count
+    validation: Validation
+    judged_rows: _Count
+    error: _Size
+    log_loss: _Size | None
 
 
 class Document(_Record):
@@ -84,15 +101,19 @@ class Document(_Record):
     target_in_features: bool = False
     features: Annotated[tuple[ColumnRecord, ...], Field(min_length=1)]
     target: ColumnRecord
-    kernel: KernelRecord
-    fit: FitRecord
+    kernel: KernelRecord | None = None
+    fit: FitRecord | None = None
+    learned: LearnedRecord | None = None
+    """In place of `kernel` and `fit`."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         positions = [column.position for column in (*self.features, self.target)]
         if len(set(positions)) < len(positions) or max(positions) >= len(self.names):
             raise ValueError("the columns' positions do not suit their names")
-        has_classes = len(self.target.categories) > 1 and self.fit.sharpness is not None
+        if not (self.learned or (self.kernel and self.fit)):
+            raise ValueError("it holds no fit")
+        has_classes = len(self.target.categories) > 1 and not (self.fit and not self.fit.sharpness)
         if self.target.kind != "number" and not has_classes:
             raise ValueError("the target is neither a number nor calibrated classes")
         return self
@@ -116,6 +137,8 @@ def check_arrays(document: Document, arrays: dict[str, NDArray[Any]]) -> None:
         "residual_rows": (scored,),
         "recalled_rows": (len(recalled),),
         "recalled_scores": (len(recalled), outputs),
+        "offsets": (outputs,),
+        "residual_weights": (scored,),
     }
     for name, array in arrays.items():
         if array.shape != shapes[name]:
@@ -165,10 +188,8 @@ def load_model(path: str | PathLike[str]) -> TableModel:
             )
         with files.reporting_damage(path, _KIND):
             document = _read_document(archive, path)
-            names = ARRAYS + _RECALLED * (f"{_RECALLED[0]}.npy" in archive.namelist())
-            arrays = {name: _read_array(archive, name) for name in names}
-            check_arrays(document, arrays)
-    return _model(document, arrays)
+            names = (name.removesuffix(".npy") for name in archive.namelist() if name != _JSON)
+            return _model(document, {name: _read_array(archive, name) for name in names})
 
 
 def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
@@ -196,7 +217,6 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 
 def _document(model: TableModel) -> Document:
     schema, fit = model.schema, model.fit
-
     return Document(
         format=FORMAT,
         version=VERSION,
@@ -208,19 +228,21 @@ def _document(model: TableModel) -> Document:
         target_in_features=schema.target_in_features,
         features=tuple(map(ColumnRecord.model_validate, schema.features)),
         target=ColumnRecord.model_validate(schema.target),
-        kernel=_kernel_record(fit.kernel),
-        fit=FitRecord(
-            lam=fit.lam,
-            search_rows=fit.search_rows,
-            training_rows=fit.training_rows,
-            solver=fit.solver,
-            method=fit.status.method,
-            residual=fit.status.residual,
-            steps=fit.status.steps,
-            loo_error=fit.error if math.isfinite(fit.error) else None,
-            sharpness=fit.sharpness if schema.target.categories else None,
-        ),
+        **_fit_records(fit, bool(schema.target.categories)),
     )
+
+
+def _fit_records(fit: KernelFit | LearnedFit, has_classes: bool) -> dict[str, Any]:
+    if isinstance(fit, LearnedFit):
+        own = {"lams": tuple(part.lam for part in fit.parts)}
+        log_loss = {"log_loss": fit.log_loss if has_classes else None}
+        return {"learned": LearnedRecord.model_validate(vars(fit) | own | log_loss)}
+    own_fields = {
+        "loo_error": fit.error if math.isfinite(fit.error) else None,
+        "sharpness": fit.sharpness if has_classes else None,
+    }
+    record = FitRecord.model_validate(vars(fit) | vars(fit.status) | own_fields)
+    return {"kernel": _kernel_record(fit.kernel), "fit": record}
 
 
 def _kernel_record(kernel: Kernel) -> KernelRecord:
@@ -231,9 +253,23 @@ def _kernel_record(kernel: Kernel) -> KernelRecord:
 
 
 def _arrays(model: TableModel) -> _Arrays:
-    fields = vars(model.preprocessing) | vars(model.preprocessing.scaling) | vars(model.fit)
-    fields["rows"] = _narrowest(model.fit.rows)
-    return {name: fields[name] for name in ARRAYS + _RECALLED * bool(len(model.fit.recalled_rows))}
+    fit, rows = model.fit, {"rows": _narrowest(model.fit.rows)}
+    if isinstance(fit, LearnedFit):
+        return {"sources": model.preprocessing.sources} | _flattened(fit) | rows
+    named = vars(model.preprocessing) | vars(model.preprocessing.scaling) | vars(fit) | rows
+    return {name: named[name] for name in ARRAYS + _OPTIONAL if named[name].size}
+
+
+def _flattened(record: Any, prefix: str = "") -> _Arrays:
+    """The arrays in a nest of records, under names such as `parts.0.atlas.centres`."""
+    if isinstance(record, np.ndarray):
+        small = record.dtype.kind == "i" and record.max(initial=0) < 2**31
+        return {prefix[1:]: record.astype(np.int32) if small else record}
+    inside: dict[Any, Any] = dict(enumerate(record)) if isinstance(record, tuple) else {}
+    if is_dataclass(record):
+        inside = {field.name: getattr(record, field.name) for field in fields(record)}
+    nested = (_flattened(value, f"{prefix}.{name}") for name, value in inside.items())
+    return {name: array for arrays in nested for name, array in arrays.items()}
 
 
 def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
@@ -241,12 +277,15 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
     for dtype in (np.uint8, np.float32):
         with np.errstate(all="ignore"):
             narrow: NDArray[Any] = values.astype(dtype)
-        if np.array_equal(narrow, values):
+        if np.array_equal(narrow, values, equal_nan=True):
             return narrow
     return values
 
 
 def _model(document: Document, arrays: _Arrays) -> TableModel:
+    if not document.learned:
+        arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & _OPTIONAL)}
+        check_arrays(document, arrays)
     arrays = {
         name: array.astype(np.intp if array.dtype.kind == "i" else np.float64, copy=False)
         for name, array in arrays.items()
@@ -265,6 +304,9 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
         document.decimal_mark,
         document.target_in_features,
     )
+    if document.learned:
+        steps = Preprocessing.unchanged(arrays["sources"])
+        return TableModel(schema, steps, _learned_fit(document, document.learned, arrays))
     scaling = Scaling(arrays.pop("mean"), arrays.pop("factor"))
     steps = Preprocessing(arrays.pop("sources"), arrays.pop("levels"), arrays.pop("fill"), scaling)
     return TableModel(schema, steps, _fit(document, arrays))
@@ -272,6 +314,8 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
 
 def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
     fit, record = document.fit, document.kernel
+    assert fit is not None
+    assert record is not None
     constant = [record.constant] if record.name == "sign" else []
     return KernelFit(
         kernel=KERNELS[record.name](record.parameter, *constant),
@@ -280,8 +324,40 @@ def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
         solver=fit.solver,
         training_rows=fit.training_rows,
         search_rows=fit.search_rows,
-        residual_weights=np.ones(len(arrays["residuals"])),
+        validation=fit.validation,
         error=math.nan if fit.loo_error is None else fit.loo_error,
         sharpness=fit.sharpness or 1.0,
-        **arrays,
+        **{"residual_weights": np.ones(len(arrays["residuals"]))} | arrays,
     )
+
+
+def _learned_fit(document: Document, record: LearnedRecord, arrays: _Arrays) -> LearnedFit:
+    def built(kind: Any, prefix: str, **given: Any) -> Any:
+        names = (field.name for field in fields(kind) if field.name not in given)
+        return kind(**{name: arrays[prefix + name] for name in names}, **given)
+
+    def part(prefix: str, lam: float) -> LocalFit:
+        basis = built(Basis, f"{prefix}embedding.basis.")
+        embedding, atlas = (
+            built(Embedding, f"{prefix}embedding.", basis=basis),
+            built(Atlas, f"{prefix}atlas."),
+        )
+        return cast(LocalFit, built(LocalFit, prefix, embedding=embedding, atlas=atlas, lam=lam))
+
+    scalars, classes = record.model_dump(), len(document.target.categories)
+    parts = tuple(part(f"parts.{index}.", lam) for index, lam in enumerate(scalars.pop("lams")))
+    noise = None if classes else built(Noise, "noise.", basis=built(Basis, "noise.basis."))
+    scalars["log_loss"] = math.nan if record.log_loss is None else record.log_loss
+    fit: LearnedFit = built(LearnedFit, "", parts=parts, noise=noise, **scalars)
+    bounded = [(arrays["sources"], len(document.features)), (fit.recalled_rows, len(fit.rows))]
+    for indices, end in (*bounded, *((part.members, len(fit.rows)) for part in parts)):
+        if indices.dtype.kind != "i" or ((indices < 0) | (indices >= end)).any():
+            raise ValueError("it refers to a row or a column that it lacks")
+    # One prediction shows whether the arrays suit each other.
+    try:
+        trial = fit.predict(fit.rows[:1, : len(arrays["sources"])])
+    except (IndexError, TypeError) as error:
+        raise ValueError("its arrays do not suit each other") from error
+    if trial.shape != (1, classes or 1) or not np.isfinite(trial).all():
+        raise ValueError("it gives no prediction")
+    return fit

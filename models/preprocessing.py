@@ -250,6 +250,12 @@ class Preprocessing:
         require_holdable(len(values), len(sources), name)
         return cls(sources, levels, fill[sources], Scaling(mean[sources], factor[sources]))
 
+    @classmethod
+    def unchanged(cls, sources: Indices) -> "Preprocessing":
+        """Passes these features on as they are, for a fit that makes its own use of them."""
+        ones = np.ones(len(sources))
+        return cls(sources, np.full(len(ones), NUMERIC), np.nan * ones, Scaling(0 * ones, ones))
+
     def __call__(self, values: NDArray[Any]) -> Floats:
         """The matrix (rows, outputs) for `values` (rows, features)."""
         matrix = np.empty((len(values), len(self.sources)))
@@ -261,7 +267,7 @@ class Preprocessing:
             np.copyto(part, self.fill, where=np.isnan(part))
             with np.errstate(over="ignore", invalid="ignore"):
                 part[:] = self.scaling(part)
-            if not -LARGEST_VALUE < part.min() <= part.max() < LARGEST_VALUE:
+            if (np.abs(part) >= LARGEST_VALUE).any():
                 raise InputError(
                     "A value is too far outside the training range of its column to compute "
                     "with. Check the units of the columns."

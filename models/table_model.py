@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,14 +16,16 @@ from contnet.arrays import Floats, Progress, no_progress, one_against_all
 from contnet.data.reading import frame_table
 from contnet.data.table import Table, column_phrase
 from contnet.data.values import is_number
-from contnet.errors import InputError, counted, listed, quoted
-from contnet.kernels import KernelWithWidth
+from contnet.errors import InputError, listed, quoted
 from contnet.models.calibration import conformal_radius
 from contnet.models.computer import local_resources
 from contnet.models.dataset import Dataset
 from contnet.models.fitting import FitSettings, fit_kernel_machine
+from contnet.models.learned_fit import CannotLearnError, LearnedFit, fit_learned_prior
 from contnet.models.preprocessing import Preprocessing, Schema, read_batches
 from contnet.solvers.fit import KernelFit
+from contnet.solvers.learning import Examples
+from contnet.solvers.patch import ALONE
 
 __all__ = ["TableModel"]
 
@@ -39,7 +40,7 @@ class TableModel:
 
     schema: Schema
     preprocessing: Preprocessing
-    fit: KernelFit
+    fit: KernelFit | LearnedFit
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -50,6 +51,13 @@ class TableModel:
         has_codes = any(label[:1] == "0" and label[1:2].isdigit() for label in spelt)
         return np.asarray(numbers if is_plain and not has_codes else spelt)
 
+    @property
+    def importances(self) -> pd.Series:
+        """Each column's share in the learned prior. The fixed prior weighs all columns alike."""
+        used, shares = np.unique(self.preprocessing.sources), np.zeros(len(self.schema.features))
+        shares[used] = self.fit.importances if isinstance(self.fit, LearnedFit) else 1 / len(used)
+        return pd.Series(shares, [column.name for column in self.schema.features])
+
     def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
         """A number or a label for each row."""
         scores = self._frame_scores(frame)
@@ -59,31 +67,46 @@ class TableModel:
         """Each row's probabilities (rows, classes), in the order of `classes`."""
         if not len(self.classes):
             raise InputError("This is a regression model. Use predict or predict_interval.")
-        return np.asarray(softmax(self.fit.sharpness * self._frame_scores(frame), axis=1))
+        return np.asarray(softmax(self._frame_scores(frame), axis=1))
 
     def predict_interval(self, frame: pd.DataFrame, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold about `level` of new rows like the training ones."""
         if len(self.classes):
             raise InputError("This model has classes. Use predict or predict_proba.")
-        radius = conformal_radius(self.fit.residuals, self.fit.residual_weights, level)
-        centre = self._frame_scores(frame)[:, 0]
-        return centre - radius, centre + radius
+        _, lower, upper = self._frame_scores(frame, level).T
+        return lower, upper
 
-    def _frame_scores(self, frame: pd.DataFrame) -> Floats:
+    def _frame_scores(self, frame: pd.DataFrame, level: float | None = None) -> Floats:
         table = frame_table(pd.DataFrame(frame), self.schema.expected)
-        parts = [scores for scores, _ in score_table(self, table, no_progress)]
+        parts = [scores for scores, _ in score_table(self, table, no_progress, level=level)]
         for warning in table.notes.warnings:
             warnings.warn(warning, stacklevel=3)
         return np.concatenate(parts)
 
 
 def score_table(
-    model: TableModel, table: Table, progress: Progress, *, with_targets: bool = False
+    model: TableModel,
+    table: Table,
+    progress: Progress,
+    *,
+    level: float | None = None,
+    with_targets: bool = False,
 ) -> Iterator[tuple[Floats, Any]]:
-    """Batch after batch, f (rows, outputs) and, if asked for, the target's cells."""
-    resources = local_resources()
-    batches = read_batches(table, model.schema, model.preprocessing, progress, with_targets)
-    return ((model.fit.predict(matrix, resources), targets) for matrix, targets in batches)
+    """Batch after batch, the scores and, if asked for, the target's cells.
+
+    The scores are logits (rows, classes), or predictions (rows, 1). With a `level`, the lower and
+    the upper bound are two further columns.
+    """
+    fit, resources = model.fit, local_resources()
+    radius = None if level is None else conformal_radius(fit.residuals, fit.residual_weights, level)
+    for matrix, targets in read_batches(
+        table, model.schema, model.preprocessing, progress, with_targets
+    ):
+        scores = (fit.logits if model.schema.target.categories else fit.predict)(matrix, resources)
+        if radius is not None:
+            reach = radius * (fit.spread(matrix, scores) if isinstance(fit, LearnedFit) else 1)
+            scores = np.hstack([scores, scores - reach, scores + reach])
+        yield scores, targets
 
 
 def require_two_classes(dataset: Dataset) -> None:
@@ -95,66 +118,42 @@ def require_two_classes(dataset: Dataset) -> None:
 
 
 def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
-    """Fit to every row."""
+    """Fit to every row. If a prior cannot be learnt, the dataset's notes say why."""
     require_two_classes(dataset)
-    preprocessing, classes = dataset.preprocessing(), len(dataset.classes)
+    classes = len(dataset.classes)
     targets = one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
-    rows, weights = preprocessing(dataset.values), np.ones(len(targets))
-    fit = fit_kernel_machine(settings, rows, targets, weights, progress, classify=classes > 0)
-    return TableModel(dataset.schema, preprocessing, fit)
-
-
-def describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
-    """How the model was fitted and how good it is, and which figures come from a subsample."""
-    fit, rows = model.fit, len(dataset.targets)
-    name: str = fit.kernel.name
-    if isinstance(fit.kernel, KernelWithWidth):
-        name = f"{name.capitalize()}, σ = {fit.kernel.sigma:.4g}"
-    lines = [f"Kernel: {name}, on {counted(len(model.preprocessing.sources), 'input')}"]
-    if merged := rows - len(fit.rows):
-        lines.append(f"Merged: {counted(merged, 'row')} with another row's features")
-    if len(fit.recalled_rows):
-        lines.append(
-            f"Recalled: the mean target of {counted(len(fit.recalled_rows), 'distinct row')} "
-            "seen five times or more"
-        )
-
-    source = "as given"
-    if fit.search_rows:
-        searched = "" if fit.search_rows == rows else "a subsample of "
-        source = f"chosen by leave-one-out on {searched}{counted(fit.search_rows, 'row')}"
-    lines.append(f"λ: {fit.lam:.3g}, {source}")
-    steps = f", {counted(fit.status.steps, 'step')}" if fit.solver == "iterative" else ""
-    lines.append(
-        f"Solve: {fit.solver} ({fit.status.method}{steps}) on {counted(rows, 'row')}, "
-        f"relative residual {fit.status.residual:.1e}"
+    weights = np.ones(len(targets)) if dataset.weights is None else dataset.weights
+    if settings.prior == "learned":
+        try:
+            return _fit_learned(dataset, targets, weights, progress, settings)
+        except CannotLearnError as reason:
+            dataset.notes.facts.append(f"Prior: fixed, since {reason}")
+    steps = dataset.preprocessing(slice(None) if weights.all() else np.flatnonzero(weights))
+    judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}
+    rows = steps(dataset.values)
+    fit = fit_kernel_machine(
+        settings, rows, targets, weights, progress, classify=classes > 0, **judging
     )
-    lines += _describe_error(model, dataset)
-    if len(fit.recalled_rows) and math.isfinite(fit.error):
-        lines.append(
-            "That error leaves a row's copies out with it, so it is for rows not yet seen."
-        )
-    return lines
+    return TableModel(dataset.schema, steps, fit)
 
 
-def _describe_error(model: TableModel, dataset: Dataset) -> list[str]:
-    error, used = model.fit.error, len(model.fit.residual_rows)
-    if not math.isfinite(error):
-        return ["Leave-one-out error: unknown, with so few rows"]
-    if dataset.classes:
-        naive = 1 - np.bincount(dataset.targets).max() / len(dataset.targets)
-        line = f"Leave-one-out error: {error:.2%} (always the most common class: {naive:.2%})"
-    else:
-        naive = np.std(dataset.targets - dataset.targets[0])
-        line = f"Leave-one-out RMSE: {error:.4g} (always the mean: {naive:.4g})"
-    if used == len(dataset.targets):
-        return [line]
-    calibrated = "probabilities" if dataset.classes else "intervals"
-    return [
-        line,
-        f"That error and the {calibrated} come from a subsample of {counted(used, 'row')}.",
-        "The model uses every row, so it is likely to do better.",
-    ]
+def _fit_learned(
+    dataset: Dataset, targets: Floats, weights: Floats, progress: Progress, settings: FitSettings
+) -> TableModel:
+    # A column that never varies is not asked of new files.
+    values, missing = dataset.values, np.isnan(dataset.values)
+    varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    sources = np.flatnonzero(varies | (missing.any(axis=0) & ~missing.all(axis=0)))
+    if not len(sources):
+        raise CannotLearnError("no feature varies")
+    steps = Preprocessing.unchanged(sources)
+    blocks = np.full(len(targets), ALONE) if dataset.groups is None else dataset.groups
+    examples = Examples(steps(values), targets, weights, blocks, dataset.times)
+    examples = examples if weights.all() else examples[np.flatnonzero(weights)]
+    kinds: list[str] = [dataset.schema.features[source].kind for source in sources]
+    resources, classify = settings.resources(progress), bool(dataset.classes)
+    fit = fit_learned_prior(examples, kinds, classify, resources, settings.seed())
+    return TableModel(dataset.schema, steps, fit)
 
 
 def prediction_csv(
@@ -173,17 +172,14 @@ def prediction_csv(
         )
     header = ["prediction"]
     header += [f"probability_{label}" for label in classes] if proba else []
-    offsets = []
-    if interval is not None:
-        (radius,) = conformal_radius(model.fit.residuals, model.fit.residual_weights, interval)
-        header, offsets = [*header, "lower", "upper"], [-radius, radius]
+    header += ["lower", "upper"] if interval else []
 
     pending = _csv([header])  # Held back until the first rows prove readable.
-    for scores, _ in score_table(model, table, progress):
+    for scores, _ in score_table(model, table, progress, level=interval):
         predicted = scores.argmax(axis=1) if classes else scores[:, 0]
-        extra = [_spelt(predicted + offset) for offset in offsets]
+        extra = [_spelt(bound) for bound in scores.T[1:]] if interval else []
         if proba:
-            extra = [_spelt(share, 6) for share in softmax(model.fit.sharpness * scores, axis=1).T]
+            extra = [_spelt(share, 6) for share in softmax(scores, axis=1).T]
         columns = [[labels[index] for index in predicted] if classes else _spelt(predicted), *extra]
         yield len(predicted), pending + _csv(zip(*columns, strict=True))
         pending = b""

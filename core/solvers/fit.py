@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from contnet.arrays import Floats, Indices, blocks
 from contnet.kernels import Kernel
 from contnet.resources import ONE_THREAD, Resources
-from contnet.solvers.problem import TILE
+from contnet.solvers.problem import TILE, row_key
+
+Validation: TypeAlias = Literal["rows", "groups", "time"]
+"""What an error estimate holds out: single rows, whole groups, or the latest rows."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class KernelFit:
     status: Status
 
     solver: Literal["direct", "iterative"] = "direct"
+    validation: Validation = "rows"
     training_rows: int = 0
     """The given rows that have any weight."""
     row_weights: Floats = field(default_factory=lambda: np.empty(0))
@@ -48,12 +52,13 @@ class KernelFit:
     residual_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     """(s,): all the given rows after a direct fit, and a subsample after an iterative one."""
     residuals: Floats = field(default_factory=lambda: np.empty(0))
-    """(s, k): their leave-one-out residuals, in a fit to those rows."""
+    """(s, k): their held-out residuals, in a fit to those rows."""
     residual_weights: Floats = field(default_factory=lambda: np.empty(0))
     error: float = math.nan
     """What the residuals give: the RMSE, or the share misclassified."""
     sharpness: float = 1.0
-    """The classes' probabilities are softmax(sharpness·f)."""
+    offsets: Floats = field(default_factory=lambda: np.empty(0))
+    """The classes' probabilities are softmax(sharpness·f + offsets), as `logits` says."""
 
     recalled_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     """(r,): those of `rows` that were seen so often that their own targets count."""
@@ -64,12 +69,27 @@ class KernelFit:
         """f at `queries` (q, d), as (q, k)."""
         queries = np.asarray(queries, np.float64)
         scores = predict_together([self], queries, resources)[:, 0]
-        if len(self.recalled_rows):
-            keys = map(bytes, self.rows[self.recalled_rows] + 0.0)  # −0.0 + 0.0 is 0.0
-            recalled = dict(zip(keys, self.recalled_scores, strict=True))
-            for position, query in enumerate(queries):
-                scores[position] = recalled.get(bytes(query + 0.0), scores[position])
-        return scores
+        return recall(self.rows[self.recalled_rows], self.recalled_scores, queries, scores)
+
+    def logits(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
+        """For classes: (q, k), whose softmax is the probabilities. The largest f stays on top."""
+        scores = predict_together([self], queries, resources)[:, 0]
+        logits = self.sharpness * scores
+        if len(self.offsets):
+            logits += self.offsets
+            overruled = np.flatnonzero(logits.argmax(axis=1) != scores.argmax(axis=1))
+            logits[overruled, scores[overruled].argmax(axis=1)] = logits[overruled].max(1) + 1e-9
+        own = self.sharpness * self.recalled_scores
+        return recall(self.rows[self.recalled_rows], own, queries, logits)
+
+
+def recall(rows: Floats, own_scores: Floats, queries: Floats, scores: Floats) -> Floats:
+    """In place: a query that equals one of `rows` gets that row's own scores."""
+    if len(rows):
+        recalled = dict(zip(map(row_key, rows), own_scores, strict=True))
+        for position, query in enumerate(queries):
+            scores[position] = recalled.get(row_key(query), scores[position])
+    return scores
 
 
 def predict_together(fits: Sequence[KernelFit], queries: Floats, resources: Resources) -> Floats:

@@ -17,6 +17,11 @@ from contnet.kernels import Kernel
 from contnet.resources import Resources
 
 
+def row_key(row: Floats) -> bytes:
+    """Equal for equal rows, also where they have missing values."""
+    return (row + 0.0).tobytes()  # −0.0 + 0.0 is 0.0
+
+
 @dataclass(frozen=True)
 class MergedRows:
     """The distinct `rows` (m, d) in order of appearance, and the `group` (n,) of each given row.
@@ -36,8 +41,8 @@ class MergedRows:
         first: list[int] = []
         group = np.empty(len(given), np.intp)
         for position, row in enumerate(given):
-            alike = candidates.setdefault(hash((row + 0.0).tobytes()), [])  # −0.0 + 0.0 is 0.0
-            found = next((g for g in alike if np.array_equal(given[first[g]], row)), len(first))
+            alike = candidates.setdefault(hash(key := row_key(row)), [])
+            found = next((g for g in alike if row_key(given[first[g]]) == key), len(first))
             if found == len(first):
                 alike.append(found)
                 first.append(position)
@@ -129,15 +134,37 @@ def _without(weights: Floats, rows: Indices) -> Floats:
 
 @dataclass(frozen=True)
 class Problem:
-    """The given rows' groups, `targets` (n, k) and positive `weights` (n,)."""
+    """The given rows' groups, `targets` (n, k) and positive `weights` (n,).
+
+    `folds` (n,), if there are any, say which rows are held out together, with −1 for never.
+    """
 
     merged: MergedRows
     targets: Floats
     weights: Floats
+    folds: Indices | None = None
 
     @cached_property
     def systems(self) -> RidgeSystems:
         return RidgeSystems(self.merged, self.targets, self.weights)
+
+    @cached_property
+    def judged(self) -> Indices:
+        """The given rows that get a held-out residual."""
+        return (
+            np.arange(len(self.weights)) if self.folds is None else np.flatnonzero(self.folds >= 0)
+        )
+
+    @cached_property
+    def systems_with_folds(self) -> RidgeSystems:
+        """The system of all the rows, and then one without each fold."""
+        if self.folds is None:
+            return self.systems
+        held_out = [np.flatnonzero(self.folds == fold) for fold in range(self.folds.max() + 1)]
+        none = np.empty(0, np.intp)
+        # A fold that is all of a subsample has nothing to be predicted from.
+        held_out = [rows if len(rows) < len(self.folds) else none for rows in held_out]
+        return RidgeSystems(self.merged, self.targets, self.weights, held_out=[none, *held_out])
 
     @property
     def size(self) -> int:
@@ -165,7 +192,8 @@ class Problem:
         given = np.flatnonzero(np.isin(self.merged.group, groups))
         group = np.searchsorted(groups, self.merged.group[given])
         merged = MergedRows(self.merged.rows[groups], group)
-        return Problem(merged, self.targets[given], self.weights[given]), given
+        folds = None if self.folds is None else self.folds[given]
+        return Problem(merged, self.targets[given], self.weights[given], folds), given
 
 
 TILE = 288

@@ -46,14 +46,17 @@ def search_lambda(
     return ladder[at]
 
 
-def leave_one_out_residuals(problem: Problem, solver: DirectSolver, fit: KernelFit) -> Floats:
+def held_out_residuals(problem: Problem, solver: DirectSolver, fit: KernelFit) -> Floats:
     """y − f₋ᵢ(x) for each given row (n, k), where f₋ᵢ is the solver's last `fit` without that row.
 
     A row of weight w in a group of weight W has the leverage h = (w/W)(1 − λGᵢᵢ/W), and the
     residual (y − f)/(1 − h). For a row on its own that is 0/0 at λ = 0, and equals αᵢ/Gᵢᵢ.
-    A row leaves together with its copies, which would give it away.
+    A row leaves together with its copies, which would give it away. If the problem has folds,
+    these are the residuals of its judged rows, each from the fit without its fold.
     """
     group = problem.merged.group
+    if problem.folds is not None:
+        return np.asarray(problem.targets - solver.fitted[group, problem.folds + 1])[problem.judged]
     totals, diagonal = problem.systems.full_weights[group], solver.factor.inverse_diagonal()[group]
     share = np.where(problem.copied[group], 1.0, problem.weights / totals)
     alone = share == 1
@@ -74,7 +77,7 @@ def choose_lambda(kernel: Kernel, problem: Problem, resources: Resources) -> flo
     """
     if problem.size == 1:
         return 0.0
-    solver = DirectSolver(kernel, problem.merged.rows, problem.systems, resources)
+    solver = DirectSolver(kernel, problem.merged.rows, problem.systems_with_folds, resources)
     unit = solver.gram.spread * float(problem.systems.full_weights.mean())
     scale = float(np.ptp(problem.targets, axis=0).max()) or 1.0
     losses: dict[float, float] = {}
@@ -85,11 +88,11 @@ def choose_lambda(kernel: Kernel, problem: Problem, resources: Resources) -> flo
     def loss_at(decade: float) -> float:
         if decade not in losses:
             resources.progress("Choosing λ", len(losses), max(len(losses) + 1, 9))
-            (fit,) = solver.solve_plainly(lam_at(decade))
+            fit, *_ = solver.solve_plainly(lam_at(decade))
             losses[decade] = math.inf
             if fit.status.trusted:
-                residuals = leave_one_out_residuals(problem, solver, fit) / scale
-                losses[decade] = float(problem.weights @ (residuals**2).sum(axis=1))
+                residuals = held_out_residuals(problem, solver, fit) / scale
+                losses[decade] = float(problem.weights[problem.judged] @ (residuals**2).sum(axis=1))
         return losses[decade]
 
     best = search_lambda(loss_at, range(-10, 7), min(range(-2, 2), key=loss_at), gain=1e-3)
@@ -111,10 +114,11 @@ def fit_kernel_ridge(
 ) -> KernelFit:
     """Kernel ridge with a bias; λ by leave-one-out if it is None. Refuses a failed solve."""
     rows, outputs = problem.merged.rows, problem.targets.shape[1]
-    affordable = _most_direct_rows(outputs, resources.memory)
+    folds = problem.systems_with_folds.targets.shape[1]
+    affordable = _most_direct_rows(outputs, folds, resources.memory)
     direct = solver == "direct" or (solver == "auto" and len(rows) <= min(DIRECT_ROWS, affordable))
     if direct:
-        require_direct_memory(len(rows), outputs, 1, resources)
+        require_direct_memory(len(rows), outputs, folds, resources)
     else:
         require_iterative_memory(rows, outputs, resources)
 
@@ -138,9 +142,9 @@ def fit_kernel_ridge(
     return replace(
         fit,
         search_rows=search_rows,
-        residual_rows=given,
+        residual_rows=given[part.judged],
         residuals=residuals,
-        residual_weights=part.weights,
+        residual_weights=part.weights[part.judged],
     )
 
 
@@ -148,12 +152,12 @@ def _solve_directly(
     kernel: Kernel, problem: Problem, lam: float, searched: bool, resources: Resources, stage: str
 ) -> tuple[KernelFit, Floats]:
     resources.progress(stage, 0, 2)
-    solver = DirectSolver(kernel, problem.merged.rows, problem.systems, resources)
-    (fit,) = solver.solve_plainly(lam)
+    solver = DirectSolver(kernel, problem.merged.rows, problem.systems_with_folds, resources)
+    fit, *_ = solver.solve_plainly(lam)
     unit = solver.gram.spread * float(problem.systems.full_weights.mean())
     # A λ that suited a subsample can be too small for rows that lie closer together.
     while searched and not fit.status.trusted and fit.lam < unit:
-        (fit,) = solver.solve_plainly(float(f"{max(100 * fit.lam, 1e-8 * unit):.2g}"))
+        fit, *_ = solver.solve_plainly(float(f"{max(100 * fit.lam, 1e-8 * unit):.2g}"))
     if not fit.status.trusted:
         remedy = f"Try λ = {max(1e-6 * unit, 1000 * fit.lam):.0e}, or leave λ to be chosen."
         raise RunError(
@@ -162,10 +166,12 @@ def _solve_directly(
             f" {'Check the kernel.' if searched else remedy}"
         )
     resources.progress(stage, 1, 2)
-    residuals = leave_one_out_residuals(problem, solver, fit)
+    residuals = held_out_residuals(problem, solver, fit)
     resources.progress(stage, 2, 2)
     return fit, residuals
 
 
-def _most_direct_rows(outputs: int, memory: float) -> int:
-    return max(1, bisect(range(10**6), memory, key=lambda rows: direct_size(rows, outputs)) - 1)
+def _most_direct_rows(outputs: int, folds: int, memory: float) -> int:
+    return max(
+        1, bisect(range(10**6), memory, key=lambda rows: direct_size(rows, outputs, folds)) - 1
+    )

@@ -1,0 +1,161 @@
+"""One exact fit of the sign machine to a few thousand embedded rows, with held-out scores.
+
+Learning a prior takes hundreds of these, and a large table thousands. So they run side by side in
+float32, on NumPy's products alone: those release the GIL, which SciPy's LAPACK holds.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import LinAlgError, get_lapack_funcs
+from scipy.special import softmax
+
+from contnet.arrays import Floats, Indices
+from contnet.errors import RunError
+
+Reals: TypeAlias = NDArray[Any]
+"""Of float32 or float64."""
+
+ALONE = -1
+"""The block of a row that is held out on its own."""
+
+LEAST_PENALTY = 2e-3
+"""Times the mean distance, it is added to λ, to keep the system clear of float32's rounding."""
+
+_SMALL = 96
+_NEWTON_STEPS = 3
+_LOGIT_GAIN = 8.0
+"""Logits range wider than targets of ±1, so their λ is smaller by this factor."""
+
+
+def distances(points: Reals) -> Reals:
+    """Between all pairs of `points`, which must be centred, since their norms cancel here."""
+    squared = points @ points.T
+    norms = squared.diagonal().copy()
+    squared *= -2
+    squared += norms
+    squared += norms[:, None]
+    np.maximum(squared, 0, out=squared)
+    np.fill_diagonal(squared, 0)
+    return np.asarray(np.sqrt(squared, out=squared))
+
+
+def _invert_factor(matrix: Reals) -> Reals:
+    """In place: L⁻¹ for LLᵀ = `matrix`, by halves."""
+    if len(matrix) <= _SMALL:
+        routines: Any = get_lapack_funcs(("potrf", "trtri"), (matrix,))
+        factor, failed = routines[0](matrix, lower=1)
+        if failed:
+            raise LinAlgError
+        matrix[:] = routines[1](factor, lower=1)[0]
+        return matrix
+    half = len(matrix) // 32 * 16
+    top = _invert_factor(matrix[:half, :half])
+    side = matrix[half:, :half] @ top.T
+    matrix[half:, half:] -= side @ side.T
+    bottom = _invert_factor(matrix[half:, half:])
+    matrix[half:, :half], matrix[:half, half:] = bottom @ -(side @ top), 0
+    return matrix
+
+
+class Inverse:
+    """G, with α = G·y for the kernel −`gaps`, a `penalty` (n,) on each row, and a free bias.
+
+    As in the direct solver, the kernel is centred, and G = RᵀR − uuᵀ.
+    """
+
+    def __init__(self, gaps: Reals, penalty: Reals) -> None:
+        means = gaps.mean(axis=0)
+        lift = (20 * means.mean() + penalty.min()) / len(gaps)
+        for extra in (0, *means.mean() * LEAST_PENALTY * 10.0 ** np.arange(5)):
+            self.penalty = (penalty + extra).astype(gaps.dtype)
+            system = means - gaps
+            system += (means - means.mean() + lift).astype(gaps.dtype)[:, None]
+            system[np.diag_indices_from(system)] += self.penalty
+            try:
+                self.root = _invert_factor(system)
+            except LinAlgError:  # Rounding has parted rows that are equal.
+                continue
+            ones = self.root.sum(axis=1)
+            self.offset = ones @ self.root / np.linalg.norm(ones)
+            return
+        raise RunError("The kernel matrix could not be factorised. Try the fixed prior.")
+
+    def __call__(self, targets: Reals) -> Reals:
+        product = self.root.T @ (self.root @ targets)
+        return np.asarray(product - np.outer(self.offset, self.offset @ targets))
+
+    def whole(self) -> Reals:
+        matrix = self.root.T @ self.root
+        matrix -= np.outer(self.offset, self.offset)
+        return np.asarray(matrix)
+
+    def held_out(self, targets: Reals, alpha: Reals, blocks: Indices) -> Reals:
+        """Each row's score in the fit that lacks its block. It is 0 if no row is left."""
+        if len(targets) == 1:
+            return np.zeros_like(targets)
+        diagonal = np.einsum("ij,ij->j", self.root, self.root) - self.offset**2
+        residuals = alpha / diagonal[:, None]
+        for block in np.unique(blocks[blocks != ALONE]):
+            if (inside := blocks == block).all():
+                return np.zeros_like(targets)
+            columns, offset = self.root[:, inside], self.offset[inside]
+            corner = columns.T @ columns - np.outer(offset, offset)
+            residuals[inside] = np.linalg.solve(corner, alpha[inside])
+        return np.asarray(targets - residuals)
+
+
+class PatchFit(NamedTuple):
+    """f(x) = `bias` − Σᵢ `coefficients`ᵢ·‖e(x) − eᵢ‖, and f at each row when it is held out."""
+
+    coefficients: Reals
+    bias: Reals
+    held_out: Reals
+
+
+@dataclass(frozen=True)
+class Patch:
+    """All that one fit needs: embedded `points` (n, e), `targets` (n, k), weights and blocks.
+
+    For classes, `sharpness` turns scores of ±1 into logits. The fit then has 2k outputs: those of
+    the squared loss, and those of the logistic loss.
+    """
+
+    points: Reals
+    targets: Floats
+    weights: Floats
+    blocks: Indices
+    lam: float
+    sharpness: float = 0.0
+
+    def fit(self) -> PatchFit:
+        # Holding out a large block is too ill-conditioned for float32.
+        dtype = np.float32 if (self.blocks == ALONE).all() else np.float64
+        gaps = distances((self.points - self.points.mean(axis=0)).astype(dtype, copy=False))
+        penalty = self.lam / self.weights + LEAST_PENALTY * float(gaps.mean())
+        targets = self.targets.astype(dtype)
+        squared = self._solve(gaps, penalty, targets)
+        if not self.sharpness:
+            return squared
+        # Newton's method, with one curvature a row so that all the classes share one system.
+        logits, truth = self.sharpness * squared.held_out, targets > 0
+        for _ in range(_NEWTON_STEPS):
+            shares = softmax(logits, axis=1)
+            slope = truth - shares
+            # The second term caps a step at 2, without which the method can diverge.
+            curvature = np.maximum(2 * shares * (1 - shares), np.abs(slope) / 2).max(axis=1) + 1e-4
+            goal = logits - logits.mean(axis=1, keepdims=True) + slope / curvature[:, None]
+            logistic = self._solve(gaps, penalty / _LOGIT_GAIN / curvature, goal)
+            logits = logistic.bias - gaps @ logistic.coefficients
+        return PatchFit(*map(np.hstack, zip(squared, logistic, strict=True)))
+
+    def _solve(self, gaps: Reals, penalty: Floats, targets: Reals) -> PatchFit:
+        inverse = Inverse(gaps, penalty)
+        alpha = inverse(targets - targets.mean(axis=0))
+        left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
+        alpha += inverse(left - left.mean(axis=0))  # One refinement wins back float32's digits.
+        left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
+        bias = np.average(left, axis=0, weights=1 / inverse.penalty)
+        return PatchFit(alpha, bias, inverse.held_out(targets, alpha, self.blocks))

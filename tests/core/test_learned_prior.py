@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from contnet.arrays import one_against_all
+from contnet.embedding import Basis, Embedding, Shape
+from contnet.kernels import SignKernel
+from contnet.resources import ONE_THREAD, Resources
+from contnet.solvers import patch
+from contnet.solvers.learning import Examples, Objective, Prior
+from contnet.solvers.local import fit_locally
+from contnet.solvers.patch import ALONE, LEAST_PENALTY, Patch
+
+from support.ridge import plain_ridge, sample
+
+KINDS = ["number", "date", "category"]
+
+
+def table(rows):
+    random = np.random.default_rng(0)
+    values = np.c_[random.normal(size=rows), random.uniform(0, 900, rows), np.arange(rows) % 3]
+    values[:3, 0] = np.nan
+    return values
+
+
+def blocks_of(kind, rows):
+    alone = np.full(rows, ALONE)
+    later = np.where(np.arange(rows) > 0.7 * rows, 0, alone)
+    return {"rows": alone, "groups": np.arange(rows) // 4, "time": later}[kind]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("kind", ["rows", "groups", "time"])
+def test_every_gradient_matches_finite_differences(classes, kind):
+    random, values = np.random.default_rng(1), table(24)
+    basis = Basis.of(values, KINDS)
+    assert set(basis.shapes) == set(Shape)
+    targets = one_against_all(np.arange(24) % classes, classes) if classes else sample(24, 3, 1)[1]
+    batch = Examples(basis(values), targets, random.uniform(0.5, 2, 24), blocks_of(kind, 24))
+    objective, judges = Objective(basis, classes, 50), random.dirichlet(np.ones(24))
+    point = 0.2 * random.normal(size=len(objective.precision))
+    gradient = objective(point, batch, judges)[1]
+    for index, step in enumerate(1e-6 * np.eye(len(point))):
+        up, down = (objective(point + sign * step, batch, judges)[0] for sign in (1, -1))
+        assert (up - down) / 2e-6 == pytest.approx(gradient[index], abs=1e-7), index
+
+
+@pytest.mark.parametrize("kind", ["rows", "groups", "time"])
+def test_a_patch_and_its_held_out_scores_are_those_of_plain_refits(kind, monkeypatch):
+    monkeypatch.setattr(patch, "_SMALL", 32)
+    (x, y), weights, blocks = sample(80), np.linspace(0.5, 2, 80), blocks_of(kind, 80)
+    fit = Patch(x, y, weights, blocks, 0.3).fit()
+    plain = 1 / (0.3 / weights + LEAST_PENALTY * cdist(x, x).mean())
+    expected = plain_ridge(SignKernel(1.0), x, y, 1, x + 0.5, weights=plain)
+    assert_allclose(fit.bias - cdist(x + 0.5, x) @ fit.coefficients, expected, atol=1e-4)
+    for row in range(80):
+        kept = np.arange(80) != row if blocks[row] == ALONE else blocks != blocks[row]
+        refit = plain_ridge(SignKernel(1.0), x[kept], y[kept], 1, x[[row]], weights=plain[kept])
+        assert_allclose(fit.held_out[row], refit[0], atol=1e-4)
+
+
+def test_newtons_steps_lead_to_the_logistic_optimum(monkeypatch):
+    monkeypatch.setattr(patch, "_NEWTON_STEPS", 60)
+    x, y = sample(50, outputs=3)
+    targets = one_against_all(y.argmax(axis=1), 3)
+    fit = Patch(x, targets, np.ones(50), blocks_of("rows", 50), 2.0, sharpness=1.0).fit()
+    alpha, gaps = fit.coefficients[:, 3:], cdist(x, x)
+    lam = (2.0 + LEAST_PENALTY * gaps.mean()) / patch._LOGIT_GAIN
+    assert_allclose(lam * alpha, (targets > 0) - softmax(fit.bias[3:] - gaps @ alpha, 1), atol=2e-3)
+
+
+def test_the_fixed_embedding_is_standardised_numbers_and_one_hot_categories():
+    values = table(30)[3:]
+    points = Embedding.fixed(Basis.of(values, KINDS))(values)
+    numbers = (values[:, :2] - values[:, :2].mean(axis=0)) / values[:, :2].std(axis=0)
+    assert_allclose(points, np.c_[numbers, np.eye(3)[values[:, 2].astype(int)]], atol=1e-12)
+
+
+@pytest.fixture(scope="module")
+def fits():
+    x, y = sample(1500, columns=2, outputs=1)
+    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2)), 1.0, 0.0)
+    examples = Examples(x, y, np.ones(1500), blocks_of("rows", 1500))
+    made = [
+        fit_locally(prior, examples, size, resources, 0, lambda _: None, search=True)
+        for size, resources in [(1500, ONE_THREAD), (300, ONE_THREAD), (300, Resources(3))]
+    ]
+    return x, y, made
+
+
+def test_neighbourhoods_are_as_good_as_one_fit_on_any_number_of_threads(fits):
+    x, y, ((whole, alone), (local, held_out), (threaded, _)) = fits
+    assert len(local.atlas) > 10
+    assert np.std(held_out - y) == pytest.approx(np.std(alone - y), rel=0.02)
+    exact, blended = (fit.predict(x, x[:300] + 0.01, ONE_THREAD) for fit in (whole, local))
+    assert np.std(blended - exact) < 0.15 * np.std(alone - y)
+    np.testing.assert_array_equal(threaded.coefficients, local.coefficients)
+
+
+def test_predictions_are_continuous_across_neighbourhoods_whatever_the_batch(fits):
+    x, _, (_, (local, _), _) = fits
+    coarse, fine = (np.linspace([-2, -1.5], [2, 1.7], count) for count in (1001, 10_001))
+    few, many = (local.predict(x, line, ONE_THREAD) for line in (coarse, fine))
+    assert np.abs(np.diff(many, axis=0)).max() < 0.15 * np.abs(np.diff(few, axis=0)).max()
+    assert_allclose(many[::10], few, atol=1e-9)

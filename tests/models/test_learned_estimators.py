@@ -1,0 +1,207 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import check_estimator
+
+from contnet import (
+    InputError,
+    LearnedPriorClassifier,
+    LearnedPriorRegressor,
+    SignKernelClassifier,
+    SignKernelRegressor,
+    load_model,
+)
+from contnet.models import learned_fit
+from contnet.solvers import local
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
+
+
+def rmse(model, x, y):
+    return np.sqrt(np.mean((model.predict(x) - y) ** 2))
+
+
+def shop(rows, seed=0):
+    """Sales depend on the price, the town and the weekday. The other columns are noise."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "noise": random.normal(size=rows) * 1000,
+            "price": random.lognormal(size=rows),
+            "colour": pd.Categorical(random.choice([1, 2, 3], rows)),
+            "town": random.choice(["Oslo", "Rome", "Lima"], rows),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+            "flag": random.random(rows) < 0.5,
+        }
+    )
+    sales = (
+        -np.log(frame["price"])
+        + 2 * (frame["town"] == "Oslo")
+        + 2 * (frame["day"].dt.day_of_week > 4)
+    )
+    frame.loc[:4, "noise"] = np.nan
+    return frame, sales + 0.2 * random.normal(size=rows)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("estimator", [LearnedPriorRegressor(), LearnedPriorClassifier()], ids=repr)
+def test_scikit_learns_checks(estimator):
+    assert "failed" not in {check["status"] for check in check_estimator(estimator)}
+
+
+def test_a_frame_is_taken_as_it_is_and_the_command_gives_the_same_model(contnet):
+    (frame, sales), (new, truth) = shop(160), shop(500, seed=1)
+    model = LearnedPriorRegressor().fit(frame, sales)
+    assert (model.prior_, rmse(model, new.iloc[:, ::-1], truth) < 0.4) == ("learned", True)
+    order = frame.columns[np.argsort(-model.feature_importances_)]
+    assert set(order[:3]) == {"price", "town", "day"}
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(new), model.predict(new))
+
+    frame.assign(sales=sales).to_csv("shop.csv", index=False)
+    outcome = contnet("fit", "shop.csv", "--categorical", "colour", "-o", "model.npz")
+    assert f"Columns that matter: '{order[0]}'" in outcome.out
+    assert f"Held-out RMSE: {model.held_out_error_:.4g}" in outcome.out
+    stored = load_model("model.npz")
+    assert_allclose(stored.predict_interval(new), model.predict_interval(new), atol=1e-9)
+
+
+def test_the_seed_alone_decides_and_a_unit_of_weight_changes_nothing():
+    frame, sales = shop(80)
+    weights = np.linspace(1, 2, 80)
+    first, again, other = (
+        LearnedPriorClassifier(random_state=seed)
+        .fit(frame, sales > 1, unit * weights)
+        .predict_proba(frame)
+        for seed, unit in [(0, 1), (0, 1024), (1, 1)]
+    )
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+def test_weights_count():
+    x = np.linspace(0, 1, 120)[:, None]
+    y, weights = np.arange(120) % 2.0, np.arange(120) % 2 * 8.0 + 1
+    assert LearnedPriorRegressor().fit(x, y, weights).predict(x).mean() == pytest.approx(
+        0.9, abs=0.03
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 3, 39])
+def test_a_tiny_table_gets_the_fixed_prior(rows, contnet):
+    x = np.arange(rows)[:, None] * 1.5
+    model = LearnedPriorRegressor().fit(x, np.sin(x[:, 0]))
+    assert model.prior_ == "fixed"
+    assert_allclose(
+        model.predict(x + 0.1),
+        SignKernelRegressor().fit(x, np.sin(x[:, 0])).predict(x + 0.1),
+        atol=0.02,
+    )
+    Path("tiny.csv").write_text("x,y\n0,0.5\n1,4.5\n2,0.5\n")
+    assert "Prior: fixed, since learning one needs 40" in contnet("fit", "tiny.csv", "-o", "m").out
+
+
+@pytest.mark.parametrize("kind", [LearnedPriorClassifier, SignKernelClassifier])
+def test_a_rare_class_gets_its_share_of_probability(kind):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1400, 3))
+    y = (x[:, 0] + random.normal(size=1400) > 0).astype(int)
+    y[:400:100] = 2
+    mean = kind().fit(x[:400], y[:400]).predict_proba(x[400:])[:, 2].mean()
+    assert 0.01 / 1.5 < mean < 0.01 * 1.5
+
+
+def test_a_unit_of_weight_leaves_the_fixed_priors_probabilities_alone():
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    small, large = (SignKernelClassifier().fit(x, x[:, 0] > 0, unit) for unit in (1e-3, 1e3))
+    assert_allclose(small.predict_proba(x + 0.1), large.predict_proba(x + 0.1), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_intervals_are_wider_where_the_noise_is():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 1, (9000, 4))
+    y = np.sin(6 * x[:, 0]) + (0.1 + 0.9 * x[:, 1]) * random.normal(size=9000)
+    lower, upper = LearnedPriorRegressor().fit(x[:1500], y[:1500]).predict_interval(x[1500:])
+    covered = pd.Series((lower <= y[1500:]) & (y[1500:] <= upper))
+    assert covered.groupby((3 * x[1500:, 1]).astype(int)).mean().between(0.85, 0.95).all()
+
+
+@pytest.mark.slow
+def test_copies_and_a_wild_cell_do_little_harm():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, (4400, 2))
+    y, twice = x[:, 0] + random.normal(size=4400), np.r_[:400, :230]
+    plain, copied = (LearnedPriorRegressor().fit(x[at], y[at]) for at in (np.r_[:400], twice))
+    error = rmse(copied, x[400:], y[400:])
+    assert error == pytest.approx(rmse(plain, x[400:], y[400:]), rel=0.03)
+    assert copied.held_out_error_ == pytest.approx(error, rel=0.1)
+    lower, upper = copied.predict_interval(x[400:])
+    assert 0.87 < np.mean((lower <= y[400:]) & (y[400:] <= upper)) < 0.93
+
+    y, wild = 3 * np.sin(x[:, 0]) + x[:, 1] / 5 + 0.1 * random.normal(size=4400), x[:400].copy()
+    wild[7, 0] = -9999
+    clean, hurt = (LearnedPriorRegressor().fit(rows, y[:400]) for rows in (x[:400], wild))
+    assert rmse(hurt, x[400:], y[400:]) < 1.25 * rmse(clean, x[400:], y[400:])
+
+
+def subjects(count, seed):
+    """Two columns tell the subjects apart, and say nothing of a new subject's level."""
+    random = np.random.default_rng(seed)
+    who = np.repeat(np.arange(count), 5)
+    x = np.c_[random.normal(size=(count, 2))[who], random.normal(size=len(who))]
+    return x, x[:, 2] + 3 * random.normal(size=count)[who], who
+
+
+def test_groups_give_the_error_on_new_subjects():
+    x, y, who = subjects(30, 0)
+    naive, grouped = (LearnedPriorRegressor().fit(x, y, groups=given) for given in (None, who))
+    error = rmse(grouped, *subjects(300, 1)[:2])
+    assert naive.held_out_error_ < error / 3
+    assert grouped.held_out_error_ == pytest.approx(error, rel=0.3)
+
+
+def test_times_give_the_error_on_later_rows():
+    random = np.random.default_rng(0)
+    days = random.permutation(150)
+    x, y = np.c_[days, random.normal(size=150)], days / 10.0
+    naive, timed = (LearnedPriorRegressor().fit(x, y, times=given) for given in (None, days))
+    assert timed.held_out_error_ > max(1, 10 * naive.held_out_error_)
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_local_fits_give_errors_and_survive_the_model_file(classify, contnet, monkeypatch):
+    for module in (local, learned_fit):
+        monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
+    monkeypatch.setattr(learned_fit, "_ALL_FOLDS_ROWS", 100)
+    monkeypatch.setattr(learned_fit, "neighbourhood_size", lambda *_: 150)
+    (frame, sales), (new, truth) = shop(400), shop(400, seed=1)
+    frame.assign(y=sales > 1 if classify else sales).to_csv("shop.csv", index=False)
+    assert "Local fits: 9 overlapping" in contnet("fit", "shop.csv", "-o", "model.npz").out
+    model = load_model("model.npz")
+    if classify:
+        assert np.mean((model.predict(new) == "True") != (truth > 1)) < 0.08
+    else:
+        assert model.fit.error == pytest.approx(rmse(model, new, truth), rel=0.3)
+        assert model.fit.error < 0.4
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"groups": [1] * 50}, "two or more"),
+        ({"groups": [1, 2]}, "shape"),
+        ({"times": ["1 May"] * 50}, "numbers or dates"),
+        ({"times": range(50), "groups": range(50)}, "not both"),
+        ({"y": [np.nan] * 50}, "NaN"),
+        ({"y": [1.0]}, "50 rows, and y has 1"),
+        ({"X": np.full((50, 1), np.inf)}, "infinity"),
+    ],
+)
+def test_bad_input_is_named(given, cause):
+    with pytest.raises(InputError, match=cause):
+        LearnedPriorRegressor().fit(**{"X": np.eye(50), "y": np.arange(50)} | given)
