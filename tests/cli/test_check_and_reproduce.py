@@ -28,6 +28,10 @@ def small_paper(monkeypatch, no_figures):
     monkeypatch.setattr(_paper_table, "PAPER_TOLERANCE", 100)
 
 
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.slow)
+
+
 def alter(change):
     table = read_table("results/letters")
     change(table).to_csv("results/letters/table.csv", index=False)
@@ -42,11 +46,11 @@ def alter(change):
             lambda t: t.assign(val_error=t.val_error + 0.11 * (t.index == 3)),
             "kernel=gaussian sigma=2 lambda=1e-09: val_error is",
         ),
-        (lambda t: t.assign(test_error=t.test_error.where(t.index > 0)), "stored as nan"),
-        (lambda t: t.assign(test_error="many"), "stored as many"),
-        (lambda t: t.drop(index=0), "kernel=sign lambda=0.001: not in the stored file"),
-        (lambda t: t.drop(columns="val_se"), "no column val_se"),
-        (lambda t: t.iloc[[0, *t.index]], "stored more than once"),
+        slow(lambda t: t.assign(test_error=t.test_error.where(t.index > 0)), "stored as nan"),
+        slow(lambda t: t.assign(test_error="many"), "stored as many"),
+        slow(lambda t: t.drop(index=0), "kernel=sign lambda=0.001: not in the stored file"),
+        slow(lambda t: t.drop(columns="val_se"), "no column val_se"),
+        slow(lambda t: t.iloc[[0, *t.index]], "stored more than once"),
     ],
 )
 def test_check_fails_on_an_altered_table(contnet, change, fault):

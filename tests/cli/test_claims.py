@@ -45,6 +45,7 @@ def files():
     return {path.name: path.read_bytes() for path in Path("out").iterdir()}
 
 
+@pytest.mark.slow
 def test_every_part_is_written_and_a_later_run_without_usps_keeps_it_all(
     contnet, small, monkeypatch
 ):
@@ -64,6 +65,7 @@ def test_every_part_is_written_and_a_later_run_without_usps_keeps_it_all(
     assert len(json.loads(second.out)["units"]) == 4
 
 
+@pytest.mark.slow
 def test_without_usps_the_letters_rows_are_still_given(contnet, small, monkeypatch):
     lose_usps(monkeypatch)
     outcome = contnet(*small, "--part", "protocol")

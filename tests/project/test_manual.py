@@ -17,6 +17,7 @@ from support.manual import PAGES, blocks
 from support.tables import read_table, small_letters
 
 CONTRIBUTING = ROOT / "docs/contributing.md"
+SLOW_PAGES = ("commands.md", "what-if.md")
 
 
 def lines(text):
@@ -24,7 +25,14 @@ def lines(text):
     return {" ".join(line.split()) for line in steady.splitlines()}
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p != CONTRIBUTING], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
+        for page in PAGES
+        if page != CONTRIBUTING
+    ],
+)
 def test_examples_run_and_links_resolve(page, contnet):
     """`console` blocks run and print what they show. The others are full-size, and only parsed."""
     names = {}

@@ -162,6 +162,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statement", FAULTS)
 def test_a_fault_in_the_code_fails_its_statement(monkeypatch, statement):
     module, name, spoil = FAULTS[statement]
@@ -169,6 +170,7 @@ def test_a_fault_in_the_code_fails_its_statement(monkeypatch, statement):
     assert any(f"({statement})" in line for line in EXPERIMENT.failures(CONFIG, compute()))
 
 
+@pytest.mark.slow
 def test_the_command_exits_with_1_when_a_true_statement_fails(contnet, monkeypatch, tmp_path):
     smooth = _theorem2.TARGETS["smooth"]
     monkeypatch.setitem(_theorem2.TARGETS, "smooth", replace(smooth, m2=0.9 * smooth.m2))
