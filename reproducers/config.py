@@ -229,6 +229,8 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
 def assignment(text: str, flag: str) -> tuple[str, list[Any]]:
     """The key and values of `key=1,2,3`, each read as it would be in a config."""
     key, _, listed = (part.strip() for part in text.partition("="))
+    if re.search(r"\d,0\d\d(,|$)", listed):
+        raise InputError(f"{flag} {text}: commas part the values, so write 1,000 as 1000.")
     try:
         values = yaml.load(listed if listed.startswith("[") else f"[{listed}]", _Loader)
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError):
@@ -293,7 +295,7 @@ def _describe(error: ErrorDetails, layers: Sequence[Settings], top_keys: list[st
     where = layer.source + (f", line {layer.lines[path]}" if path in layer.lines else "")
     if error["type"] == "extra_forbidden":
         siblings = [keys[-1] for keys in layers[0].lines if keys[:-1] == path[:-1]]
-        hint = did_you_mean(path[-1].lower(), siblings or top_keys)
+        hint = did_you_mean(path[-1].lower(), siblings if siblings and path[:-1] else top_keys)
         return f"{where}: unknown key {path[-1]!r}. {hint}"
     return f"{where}: {'.'.join(path)}: {problem} (got {error['input']!r:.60})."
 

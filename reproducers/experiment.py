@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_SHOWN = 30
+TERMINAL_WIDTH = 80
+_SHORTEST_LABEL = 20
 STANDARD_ERRORS = 5.0
 """A Monte Carlo estimate agrees with theory if it is within this many standard errors."""
 
@@ -35,6 +37,21 @@ class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
+
+
+def with_short_labels(table: TextTable) -> TextTable:
+    """A row's label that is too long for a terminal is cut, and given in full in a note."""
+    _, *columns = zip(table.header, *table.rows, strict=True)
+    room = TERMINAL_WIDTH - sum(max(map(len, column)) + 2 for column in columns)
+    room, rows, notes = max(room, _SHORTEST_LABEL), [], list[str]()
+    for label, *cells in table.rows:
+        shown = label
+        if len(label) > room:
+            mark = f"[{len(notes) + 1}]"
+            shown = f"{label[: room - len(mark) - 1]}…{mark}"
+            notes.append(f"{mark} {label}")
+        rows.append([shown, *cells])
+    return replace(table, rows=rows, notes=[*notes, *table.notes])
 
 
 class Verdict(StrEnum):
@@ -71,7 +88,10 @@ class Claim:
     verdict: Verdict
     _: KW_ONLY
     headline: str = ""
-    """The finding in a sentence that stands alone, if it belongs in the report's opening."""
+    """The finding in a sentence that stands alone, if it belongs in the report's opening.
+
+    Headlines that are the same up to a colon are joined there.
+    """
     leads: bool = False
     """Whether the headline stands above all others."""
 

@@ -22,7 +22,7 @@ from contnet.reproducers.config import (
     read_layers,
     validated,
 )
-from contnet.reproducers.experiment import Experiment, TextTable, compute_frames
+from contnet.reproducers.experiment import Experiment, TextTable, compute_frames, with_short_labels
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables.grid import GridConfig, lambda_text, ranked, row_label
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 SUFFIX = "-sweep"
 _EXAMPLE = "such as `--sweep seed=1,2,3`, or `sweep: {seed: [1, 2, 3]}` in a config"
+_A_LIST = "takes a list already. Give its values without a sweep, as in --set KEY=1,2."
 _SIZES = ("size", "rows", "samples", "units", "cases")
 
 AnyExperiment: TypeAlias = Experiment[Any]
@@ -73,7 +74,9 @@ def resolve(experiment: AnyExperiment, file: Path | None, flags: Mapping[str, An
     for value in values:
         layer = Settings(nested({key: plain(value)}), f"{source}, in the sweep")
         point = validated(experiment.config_type, [*layers[:-1], layer, layers[-1]])
-        if not isinstance(found := _settings(point).get(key, plain(value)), str | int | float):
+        if isinstance(found := _settings(point).get(key, plain(value)), list):
+            raise InputError(f"{source}: {key} {_A_LIST}")
+        if not isinstance(found, str | int | float):
             raise InputError(f"{source}: cannot sweep {key}, which must hold a single value.")
         points.setdefault(found, point)
     configs = tuple(points.values())
@@ -88,7 +91,7 @@ def _require_sweepable(
         known = {*experiment.config_type.model_fields, *given} - {"version"}
         raise InputError(f"{source}: cannot sweep {key!r}. {did_you_mean(key, sorted(known))}")
     if isinstance(given.get(key), list):
-        raise InputError(f"{source}: {key} takes a list already. Give its values without a sweep.")
+        raise InputError(f"{source}: {key} {_A_LIST}")
     if key in dict(leaves(layers[-1].values)):
         raise InputError(f"{key} is both swept and set by an option. Leave out one of the two.")
 
@@ -206,7 +209,8 @@ def _summary(
             if not np.isnan(value)
         ]
     title = f"{experiment.title}, for each {key}"
-    return [TextTable(title, ["Learner", key, "λ", "Validation", "Test"], rows, notes)]
+    header = ["Learner", key, "λ", "Validation", "Test"]
+    return [with_short_labels(TextTable(title, header, rows, notes))]
 
 
 def _table_figure(

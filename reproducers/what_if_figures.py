@@ -110,6 +110,6 @@ def diff_figure(numbers: pd.DataFrame, names: tuple[str, str], far: float, unit:
     grid[0].set_yticks(range(len(rows)), map(_literal, rows))
     grid[0].set_ylim(len(rows) - 0.5, -0.5)
     bars = f"\nBars reach {far:g} standard errors; a filled point is further than that from 0."
-    title = f"From {_literal(names[0])} to {_literal(names[1])}"
+    title = f"From “{_literal(names[0])}” to “{_literal(names[1])}”"
     figure.suptitle(title + bars * bool(numbers["se"].notna().any()), size=9.5)
     return figure

@@ -20,7 +20,8 @@ def comparison_figure(table: pd.DataFrame, metric: str) -> Figure:
         _wrapped(row_label(kernel, sigma)) + " †" * (not trusted)
         for kernel, sigma, trusted in chosen[["kernel", "sigma", "trusted"]].itertuples(index=False)
     ]
-    figure = new_figure(1.3 + 0.3 * len(chosen))
+    lines = max(2, *(label.count("\n") + 1 for label in labels))
+    figure = new_figure(1.3 + 0.15 * lines * len(chosen))
     errors, gaps = figure.subplots(1, 2, sharey=True)
     places, best = np.arange(len(chosen)), chosen["best"].to_numpy()
     shown = (chosen["test_error"] <= _FAR_BEHIND * chosen["test_error"].median()).to_numpy() | best
@@ -47,4 +48,4 @@ def comparison_figure(table: pd.DataFrame, metric: str) -> Figure:
 def _wrapped(label: str) -> str:
     """An estimator's arguments go below its name."""
     spaced = label.replace("(", " (", 1) if len(label) > _LABEL_WIDTH else label
-    return textwrap.fill(spaced, _LABEL_WIDTH, max_lines=2).replace("$", r"\$")
+    return textwrap.fill(spaced, _LABEL_WIDTH, max_lines=5).replace("$", r"\$")

@@ -9,7 +9,14 @@ from typing import Any
 import pandas as pd
 
 from contnet.kernels import KERNELS
-from contnet.reproducers.experiment import TextTable, escape_latex, escape_markdown, markdown_table
+from contnet.reproducers.experiment import (
+    TERMINAL_WIDTH,
+    TextTable,
+    escape_latex,
+    escape_markdown,
+    markdown_table,
+    with_short_labels,
+)
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables import grid
 from contnet.reproducers.tables.grid import CELL, cell_label, lambda_text, row_label
@@ -140,6 +147,8 @@ def against_the_best(table: pd.DataFrame, metric: str) -> TextTable:
             f"The ± is a standard error. The 95% intervals are by {method}. "
             "Where one holds 0, these runs do not tell the two rows apart."
         )
+        if (chosen["difference_low"] == chosen["difference_high"]).any():
+            notes.append("An interval of no width means only that these runs had the same gap.")
     elif len(rows) > 1:
         notes.append("An interval needs two runs or more.")
     notes += [_UNTRUSTED] * (not chosen["trusted"].all())
@@ -166,7 +175,7 @@ class Page:
 
     def terminal(self) -> list[TextTable]:
         tables = _terminal_tables(self.grid) if self.grid else []
-        return [*tables, self.comparison] if self.comparison else tables
+        return [*tables, with_short_labels(self.comparison)] if self.comparison else tables
 
     def markdown(self) -> str:
         tables = self._marked_up(escape_markdown, "**{}**".format, "*{}*".format)
@@ -191,7 +200,6 @@ class Page:
         return tables
 
 
-_TERMINAL_WIDTH = 80
 _BOLD_NOTE = "Bold marks the best value of each kernel."
 
 
@@ -207,7 +215,7 @@ def _terminal_tables(layout: PaperLayout) -> list[TextTable]:
             columns.append([paper, *(entry.paper.partition(" ")[0] for entry in entries)])
         if position == len(layout.lambdas):
             columns.append(["at λ", *layout.test_lambdas])
-        if sum(max(map(len, column)) + 2 for column in groups[-1] + columns) - 2 > _TERMINAL_WIDTH:
+        if sum(max(map(len, column)) + 2 for column in groups[-1] + columns) - 2 > TERMINAL_WIDTH:
             groups.append([labels])
         groups[-1] += columns
     tables = []

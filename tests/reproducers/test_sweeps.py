@@ -49,6 +49,9 @@ def test_the_printed_config_gives_itself_back(contnet, command, sweep):
         ("--sweep train_size=50,many", "in the sweep: train_size"),
         ("--sweep trainsize=50", "train_size"),
         ("--sweep sigmas=1,2", "takes a list already"),
+        ("--sweep units=2,4", "takes a list already"),
+        ("--sweep train_size=500,1,000", "write 1,000 as 1000"),
+        ("--set decay=1", "Did you mean 'decays'"),
         ("--sweep train_size", "takes a key, = and values"),
         ("--sweep runs=2,3", "both swept and set"),
         ("--sweep seed=1 --sweep bias=no", "once"),
@@ -63,13 +66,23 @@ def test_a_bad_sweep_is_refused_before_any_work(contnet, monkeypatch, words, cau
     assert cause in outcome.err
 
 
+@pytest.mark.parametrize("size", ["--set=train_size=60", "--sweep=train_size=60,70"])
+def test_long_labels_fit_80_columns_and_are_given_in_full(contnet, no_figures, size):
+    names = [f"DecisionTreeClassifier(max_depth=3, min_samples_leaf={leaf})" for leaf in (2, 3)]
+    lines = contnet(*FLAGS, size, *(f"--learner=sklearn.tree.{n}" for n in names)).out.splitlines()
+    for number, name in enumerate(names, 1):
+        (row,) = (line for line in lines if f"…[{number}]" in line)
+        assert len(row) == 80
+        assert f"[{number}] {name}" in lines
+
+
 def test_a_sweep_never_replaces_an_ordinary_result(no_figures):
     run("letters", train_size=30, out="kept", **SMALL)
     with pytest.raises(InputError, match="holds the results"):
         run("letters", sweep={"train_size": [30]}, out="kept", **SMALL)
 
 
-def test_compare_reads_its_data_anew_for_each_value():
+def test_compare_reads_its_data_anew_for_each_value(no_figures):
     x = np.random.default_rng(0).normal(size=(40, 2)) * [1, 100]
     pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x[:, 0] > 0}).to_csv("own.csv", index=False)
     given = {"data": "own.csv", "runs": 2, "lambdas": 0.1}
