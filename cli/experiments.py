@@ -243,7 +243,8 @@ def check(
     """Recompute the results, without the cache, and compare them with the stored ones.
 
     Exits with 1 if data is missing, if a table's cell is over 0.1 points from the stored one or
-    over 0.75 from the paper's, or if another experiment has moved. It writes nothing.
+    over 0.75 from the paper's, or if another experiment has moved. It writes nothing. It
+    repeats at most the first ten steps of a network's training: later ones differ between machines.
 
     Example: contnet check letters
     """

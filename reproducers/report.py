@@ -23,8 +23,7 @@ _OPENING = f"""\
 # Results
 
 *Continuous Neural Networks* (Le Roux and Bengio, 2007), recomputed. {_SIGNATURE} this
-page from the CSV files beside it, verdicts included, and `contnet check` recomputes them. The paper
-does not state the protocol of its two tables: the one used here is inferred.
+page from the CSV files beside it, verdicts included. The protocol of the two tables is inferred.
 """
 _FINDINGS = {
     "What holds": (Verdict.HOLDS, Verdict.SLIP),
@@ -82,10 +81,19 @@ def _findings(claims: list[Claim]) -> Iterator[str]:
         found = [claim for claim in headlined if claim.verdict in verdicts and not claim.leads]
         if found:
             yield f"**{title}**\n"
-            yield "".join(f"- {escape_markdown(claim.headline)}\n" for claim in found)
+            yield "".join(f"- {escape_markdown(line)}\n" for line in _joined(found))
     counts = Counter(claim.verdict for claim in claims)
     tally = "; ".join(f"{verdict}: {counts[verdict]}" for verdict in Verdict)
     yield f"The [ledger](#ledger-of-claims) has {len(claims)} rows ({tally}).\n"
+
+
+def _joined(claims: list[Claim]) -> list[str]:
+    """Headlines that are the same up to a colon, as for two data sets, become one."""
+    endings: dict[str, list[str]] = {}
+    for claim in claims:
+        start, colon, ending = claim.headline.removesuffix(".").partition(": ")
+        endings.setdefault(start + colon, []).append(ending)
+    return [f"{start}{'; '.join(ends)}." for start, ends in endings.items()]
 
 
 def _stored(folder: ResultFolder, name: str, config: Config) -> Frames:

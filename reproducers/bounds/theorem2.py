@@ -262,6 +262,5 @@ def _faster_convergence(slopes: pd.DataFrame) -> Claim:
         f"{span(affine['v_slope'])} and {span(constant['v_slope'])}.",
         Verdict.holds_if(bool(faster)),
         headline=f"Affine pieces converge {'faster' if faster else 'no faster'} than the paper's "
-        f"constant ones: the error in f has slopes against h of {span(affine['f_slope'])} and "
-        f"{span(constant['f_slope'])}.",
+        "constant ones.",
     )

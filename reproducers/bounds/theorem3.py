@@ -226,8 +226,6 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             "largest norm, is needed: at "
             f"2δ, K has an eigenvalue {results['covariance_beyond_ball']} below zero.",
             results.verdict("theorem3", "covariance_in_ball"),
-            headline=f"Theorem 3's kernel: {config.units:,} random sign units are within "
-            f"{results['theorem3']} standard errors of 1 − θ‖x − y‖, with the exact θ.",
         ),
         Claim(
             "3.3",
@@ -237,8 +235,7 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             f"{excess[3]:.0%} at d = 3, {excess[16]:.1%} at d = 16 and {excess[256]:.1%} at "
             "d = 256.",
             results.verdict("exact_theta", "eq20_large_d", "eq20_exact", flaw=Verdict.DIFFERS),
-            headline=f"Eq. 20 is only θ's limit for large d: it is {excess[3]:.0%} too large at "
-            f"d = 3, and {excess[256]:.1%} at d = 256.",
+            headline=f"Eq. 20 is only θ's limit for large d: {excess[3]:.0%} too large at d = 3.",
         ),
         Claim(
             "3.3",

@@ -103,10 +103,6 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
         f"{row['paper_val_error']:.2f})"
         for row in rows
     )
-    briefly = "; ".join(
-        f"{row['gap']:+.2f} against {row['paper_gap']:+.2f} on {row['data'].upper()}"
-        for row in rows
-    )
     return [
         Claim(
             "3.3.3",
@@ -116,9 +112,6 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             f"then {gaps}. This reading was found afterwards, from these same numbers, so it is "
             "no confirmation. It does not move the errors at the smaller λ.",
             Verdict.OPEN,
-            headline="A reading found afterwards: a θ that is √d times smaller "
-            f"{'would' if fits else 'would not'} explain the sign kernel's rise at λ=1e-3 in the "
-            f"paper ({briefly}).",
         )
     ]
 

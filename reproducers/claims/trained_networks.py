@@ -142,11 +142,11 @@ def _clear(results: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return results[results["error_ratio_high"] < 1], results[results["error_ratio_low"] > 1]
 
 
-def _units_verdict(results: pd.DataFrame) -> Verdict:
+def _units_answer(results: pd.DataFrame) -> str:
     better, worse = _clear(results)
-    if 2 * len(better) <= len(results):
-        return Verdict.NOT_SUPPORTED
-    return Verdict.HOLDS if worse.empty else Verdict.ASSUMPTION
+    if 2 * len(better) > len(results) and worse.empty:
+        return "Yes"
+    return "No" if better.empty else "In part"
 
 
 def _by_budget(frames: Frames) -> str:
@@ -156,11 +156,11 @@ def _by_budget(frames: Frames) -> str:
         for _, results in budgets
         for better, worse in [_clear(results)]
     )
-    verdicts = {results["budget"].iloc[0]: _units_verdict(results) for _, results in budgets}
+    answers = {results["budget"].iloc[0]: _units_answer(results) for _, results in budgets}
     reading = (
-        "The verdict is the same at every budget."
-        if len(set(verdicts.values())) == 1
-        else f"The verdicts are: {'; '.join(f'{v} at {b:,}' for b, v in verdicts.items())}."
+        "The answer is the same at every budget."
+        if len(set(answers.values())) == 1
+        else f"The answers are: {'; '.join(f'{a.lower()} at {b:,}' for b, a in answers.items())}."
     )
     return f"In clear wins and losses, the affine network stands {counts} steps. {reading}"
 
@@ -169,6 +169,7 @@ def _units_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     results = frames["units"]
     (better, worse), pairs = _clear(results), results["pairs"].sum()
     evidence = (
+        f"{_units_answer(results)}. The paper says that its bounds guarantee nothing of training. "
         f"At equal parameter counts, of {len(results)} pairings of task and optimiser, the affine "
         f"network's test error ends clearly lower in {_pairings(better)} and clearly higher in "
         f"{_pairings(worse)}. It wins {results['affine_wins'].sum()} of {pairs} paired runs. "
@@ -179,8 +180,8 @@ def _units_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
         "Trained at equal parameter counts, affine networks are clearly better than ordinary ones "
         f"in {len(better)} of {len(results)} cases, and clearly worse in {len(worse)}."
     )
-    statement = "Trained affine networks need fewer units than ordinary ones."
-    return [Claim("2.5", "§2.5", statement, evidence, _units_verdict(results), headline=headline)]
+    statement = "Do trained affine networks need fewer units than ordinary ones?"
+    return [Claim("2.5", "§2.5", statement, evidence, Verdict.OPEN, headline=headline)]
 
 
 def _pairings(results: pd.DataFrame) -> str:

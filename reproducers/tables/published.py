@@ -71,15 +71,14 @@ def claims(section: str, place: str, config: GridConfig, frames: Frames) -> list
     table, runs = frames["table"], frames["runs"]
     test_rows = getattr(config, "test_size", USPS_ROWS - USPS_TRAINING_ROWS)
     sign, gaussian = (table[table["kernel"] == name] for name in ("sign", "gaussian"))
-    opening = f"{place} ({_DATA[place]}): "
     findings = [
-        _agreement(table, runs, test_rows),
-        _comparable(sign, gaussian, runs, test_rows),
+        _agreement(table, runs, test_rows, f"{place} ({_DATA[place]})"),
+        _comparable(sign, gaussian, runs, test_rows, _DATA[place]),
         _insensitive(sign, gaussian),
         _no_weight_decay(runs),
     ]
     return [
-        Claim(section, place, statement, evidence, verdict, headline=brief and opening + brief)
+        Claim(section, place, statement, evidence, verdict, headline=brief)
         for statement, evidence, verdict, brief in findings
     ]
 
@@ -109,7 +108,7 @@ def _test_errors(runs: pd.DataFrame, cell: "pd.Series[Any]") -> "pd.Series[float
     ]
 
 
-def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int) -> _Finding:
+def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int, title: str) -> _Finding:
     ours = np.array([_test_errors(runs, cell).sem() for _, cell in table.iterrows()])
     papers = [_binomial_error(percent, test_rows) for percent in table["paper_test_error"]]
     validation = np.hypot(table["val_se"], table["paper_val_dev"])
@@ -118,7 +117,6 @@ def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int) -> _Find
     worst, limit = gaps.iloc[-1], ndtri(1 - _MISS / (2 * len(gaps)))  # Bonferroni's rule.
     close = f"{(gaps['score'] <= MARGIN).sum()} of {len(gaps)}"
     farthest = f"{worst['ours']:.2f} against {worst['paper']:.2f} ({worst['cell']})"
-    outlier = f"{farthest} is {worst['score']:.2f} standard errors off, past a limit of {limit:.2f}"
     agrees = worst["score"] <= limit
     return (
         "The published error rates.",
@@ -126,13 +124,13 @@ def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int) -> _Find
         f"{gaps['size'].max():.2f} points. The farthest is {farthest}: {worst['score']:.2f} "
         f"standard errors, where chance allows the farthest {limit:.2f}.",
         Verdict.HOLDS if agrees else Verdict.DIFFERS,
-        f"{close} published numbers come out within their 95% margin"
-        + (", and none differs beyond chance." if agrees else f". But {outlier}."),
+        f"{title}: {close} published numbers come out within their 95% margin."
+        + ("" if agrees else f" The farthest is beyond chance: {farthest}."),
     )
 
 
 def _comparable(
-    sign: pd.DataFrame, gaussian: pd.DataFrame, runs: pd.DataFrame, test_rows: int
+    sign: pd.DataFrame, gaussian: pd.DataFrame, runs: pd.DataFrame, test_rows: int, data: str
 ) -> _Finding:
     ours, rival = ranked(sign).iloc[0], ranked(gaussian).iloc[0]
     gap = ours["test_error"] - rival["test_error"]
@@ -147,8 +145,10 @@ def _comparable(
         f"Test error {errors}: {gap:+.2f} points, where the 95% margin of {test_rows:,} test rows "
         f"is {margin:.2f}. The sign kernel is behind in {behind.sum()} of {len(behind)} runs.",
         Verdict.holds_if(gap <= margin),
-        f"the untuned sign kernel {'comes close' if gap <= margin else 'falls behind'}, with a "
-        f"test error of {errors}. It is behind in {behind.sum()} of {len(behind)} runs.",
+        f"Untuned, the sign kernel {'comes close to' if gap <= margin else 'falls behind'} the "
+        f"test error of the Gaussian that validates best, and is behind in {behind.sum()} of "
+        f"{len(behind)} runs: {ours['test_error']:.2f}% against {rival['test_error']:.2f}% on "
+        f"{data}.",
     )
 
 

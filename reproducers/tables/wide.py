@@ -109,17 +109,17 @@ def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]
 
     kind = others["kernel"]
     kernels, networks = others[kind.isin(KERNELS)], others[kind.str.contains("-network/")]
-    gaps = " and ".join(f"{gap:+.1f}".replace("-", "−") for gap in networks["minus_first"])
-    headline = (
-        f"On {config.train_size:,} rows of {name}, {(kernels['minus_first_low'] > 0).sum()} of "
-        f"{len(kernels)} other kernels are clearly worse than the sign kernel, and "
-        f"{(kernels['minus_first_high'] < 0).sum()} clearly better. Ordinary and affine networks "
-        f"of {config.units[0]} units differ from it by {gaps} points of test error."
+    worse, better = (kernels["minus_first_low"] > 0).sum(), (kernels["minus_first_high"] < 0).sum()
+    special = (
+        f"On small samples, {worse} of {len(kernels)} other kernels are clearly worse than the "
+        f"sign kernel: {better} are clearly better on {name}."
     )
+    gap = f"{networks.sort_values('val_error')['minus_first'].iloc[0]:+.1f}".replace("-", "−")
+    behind = f"The better small network's error, less the sign kernel's: {gap} points on {name}."
     questions = (
-        ("Is the sign kernel special among kernels", kernels, headline),
+        ("Is the sign kernel special among kernels", kernels, special),
         ("Does another loss help the sign kernel", others[kind.str.startswith("sign/")], ""),
-        ("How far behind are the finite networks", networks, ""),
+        ("How far behind are the finite networks", networks, behind),
     )
     return [
         Claim(

@@ -93,10 +93,6 @@ def _claims(config: UntriedConfig, frames: Frames) -> list[Claim]:
         f"{'Yes' if faster else 'Not clearly'}: through points of a smooth V*, the error's slope "
         f"is {slopes}, against {interval_text(affine, 'slope', '.2f')} for the affine V. "
     )
-    rate_headline = (
-        f"With a V of degree {curved[0]['degree']}, the error of interpolation has the slope "
-        f"{curved[0]['slope']:.1f}, against {affine['slope']:.1f} for the affine V."
-    )
     claims = []
     for kind, (section, question, name) in _QUESTIONS.items():
         results = frames["variants"][frames["variants"]["network"] == kind]
@@ -109,11 +105,8 @@ def _claims(config: UntriedConfig, frames: Frames) -> list[Claim]:
             f"steps, the test error is {_comparison(results)}. Over the affine network's, it is: "
             f"{ratios}."
         )
-        before, headline = (rate, rate_headline) if kind == "polynomial" else ("", "")
-        place = f"§{section}"
-        claims.append(
-            Claim(section, place, question, before + evidence, Verdict.OPEN, headline=headline)
-        )
+        before = rate if kind == "polynomial" else ""
+        claims.append(Claim(section, f"§{section}", question, before + evidence, Verdict.OPEN))
     return claims
 
 

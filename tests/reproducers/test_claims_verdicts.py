@@ -38,16 +38,16 @@ def test_the_committed_summaries_follow_from_the_committed_runs(frames):
 
 @pytest.mark.parametrize(
     ("usually", "on_wave", "expected"),
-    [(0.5, 0.5, HOLDS), (0.5, 2, ASSUMPTION), (1, 1, NOT_SUPPORTED), (2, 0.5, NOT_SUPPORTED)],
+    [(0.5, 0.5, "Yes"), (0.5, 2, "In part"), (1, 1, "No"), (2, 0.5, "In part")],
 )
-def test_fewer_units_is_judged_at_the_cap(frames, usually, on_wave, expected):
+def test_fewer_units_is_an_open_question_answered_at_the_cap(frames, usually, on_wave, expected):
     runs = frames["units_progress"].query("budget in (30, 3000)")
     changed = (runs["network"] == "affine") & (runs["budget"] == 3000)
     ratios = runs["task"].map({"wave": on_wave}).fillna(usually).where(changed, 1)
     summaries = summarise_units(CONFIG, runs.assign(test_error=ratios * (1 + runs["run"])))
     (claim,) = PARTS["units"].claims(CONFIG, summaries)
-    assert claim.verdict == expected
-    assert ("same at every budget" in claim.evidence) == (expected == NOT_SUPPORTED)
+    assert (claim.verdict, claim.evidence.split(".")[0]) == (Verdict.OPEN, expected)
+    assert ("same at every budget" in claim.evidence) == (expected == "No")
     assert summaries["units"].query("task == 'bump'")["error_ratio"].item() == usually
 
 

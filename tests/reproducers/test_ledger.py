@@ -64,7 +64,8 @@ def test_the_opening_sorts_headlines_by_verdict_under_the_leading_one():
 
     *opening, tally = _findings(
         [
-            claim(Verdict.OPEN, "New."),
+            claim(Verdict.OPEN, "New: 1 here."),
+            claim(Verdict.OPEN, "New: 2 there."),
             claim(Verdict.HOLDS),
             claim(Verdict.DIFFERS, "V* is off."),
             claim(Verdict.ASSUMPTION, "First. Why.", leads=True),
@@ -75,6 +76,12 @@ def test_the_opening_sorts_headlines_by_verdict_under_the_leading_one():
         "**What differs**",
         r"- V\* is off.",
         "**What was not known before**",
-        "- New.",
+        "- New: 1 here; 2 there.",
     ]
-    assert "4 rows (holds: 1; slip of notation: 0;" in tally
+    assert "5 rows (holds: 1; slip of notation: 0;" in tally
+
+
+def test_the_committed_opening_is_half_a_page():
+    opening = (ROOT / "results/README.md").read_text("utf-8").partition("## Contents")[0]
+    assert opening.count("\n- ") <= 10
+    assert len(opening.split()) <= 350
