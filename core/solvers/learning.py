@@ -13,9 +13,9 @@ from contnet.solvers.patch import ALONE, LEAST_PENALTY, Inverse, Reals, distance
 
 STEPS = 120
 _BATCH, _BATCH_SHARE = 384, 0.5
-_RATE = 0.12
+_RATE = 0.16
 _DIRECTIONS = 4
-_WEIGHT_DEVIATIONS = (3.0, 2.0, 1.5, 1.0, 0.7)
+_WEIGHT_DEVIATIONS = (3.0, 2.0, 1.5, 1.2, 1.6)
 """A log-weight is a sum of terms with these prior standard deviations, so that evidence is shared:
 one for all features, and one each for its shape, its column, the two together, and itself."""
 _DIRECTION_DEVIATION = 0.5
