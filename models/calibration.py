@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 from contnet.arrays import Floats, Indices
 from contnet.embedding import Basis, Shape
 from contnet.errors import InputError
+from contnet.models.validation import is_finite_number
 from contnet.solvers.problem import Problem
 
 OFTEN = 5
@@ -159,7 +160,7 @@ def _noise_features(basis: Basis, inputs: Floats) -> Floats:
 
 def conformal_radius(residuals: Floats, weights: Floats, level: float) -> Floats:
     """For each output, the ⌈level·(n + 1)⌉-th smallest size among residuals (n, k)."""
-    if not 0 < level < 1:
+    if not (is_finite_number(level) and 0 < level < 1):
         raise InputError(f"An interval's level must lie between 0 and 1, such as 0.9, not {level}.")
     counts = weights / weights.mean()
     rank = level * (counts.sum() + 1) - 1e-9

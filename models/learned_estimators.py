@@ -1,6 +1,7 @@
 """The infinite network with a learned prior, as scikit-learn estimators that take any table."""
 
 from dataclasses import replace
+from datetime import date
 from typing import Any, Self
 
 import numpy as np
@@ -35,10 +36,12 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> Floats:
+        check_is_fitted(self)
         return np.asarray(np.mean([model.importances for model in self._models], axis=0))
 
     @property
     def prior_(self) -> str:
+        check_is_fitted(self)
         fits = [model.fit for model in self._models]
         return "learned" if any(isinstance(f, LearnedFit) and f.helped for f in fits) else "fixed"
 
@@ -58,11 +61,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             if reset or not hasattr(self, "feature_names_in_"):
                 checked_data(self, X, reset=reset, skip_check_array=True)
         else:
-            cells = np.asarray(X, object) if isinstance(X, list) else X
-            has_text = isinstance(cells, np.ndarray) and cells.dtype.kind in "OU"
-            has_text = has_text and any(isinstance(cell, str) for cell in cells.flat)
-            options = {"dtype": object, "ensure_all_finite": False} if has_text else {}
-            options = {"dtype": np.float64, "ensure_all_finite": "allow-nan"} | options
+            options = _array_options(X)
             X = pd.DataFrame(checked_data(self, X, reset=reset, **options)).infer_objects()
             X.columns = getattr(self, "feature_names_in_", X.columns)
         return X if hasattr(self, "feature_names_in_") else X.set_axis(range(X.shape[1]), axis=1)
@@ -96,6 +95,18 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             fit_model(replace(dataset, targets=column), progress or no_progress, settings)
             for column in targets.T
         ]
+
+
+def _array_options(X: Any) -> dict[str, Any]:
+    """How scikit-learn is to check X: as numbers, unless it holds text, dates or pandas' NA."""
+    cells = np.asarray(X, object) if isinstance(X, list | tuple) else X
+    cells = np.asarray(X) if hasattr(X, "columns") else cells  # Another library's data frame.
+    kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "f"
+    if kind == "M":
+        return {"dtype": None, "ensure_all_finite": False}
+    if kind in "OU" and any(isinstance(cell, str | date) or cell is pd.NA for cell in cells.flat):
+        return {"dtype": object, "ensure_all_finite": False}
+    return {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
 def _judging(groups: Any, times: Any, used: NDArray[np.bool_]) -> dict[str, Any]:
@@ -180,6 +191,7 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
 
     @property
     def held_out_error_(self) -> Any:
+        check_is_fitted(self)
         errors = [model.fit.error for model in self._models]
         return errors[0] if self._flat_targets else np.array(errors)
 
@@ -235,6 +247,7 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
 
     @property
     def held_out_error_(self) -> float:
+        check_is_fitted(self)
         return self._models[0].fit.error
 
     def predict(self, X: Any) -> NDArray[Any]:

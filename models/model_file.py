@@ -18,7 +18,7 @@ from contnet import __version__
 from contnet.arrays import LARGEST_VALUE, Scaling
 from contnet.data import files
 from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES
-from contnet.embedding import Basis, Embedding
+from contnet.embedding import Basis, Embedding, Shape
 from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
 from contnet.models.calibration import Noise
@@ -128,6 +128,8 @@ def check_arrays(document: Document, arrays: dict[str, NDArray[Any]]) -> None:
     recalled = arrays.get("recalled_rows", np.empty(0)).ravel()
     if ((recalled < 0) | (recalled >= rows)).any():
         raise ValueError("a recalled row is not among the rows")
+    if ("recalled_rows" in arrays) != ("recalled_scores" in arrays):
+        raise ValueError("its recalled rows and their scores do not come together")
     shapes = dict.fromkeys(("sources", "levels", "fill", "mean", "factor"), (inputs,)) | {
         "rows": (rows, inputs),
         "coefficients": (rows, outputs),
@@ -286,6 +288,8 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
     if not document.learned:
         arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & _OPTIONAL)}
         check_arrays(document, arrays)
+    if odd := [name for name, array in arrays.items() if array.dtype.kind not in "iuf"]:
+        raise ValueError(f"{odd[0]} has the type {arrays[odd[0]].dtype}")
     arrays = {
         name: array.astype(np.intp if array.dtype.kind == "i" else np.float64, copy=False)
         for name, array in arrays.items()
@@ -349,15 +353,49 @@ def _learned_fit(document: Document, record: LearnedRecord, arrays: _Arrays) -> 
     noise = None if classes else built(Noise, "noise.", basis=built(Basis, "noise.basis."))
     scalars["log_loss"] = math.nan if record.log_loss is None else record.log_loss
     fit: LearnedFit = built(LearnedFit, "", parts=parts, noise=noise, **scalars)
-    bounded = [(arrays["sources"], len(document.features)), (fit.recalled_rows, len(fit.rows))]
-    for indices, end in (*bounded, *((part.members, len(fit.rows)) for part in parts)):
-        if indices.dtype.kind != "i" or ((indices < 0) | (indices >= end)).any():
-            raise ValueError("it refers to a row or a column that it lacks")
-    # One prediction shows whether the arrays suit each other.
-    try:
-        trial = fit.predict(fit.rows[:1, : len(arrays["sources"])])
-    except (IndexError, TypeError) as error:
-        raise ValueError("its arrays do not suit each other") from error
-    if trial.shape != (1, classes or 1) or not np.isfinite(trial).all():
-        raise ValueError("it gives no prediction")
+    _check_learned(fit, arrays, len(document.features), classes or 1)
     return fit
+
+
+def _check_learned(fit: LearnedFit, arrays: _Arrays, features: int, outputs: int) -> None:
+    """Raise `ValueError` unless the arrays suit each other, in every neighbourhood."""
+    for name, array in arrays.items():
+        may_lack = name == "rows" or name.endswith("quantiles")
+        if (np.isinf(array) if may_lack else ~np.isfinite(array)).any():
+            raise ValueError(f"{name} is not finite")
+    count, columns = len(fit.rows), arrays["sources"].size
+    shapes = {
+        "sources": (columns,),
+        "rows": (max(count, 1), columns),
+        "bias": (outputs,),
+        "importances": (columns,),
+        "residuals": (fit.residual_weights.size, 1),
+        "recalled_scores": (fit.recalled_rows.size, outputs) if fit.recalled_rows.size else (0,),
+    }
+    ends = {"sources": features, "recalled_rows": count}
+    for index, part in enumerate(fit.parts):
+        prefix, members, centres = f"parts.{index}.", part.members.size, len(part.atlas)
+        shapes[f"{prefix}starts"] = (centres + 1,)
+        shapes[f"{prefix}coefficients"] = (members, outputs)
+        shapes[f"{prefix}bias"] = (centres, outputs)
+        ends |= {f"{prefix}members": count, f"{prefix}starts": members + 1}
+        ends[f"{prefix}embedding.basis.shapes"] = len(Shape)
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape:
+            raise ValueError(f"{name} has the shape {arrays[name].shape}, not {shape}")
+    for name, end in ends.items():
+        if arrays[name].dtype.kind != "i" or ((arrays[name] < 0) | (arrays[name] >= end)).any():
+            raise ValueError(f"{name} refers to something that the model lacks")
+    if any((np.diff(part.starts) <= 0).any() for part in fit.parts):
+        raise ValueError("a neighbourhood has no rows")
+    if (fit.residual_weights <= 0).any() or (fit.noise and not fit.residual_weights.size):
+        raise ValueError("residual_weights is not positive")
+    # One prediction shows whether the embeddings and the noise suit the rows.
+    try:
+        with np.errstate(all="ignore"):
+            trial = fit.predict(fit.rows[:1])
+            trial = trial + fit.spread(fit.rows[:1], trial) if fit.noise else trial
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError("its arrays do not suit each other") from error
+    if not np.isfinite(trial).all():
+        raise ValueError("it gives no prediction")

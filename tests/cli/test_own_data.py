@@ -70,7 +70,7 @@ def test_the_printed_error_is_that_of_leaving_each_row_out(fit):
 
 
 def test_fit_says_what_it_inferred(fit):
-    outcome = fit([HEADER, *TRAIN, TRAIN[0], ["north", "NA", 3, "bee"]])
+    outcome = fit([HEADER, *TRAIN, TRAIN[0], ["north", "NA", 3, "bee"]], "--prior", "fixed")
     for expected in ("42 rows, 4 columns", "classification, 2 classes", "1 missing cell", "'site'"):
         assert expected in outcome.err
     for expected in ("Merged: 1 row", "leave-one-out on 42 rows", "direct", "Wrote model.npz"):

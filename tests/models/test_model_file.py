@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 from random import Random
@@ -11,6 +12,7 @@ import pytest
 from contnet import InputError
 from contnet.arrays import no_progress
 from contnet.kernels import KERNELS
+from contnet.models.dataset import DataOptions, read_dataset
 from contnet.models.fitting import FitSettings
 from contnet.models.model_file import load_model, save_model
 from contnet.models.table_model import fit_model
@@ -44,7 +46,7 @@ def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
     dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
     save_model(fit_model(dataset, no_progress, FitSettings()), Path("model.npz"))
     with np.load("model.npz", allow_pickle=False) as content:
-        assert json.loads(content["model.json"])["version"] == 1
+        assert json.loads(content["model.json"])["version"] == 2
         assert content["rows"].dtype == np.uint8
         assert sorted(content["rows"].tolist()) == sorted(pixels.tolist())
 
@@ -59,9 +61,9 @@ def test_files_of_version_1_predict_as_they_did_when_written(contnet, name, opti
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(outcome.out)), expected, rtol=1e-5)
 
 
-def altered(document=None, **arrays):
+def altered(document=None, source=CLASSIFIER, **arrays):
     """The fixture with some of its JSON or arrays replaced. An array of `None` is left out."""
-    with np.load(CLASSIFIER) as content:
+    with np.load(source) as content:
         members = dict(content) | arrays
     text = json.dumps(json.loads(members.pop("model.json")) | (document or {}))
     path = save(as_npz(**{name: array for name, array in members.items() if array is not None}))
@@ -73,7 +75,7 @@ def altered(document=None, **arrays):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"document": {"version": 2, "names": None}}, "model format 2.*Upgrade"),
+        ({"document": {"version": 3, "names": None}}, "model format 3.*Upgrade"),
         ({"document": {"format": "other"}}, "format is unknown"),
         ({"document": {"names": ["a"]}}, "positions"),
         ({"document": {"kernel": {"name": "sign", "parameter": -1}}}, "kernel.parameter"),
@@ -90,6 +92,62 @@ def test_a_newer_or_inconsistent_file_is_refused(changes, message):
     assert load_model(altered()).schema.target.categories == ("ant", "bee")
     with pytest.raises(InputError, match=message):
         load_model(altered(**changes))
+
+
+@pytest.fixture(scope="module", params=["classes", "numbers"])
+def learned(request, tmp_path_factory):
+    """A model with a learned prior, missing cells and recalled rows; its file; some new rows."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=70), "town": random.choice(["a", "b"], 70)})
+    frame.loc[3, "x"] = np.nan
+    y = frame["x"].fillna(0) + 0.5 * random.normal(size=70)
+    frame, rows = frame.assign(y=y > 0 if request.param == "classes" else y), np.r_[:50, [0] * 6]
+    folder = tmp_path_factory.mktemp("learned")
+    frame.iloc[rows].to_csv(folder / "train.csv", index=False)
+    dataset = read_dataset(folder / "train.csv", DataOptions())
+    model = fit_model(dataset, no_progress, FitSettings(prior="learned"))
+    save_model(model, folder / "model.npz")
+    return model, folder / "model.npz", frame.drop(columns="y")
+
+
+def test_a_learned_model_comes_back_as_it_was(learned):
+    model, path, frame = learned
+    loaded = load_model(path)
+    method = "predict_proba" if len(model.classes) else "predict_interval"
+    np.testing.assert_array_equal(*(getattr(each, method)(frame) for each in (model, loaded)))
+    pd.testing.assert_series_equal(loaded.importances, model.importances)
+    assert len(loaded.fit.recalled_rows) == 1
+    save_model(loaded, Path("second"))
+    assert Path("second").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda _: None, lambda array: array[:-1], lambda array: array + np.inf, np.atleast_3d],
+    ids=["absent", "short", "infinite", "axes"],
+)
+def test_no_array_of_a_learned_model_can_be_wrong_unnoticed(learned, change):
+    _, path, _ = learned
+    with np.load(path) as content:
+        arrays = {name: content[name] for name in content if name != "model.json"}
+    assert load_model(altered(source=path)).fit.parts
+    accepted = []
+    for name, array in arrays.items():
+        if array.size and not re.match(r"parts\.[1-9]", name):  # The first part stands for all.
+            try:
+                load_model(altered(source=path, **{name: change(array)}))
+                accepted.append(name)
+            except InputError:
+                pass
+    assert accepted == []
+
+
+def test_a_learned_model_needs_its_record_and_its_own_rows(learned):
+    _, path, _ = learned
+    with pytest.raises(InputError, match="holds no fit"):
+        load_model(altered({"learned": None}, path))
+    with pytest.raises(InputError, match="recalled_rows refers to something"):
+        load_model(altered(source=path, recalled_rows=np.array([50])))
 
 
 @pytest.mark.parametrize("content", [b"", b"x,y\n", as_npz(X=np.eye(2))], ids=range(3))
