@@ -66,7 +66,7 @@ def letters(**given: Any) -> None:
 
 @takes(**SETTINGS, **GRID, runs=options.FOLDS, **FINDING_USPS, **RUNNING)
 def usps_wide(**given: Any) -> None:
-    """Six kernels, three losses and both networks on a part of USPS.
+    """Six kernels, three losses, both networks and the learned prior on a part of USPS.
 
     Validation chooses each row's σ and λ. It takes about two minutes.
 
@@ -77,7 +77,7 @@ def usps_wide(**given: Any) -> None:
 
 @takes(**SETTINGS, **GRID, runs=_SPLITS, offline=options.OFFLINE, **RUNNING)
 def letters_wide(**given: Any) -> None:
-    """Six kernels, three losses and both networks on a part of LETTERS.
+    """Six kernels, three losses, both networks and the learned prior on a part of LETTERS.
 
     Validation chooses each row's σ and λ. It takes about two minutes.
 
@@ -173,6 +173,9 @@ def run(
     task=options.TaskOption,
     drop=options.DropOption,
     categorical=options.CategoricalOption,
+    group=options.GroupOption,
+    time=options.TimeOption,
+    missing=options.MissingOption,
     no_standardize=options.NoStandardizeOption,
     **SETTINGS | GRID,
     runs=options.FOLDS,

@@ -63,6 +63,20 @@ CategoricalOption = Annotated[
     list[str] | None,
     in_panel("--categorical", "COL", _COLUMNS, "Read a column as categories. May be repeated."),
 ]
+GroupOption = Annotated[
+    str | None,
+    in_panel(
+        "--group", "COL", _COLUMNS, "Hold out the rows of a subject together. COL is no feature."
+    ),
+]
+TimeOption = Annotated[
+    str | None,
+    in_panel("--time", "COL", _COLUMNS, "Validate on later rows, by these numbers or dates."),
+]
+MissingOption = Annotated[
+    list[str] | None,
+    in_panel("--missing", "VALUE", _FILE, "Read this, such as -9999, as empty. May be repeated."),
+]
 NoStandardizeOption = Annotated[
     bool, in_panel("--no-standardize", None, _COLUMNS, "Keep the scale of numbers, as for pixels.")
 ]
@@ -138,8 +152,8 @@ def _running(kind: Any, flag: str, metavar: str | None, text: str, **more: Any) 
 
 _KERNELS = "sign, gaussian, laplace, erf, arc-cosine, relu, or your own as FILE.py:NAME."
 _LEARNERS = (
-    "A further row: ordinary-network, affine-network, or a scikit-learn estimator such as "
-    "'sklearn.svm.SVC(C=10)'."
+    "A further row: ordinary-network, affine-network, learned-prior (our extension), or a "
+    "scikit-learn estimator such as 'sklearn.svm.SVC(C=10)'."
 )
 
 SETTINGS = {

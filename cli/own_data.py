@@ -45,6 +45,9 @@ def fit(
     task: options.TaskOption = None,
     drop: options.DropOption = None,
     categorical: options.CategoricalOption = None,
+    group: options.GroupOption = None,
+    time: options.TimeOption = None,
+    missing: options.MissingOption = None,
     no_standardize: options.NoStandardizeOption = False,
     prior: Annotated[
         PriorName | None,
@@ -125,10 +128,10 @@ def fit(
         random_state=seed,
         prior="fixed" if fixing or prior == PriorName.FIXED else "learned",
     )
-    reading = options.read_options(given)
+    reading = replace(options.read_options(given), missing=tuple(missing or ()))
     task_name = cast("Task | None", task and task.value)
     columns = target, task_name, drop or (), categorical or (), not no_standardize
-    dataset = read_dataset(train, DataOptions(*columns, reading))
+    dataset = read_dataset(train, DataOptions(*columns, reading, group, time))
     options.show_notes(dataset.notes)
     dataset.notes.facts.clear()
     with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:

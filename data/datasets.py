@@ -221,6 +221,12 @@ class Partition:
     validation: Indices
     test: Indices
     first_run: int = 0
+    unseen: Sequence[Indices] = ()
+    """What each run does not train on, if that is more than its fold."""
+
+    @property
+    def left_out(self) -> Sequence[Indices]:
+        return self.unseen or self.folds
 
 
 @dataclass(frozen=True)

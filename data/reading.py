@@ -16,7 +16,7 @@ from contnet.data.files import TextFile, rows_per_block, share_read
 from contnet.data.layout import column_names, with_decimal_mark
 from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
 from contnet.data.table import LABEL, Expected, Notes, ReadOptions, Table, numbered_name
-from contnet.data.values import typed_column
+from contnet.data.values import emptied, typed_column
 from contnet.errors import InputError, counted, did_you_mean
 
 _OTHER_FORMATS = {
@@ -38,6 +38,7 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     categorical: str | Sequence[str] = (),
+    missing: str | float | Sequence[str | float] = (),
 ) -> pd.DataFrame:
     """Any file that `contnet fit` reads, as a frame of numbers, dates in UTC, and text as spelt.
 
@@ -52,7 +53,8 @@ def read_table(
     {'region': ['NA', 'EU'], 'price': [1.5, nan]}
     """
     labels = Path(labels).expanduser() if labels else None
-    options = ReadOptions(labels, header, decimal, sheet, encoding=encoding)
+    codes = tuple(map(str, np.atleast_1d(np.array(missing, object))))
+    options = ReadOptions(labels, header, decimal, sheet, encoding=encoding, missing=codes)
     as_text = [categorical] if isinstance(categorical, str) else list(categorical)
     with open_table(Path(path).expanduser(), options) as table:
         if unknown := [str(name) for name in as_text if name not in table.names]:
@@ -83,7 +85,16 @@ def open_table(
             shared = ReadOptions(decimal=options.decimal, encoding=options.encoding)
             layout = None if table.has_header else Expected(names=())
             table = _with_labels(table, _read(options.labels, stack, shared, layout, ONE_COLUMN))
-        yield table
+        yield _with_missing(table, options.missing + (expected.missing if expected else ()))
+
+
+def _with_missing(table: Table, codes: Sequence[str]) -> Table:
+    mark = table.decimal_marks[0]
+    blocks = (
+        pd.DataFrame({at: emptied(block[at], codes, mark) for at in block})
+        for block in table.blocks
+    )
+    return replace(table, blocks=blocks) if codes else table
 
 
 def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
@@ -114,7 +125,8 @@ def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
     table = Table(path, "data frame", names, blocks(), Notes(), has_header)
     mark = "." if any(map(pd.api.types.is_float_dtype, frame.dtypes)) else None
     columns = [] if mark else next(blocks()).select_dtypes(object).to_numpy().T.tolist()
-    return with_decimal_mark(table, columns, mark, expected)
+    table = with_decimal_mark(table, columns, mark, expected)
+    return _with_missing(table, expected.missing if expected else ())
 
 
 def _frame_cells(column: pd.Series) -> pd.Series:

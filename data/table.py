@@ -29,6 +29,8 @@ class ReadOptions:
     """Whether `,,` inside the table is a row, so that an output can line up with the file."""
     encoding: str | None = None
     """That of a text file, and of its labels, by any name that Python knows."""
+    missing: tuple[str, ...] = ()
+    """Further words or numbers that stand for an empty cell, in any column."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -54,6 +56,7 @@ class Expected:
     decimal_mark: str | None = None
     categories: frozenset[str] = frozenset()
     """Those of every column, with the classes."""
+    missing: tuple[str, ...] = ()
 
 
 @dataclass

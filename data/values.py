@@ -140,6 +140,19 @@ def spell(number: Any) -> str:
     return "" if math.isnan(number) else str(number).removesuffix(".0")
 
 
+def emptied(column: pd.Series, codes: Sequence[str], decimal: str) -> pd.Series:
+    """The column with these words or numbers made empty. A number may be spelt in any way."""
+    words = set(map(clean_text, codes))
+    readings = ([parse_number(code, mark) for mark in ".,"] for code in codes)
+    numbers = {comma if point is None else point for point, comma in readings} - {None}
+    if column.dtype != object:
+        cells = column.to_numpy()
+        return column.mask(sum((cells == number for number in numbers), np.zeros(len(cells))) > 0)
+    texts, rows = distinct_texts(column)
+    is_code = np.array([text in words or parse_number(text, decimal) in numbers for text in texts])
+    return column.mask(is_code[rows], "")
+
+
 def infer_kind(column: pd.Series) -> Kind:
     """Numbers or dates if half of the cells, or most distinct cells, look so; else categories.
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,10 +22,12 @@ from contnet.data.values import (
     infer_kind,
     is_missing,
     is_number,
+    parse_number,
     read_numbers,
 )
 from contnet.errors import InputError, counted, did_you_mean, listed, quoted
 from contnet.models import preprocessing
+from contnet.models.far_values import span_of, warn_of_codes
 from contnet.models.preprocessing import Column, DecimalMark, Preprocessing, Schema, Task
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
@@ -175,6 +177,12 @@ class DataOptions:
     categorical: Sequence[str] = ()
     standardize: bool = True
     reading: ReadOptions = field(default_factory=ReadOptions)
+    group: str | None = None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.group is not None and self.time is not None:
+            raise InputError("Give --group or --time, not both.")
 
 
 @dataclass(frozen=True)
@@ -213,6 +221,8 @@ class Dataset:
 def read_dataset(path: Path, options: DataOptions) -> Dataset:
     with open_table(path, options.reading) as table:
         target_at, feature_positions, categorical = _roles(table, options)
+        group_at = _judging_column(table, options.group, "--group", target_at)
+        time_at = _judging_column(table, options.time, "--time", target_at)
         frame = table.read_whole()
     header = ", with a header" if table.has_header else ""
     size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
@@ -227,8 +237,20 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         _report_missing_targets(table, frame, target, known)
         frame, targets = frame[known], targets[known]
 
+    groups = None if group_at is None else _read_groups(table, frame[group_at], group_at)
+    times = None if time_at is None else _read_times(table, frame[time_at], time_at)
     features, values = read_features(table, frame, feature_positions, categorical)
-    _describe(features, values, options.standardize, table.notes)
+    features = tuple(
+        column if column.kind == "category" else replace(column, span=span_of(cells))
+        for column, cells in zip(features, values.T, strict=True)
+    )
+    numbers = {
+        column.position: cells
+        for column, cells in zip(features, values.T, strict=True)
+        if column.kind == "number"
+    }
+    warn_of_codes(table, frame.index, numbers | {target_at: _as_numbers(table, target, targets)})
+    _describe(features, values, options.standardize, table.notes, time_at)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
     schema = Schema(
@@ -239,9 +261,66 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         first_index,
         cast("DecimalMark | None", table.known_decimal_mark),
         target_in_features=table.holds_only_features and not table.has_labels,
+        missing=options.reading.missing,
     )
     targets = targets.astype(np.intp) if target.kind == "category" else targets
-    return Dataset(schema, values, targets, options.standardize, table.notes)
+    return Dataset(schema, values, targets, options.standardize, table.notes, None, groups, times)
+
+
+def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
+    """A class is the number that it spells, or NaN."""
+    if target.kind != "category":
+        return targets
+    spelt = [parse_number(label, table.decimal_marks[0]) for label in target.categories]
+    return np.array(spelt, np.float64)[targets.astype(np.intp)]
+
+
+def _judging_column(table: Table, wanted: str | None, flag: str, target: int) -> int | None:
+    position = None if wanted is None else _find_column(table, wanted, flag)
+    if position == target:
+        raise InputError(
+            f"{flag} names the target, {column_phrase(table.names[target])}. "
+            "Name another column, or another target with --target."
+        )
+    return position
+
+
+def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
+    texts, rows = distinct_texts(cells)
+    meanings = [preprocessing.meaning(text, table.decimal_marks[0]) for text in texts]
+    groups: Indices = pd.factorize(np.array(meanings, object))[0][rows]
+    column = column_phrase(table.names[position])
+    if groups.max() - ("" in texts) < 1:
+        raise InputError(
+            f"--group: {column} of {table.path} has fewer than two groups, so none can be held "
+            "out. Name another column, or leave out --group."
+        )
+    table.notes.facts.append(f"Groups, each held out whole: {groups.max() + 1:,} in {column}")
+    if "" in texts:
+        empty = cells.index[rows == texts.index("")]
+        table.notes.warnings.append(
+            f"Took {counted(len(empty), 'row')} with nothing in {column} for one group, the first "
+            f"at {table.row_word} {empty[0]}."
+        )
+    return groups
+
+
+def _read_times(table: Table, cells: pd.Series, position: int) -> Floats:
+    remedy = ", since --time needs numbers or dates"
+    times = read_numbers(
+        table, cells, "number" if infer_kind(cells) == "number" else "date", remedy
+    )
+    if len(absent := cells.index[np.isnan(times)]):
+        raise InputError(
+            f"{table.place(absent[0], position)}: the time is missing, and --time needs one in "
+            f"every row. Fill or delete {counted(len(absent), 'such row')}."
+        )
+    if times.min() == times.max():
+        raise InputError(
+            f"--time: {column_phrase(table.names[position])} of {table.path} never changes, so no "
+            "row is later than another. Name another column, or leave out --time."
+        )
+    return times
 
 
 def read_features(
@@ -278,6 +357,8 @@ def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]
             f"Cannot drop the target, {column_phrase(table.names[target])}. "
             "Name another target with --target."
         )
+    if options.group is not None:
+        dropped.add(_find_column(table, options.group, "--group"))
     features = sorted(set(range(last + 1)) - dropped - {target})
     if not features:
         raise InputError(
@@ -319,7 +400,11 @@ def _report_missing_targets(
 
 
 def _describe(
-    features: Sequence[Column], values: NDArray[Any], standardize: bool, notes: Notes
+    features: Sequence[Column],
+    values: NDArray[Any],
+    standardize: bool,
+    notes: Notes,
+    time_at: int | None,
 ) -> None:
     def names(chosen: Any) -> list[str]:
         return [column.name for column, flag in zip(features, chosen, strict=True) if flag]
@@ -344,7 +429,7 @@ def _describe(
     if not varies.any():
         notes.warnings.append("No feature varies, so every prediction will be the same.")
     for column, cells_of_column in zip(features, values.T, strict=True):
-        if looks_like_identifier(column, cells_of_column):
+        if column.position != time_at and looks_like_identifier(column, cells_of_column):
             notes.warnings.append(
                 f"{quoted(column.name)} looks like an identifier, which would only add noise or "
                 f"leak the order of the rows. If it is one, pass --drop {quoted(column.name)}."

@@ -51,6 +51,7 @@ class ColumnRecord(_Record):
     position: _Count
     kind: Literal["number", "date", "category"]
     categories: Annotated[tuple[str, ...], Field(max_length=MAX_CATEGORIES)] = ()
+    span: tuple[float, float] | None = None
 
     @model_validator(mode="after")
     def _categories_suit_the_kind(self) -> Self:
@@ -99,6 +100,7 @@ class Document(_Record):
     first_libsvm_index: Annotated[int, Field(ge=0, le=1)] | None
     decimal_mark: DecimalMark | None = None
     target_in_features: bool = False
+    missing: tuple[str, ...] = ()
     features: Annotated[tuple[ColumnRecord, ...], Field(min_length=1)]
     target: ColumnRecord
     kernel: KernelRecord | None = None
@@ -228,6 +230,7 @@ def _document(model: TableModel) -> Document:
         first_libsvm_index=schema.first_libsvm_index,
         decimal_mark=schema.decimal_mark,
         target_in_features=schema.target_in_features,
+        missing=schema.missing,
         features=tuple(map(ColumnRecord.model_validate, schema.features)),
         target=ColumnRecord.model_validate(schema.target),
         **_fit_records(fit, bool(schema.target.categories)),
@@ -297,7 +300,7 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
 
     def column(record: ColumnRecord) -> Column:
         name = document.names[record.position]
-        return Column(name, record.position, record.kind, record.categories)
+        return Column(name, record.position, record.kind, record.categories, record.span)
 
     schema = Schema(
         document.names,
@@ -307,6 +310,7 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
         document.first_libsvm_index,
         document.decimal_mark,
         document.target_in_features,
+        document.missing,
     )
     if document.learned:
         steps = Preprocessing.unchanged(arrays["sources"])

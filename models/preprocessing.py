@@ -16,6 +16,7 @@ from contnet.data.files import MAX_MAGNITUDE, require_few_columns, require_holda
 from contnet.data.table import Expected, Table, column_phrase, listed_columns, name_key
 from contnet.data.values import Kind, distinct_texts, parse_number, read_numbers
 from contnet.errors import InputError, counted, did_you_mean, listed
+from contnet.models.far_values import far_outside
 
 UNSEEN = -1.0
 _LARGEST_EXACT = 2**53
@@ -64,6 +65,8 @@ class Column:
     position: int
     kind: Kind
     categories: tuple[str, ...] = ()
+    span: tuple[float, float] | None = None
+    """The least and the largest number or day in training, if they are known."""
 
     @cached_property
     def _codes(self) -> dict[Hashable, float]:
@@ -100,6 +103,8 @@ class Schema:
     decimal_mark: DecimalMark | None = None
     target_in_features: bool = False
     """Whether the target was a column of an array of features, such as the `X` of an .npz."""
+    missing: tuple[str, ...] = ()
+    """What `--missing` named."""
 
     @property
     def task(self) -> Task:
@@ -116,6 +121,7 @@ class Schema:
             width=len(self.names),
             decimal_mark=self.decimal_mark,
             categories=frozenset(value for column in columns for value in column.categories),
+            missing=self.missing,
         )
 
     def locate(self, table: Table) -> tuple[list[int], int | None]:
@@ -312,8 +318,9 @@ def read_batches(
     widest = max(len(preprocessing.sources), len(table.names), len(schema.target.categories))
     size = max(1, min(_ROWS_A_BATCH, _CELLS_A_BATCH // widest))
     is_category = np.array([column.kind == "category" for column in schema.features])
-    missing, unseen = np.zeros((2, len(positions)), np.int64)
+    missing, unseen, far = np.zeros((3, len(positions)), np.int64)
     done, empty_rows, first_empty = 0.0, 0, None
+    spans, far_rows, first_far = [column.span for column in schema.features], 0, None
     for block in _at_least(size, table.blocks):
         values = read_values(table, block, schema.features, positions)
         is_missing = np.isnan(values)
@@ -321,6 +328,10 @@ def read_batches(
         empty = block.index[is_missing.all(axis=1)]
         empty_rows, first_empty = empty_rows + len(empty), first_empty or next(iter(empty), None)
         unseen[is_category] += (values[:, is_category] == UNSEEN).sum(axis=0)
+        is_far = far_outside(values, spans)
+        far += is_far.sum(axis=0)
+        outside = block.index[np.flatnonzero(is_far.any(axis=1))]
+        far_rows, first_far = far_rows + len(outside), first_far or next(iter(outside), None)
         start, done = done, max(done, table.share_read())
         for rows in blocks(len(block), size):
             progress("Predicting", start + (done - start) * rows.start / len(block), 1.0)
@@ -337,6 +348,12 @@ def read_batches(
         table.notes.warnings.append(
             f"Predicted {counted(empty_rows, 'row')} with no feature at all, the first at "
             f"{table.row_word} {first_empty}. Delete any that is not data, such as a row of units."
+        )
+    if far_rows:
+        table.notes.warnings.append(
+            f"Predicted {counted(far_rows, 'row')} far outside the training range, the first at "
+            f"{table.row_word} {first_far}: {described(far, 'cell')}. The model knows little "
+            "there. Check the units, and empty any cell that stands for a missing value."
         )
     if unseen.any():
         table.notes.warnings.append(

@@ -14,3 +14,6 @@ target: null            # null: the last column
 task: null              # classification or regression; null: inferred
 drop: []
 categorical: []
+group: null             # a column whose rows stay together, such as a subject
+time: null              # a column of numbers or dates: validate and test on later rows
+missing: []             # values that stand for an empty cell, such as -9999

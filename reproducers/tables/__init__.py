@@ -29,6 +29,7 @@ from contnet.reproducers.tables.grid import (
     run_grid,
     tabulate,
 )
+from contnet.reproducers.tables.own_splits import split_rows
 from contnet.reproducers.tables.rendering import PERCENT, untrusted_warnings
 from contnet.reproducers.tables.sampling import Overlap
 from contnet.reproducers.workers import Rows
@@ -123,6 +124,9 @@ class CompareConfig(GridConfig):
     task: Literal["classification", "regression"] | None
     drop: ColumnNames
     categorical: ColumnNames
+    group: ColumnName | None = None
+    time: ColumnName | None = None
+    missing: ColumnNames = ()
 
     def overlap(self) -> Overlap:
         return Overlap.of_folds(self.runs, test_rows=1)  # The cells know the actual rows.
@@ -296,34 +300,28 @@ def comparison(
     from contnet.models.table_model import require_two_classes
 
     columns = config.target, config.task, config.drop, config.categorical, config.standardize
-    dataset = read_dataset(path, DataOptions(*columns, reading or ReadOptions()))
+    reading = replace(reading or ReadOptions(), missing=config.missing)
+    dataset = read_dataset(path, DataOptions(*columns, reading, config.group, config.time))
     show_notes(dataset.notes)
     require_two_classes(dataset)
-    given = len(dataset.targets)
-    order = np.random.default_rng(config.seed).permutation(given)[: config.max_rows]
-    test_size = max(1, round(config.test_share * len(order)))
-    train_size = len(order) - test_size
-    if train_size < config.runs:
-        raise InputError(
-            f"{path} leaves {train_size} training rows, too few for {config.runs} folds. "
-            "Lower --runs, or add rows."
-        )
+    sizes = config.runs, config.test_share, config.max_rows
+    split = split_rows(dataset, str(path), *sizes, config.seed)
+    order, train_size, notes = split.order, split.folds.train_size, split.notes
     rows = dataset.preprocessing(order[:train_size])(dataset.values[order])
     data = {"rows": rows, "targets": dataset.targets[order]}
+    variant = f"{path.stem}_{data_checksum(data)[:6]}"
+    kinds = np.array([column.kind for column in dataset.schema.features])
+    data |= split.about_rows | {"values": dataset.values[order], "kinds": kinds}
     metric = PERCENT if dataset.task == "classification" else "RMSE"
-    notes = [f"{config.runs} folds of {train_size:,} rows; {test_size:,} test rows."]
-    if given > config.max_rows:
-        notes.append(f"They are a sample of the {given:,} rows: see --max-rows.")
 
     def compute(config: CompareConfig, context: Context) -> Frames:
         distance = typical_distance(rows[:train_size])
         sigmas = config.sigmas or tuple(float(f"{f * distance:.2g}") for f in _SIGMA_FACTORS)
         # The numeric columns are scaled already, and one-hot ones must not be.
         grid = config.model_copy(update={"sigmas": sigmas, "standardize": False})
-        splits = [Folds(train_size, config.runs)]
-        runs = run_grid("Comparing", grid, splits, context.use("data", data), context)
+        runs = run_grid("Comparing", grid, [split.folds], context.use("data", data), context)
         return tabulate(grid, runs, rmse=metric != PERCENT)
 
     title = f"{path.name}: {dataset.schema.target.name}"
     table = table_experiment("compare", compute, CompareConfig, title, lambda *_: notes, metric)
-    return replace(table, variant=f"{path.stem}_{data_checksum(data)[:6]}")
+    return replace(table, variant=variant)

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, WrapValidator, model_serializer, model_validator
 
-from contnet.arrays import Floats, Scaling, one_against_all
+from contnet.arrays import Floats, Indices, Scaling, one_against_all
 from contnet.data.datasets import Folds, RandomSplit, blur_scans
 from contnet.errors import InputError
 from contnet.kernels import Kernel, ThetaRule, has_width, make_kernel
@@ -77,6 +77,7 @@ class Row:
     loss: Loss = "squared"
     train: Trainer | None = None
     units: int = 0
+    takes_table: bool = False
 
     @property
     def is_ridge(self) -> bool:
@@ -144,7 +145,8 @@ class GridConfig(Config):
                 for units in self.units:
                     yield Row(f"{one}/{units}", self.decays, train=LEARNERS[one].train, units=units)
             else:
-                yield Row(one, [None], train=LEARNERS[one].train)
+                learner = LEARNERS[one]
+                yield Row(one, [None], train=learner.train, takes_table=learner.takes_table)
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,11 @@ def run_grid(
     *,
     blurred: bool = False,
 ) -> Rows:
-    """A result for each row, λ and run. Integer `targets` are classes, from 0."""
+    """A result for each row, λ and run. Integer `targets` are classes, from 0.
+
+    Beside `rows` and `targets`, a user's `data` has its columns' `values` and `kinds`, and what
+    `OwnSplit.about_rows` holds.
+    """
 
     def setup(row: Row, split: Folds | RandomSplit) -> Setup:
         shared = config.bias, config.theta, config.standardize, blurred
@@ -263,7 +269,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
     rows, part = prepared_rows(setup, data), setup.split.partition(len(truth))
     merged = MergedRows.of(rows[part.train])
     targets = _as_columns(truth)[part.train]
-    systems = RidgeSystems(merged, targets, held_out=part.folds, bias=setup.bias)
+    systems = RidgeSystems(merged, targets, held_out=part.left_out, bias=setup.bias)
     kernel = _kernel_for(setup, merged.rows)
     solver = DirectSolver(kernel, merged.rows, systems, resources)
     fits, fitted = {}, {}
@@ -282,7 +288,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
         if part.folds:
             fold = part.folds[run]
             held, scores = part.train[fold], fitted[cells[index].lam][merged.group[fold], run]
-            trained -= len(fold)
+            trained -= len(part.left_out[run])
         return {
             "kernel": str(setup.kernel),
             "sigma": setup.sigma,
@@ -298,7 +304,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
 
     results = [[run_row(index, run) for run in range(runs)] for index in range(len(cells))]
     for index, result in enumerate(results if part.folds else ()):
-        result[0][_BY_TEST_ROW] = _by_row(tested[index * runs :][:runs], truth[part.test])
+        result[0][_BY_TEST_ROW] = _by_unit(tested[index * runs :][:runs], data, part.test)
     return results
 
 
@@ -308,12 +314,21 @@ def _train_cell(cell: LearnerCell, data: Data, resources: Resources) -> Rows:
     train = row.train or partial(
         learners.train_margin_loss, row.loss, _kernel_for(setup, rows[part.train])
     )
-    runs = [(np.delete(part.train, fold), part.train[fold]) for fold in part.folds]
+    kinds: tuple[str, ...] = ()
+    if row.takes_table and "values" in data:
+        rows, kinds = data["values"], tuple(data["kinds"])
+    runs = [
+        (np.delete(part.train, left_out), part.train[fold])
+        for left_out, fold in zip(part.left_out, part.folds, strict=True)
+    ]
     results: Rows = []
     tested = []
     for run, (kept, held) in enumerate(runs or [(part.train, part.validation)], part.first_run):
         seed = int(np.random.default_rng([cell.seed, run, 1]).integers(2**31))
-        model = train(Training(rows[kept], truth[kept], cell.lam or 0, row.units, seed, resources))
+        about = {key: data[key][kept] for key in ("groups", "times") if key in data}
+        judging = {key: values for key, values in about.items() if np.ptp(values)}
+        settings = cell.lam or 0, row.units, seed, resources
+        model = train(Training(rows[kept], truth[kept], *settings, judging, kinds))
         tested.append(model.predict(rows[part.test]))
         results.append(
             {
@@ -330,7 +345,7 @@ def _train_cell(cell: LearnerCell, data: Data, resources: Resources) -> Rows:
             }
         )
     if part.folds:
-        results[0][_BY_TEST_ROW] = _by_row(tested, truth[part.test])
+        results[0][_BY_TEST_ROW] = _by_unit(tested, data, part.test)
     return results
 
 
@@ -347,6 +362,16 @@ def _error(predicted: NDArray[Any], truth: NDArray[Any]) -> float:
     if are_classes(truth):
         return 100 * float(np.mean(predicted != truth))
     return float(np.sqrt(np.mean((predicted - truth) ** 2)))
+
+
+def _by_unit(runs: Sequence[NDArray[Any]], data: Data, test: Indices) -> Floats:
+    """As `_by_row`, but a group or a set of copies, whose errors go together, has one part."""
+    parts = _by_row(runs, data["targets"][test])
+    if "units" not in data:
+        return parts
+    units = np.unique(data["units"][test], return_inverse=True)[1]
+    sums = np.bincount(units, parts - parts.mean())
+    return np.asarray(parts.mean() + sums * len(sums) / len(parts))
 
 
 def _by_row(runs: Sequence[NDArray[Any]], truth: NDArray[Any]) -> Floats:

@@ -2,14 +2,16 @@
 
 import ast
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
@@ -37,6 +39,10 @@ class Training:
     units: int
     seed: int
     resources: Resources
+    judging: Mapping[str, Any] = field(default_factory=dict)
+    """The rows' `groups` or `times`, if they have any."""
+    kinds: tuple[str, ...] = ()
+    """If `rows` are a table's own values, whether each column is a number, date or category."""
 
 
 class Model(NamedTuple):
@@ -101,6 +107,7 @@ def _train_network(kind: str, task: Training) -> Model:
 def train_estimator(estimator: Any, task: Training) -> Model:
     """A copy of a scikit-learn estimator, with the run's seed wherever it has none of its own."""
     from sklearn.base import clone, is_classifier, is_regressor
+    from sklearn.utils.validation import has_fit_parameter
 
     name, classify = type(estimator).__name__, are_classes(task.targets)
     if (is_regressor if classify else is_classifier)(estimator):
@@ -116,8 +123,35 @@ def train_estimator(estimator: Any, task: Training) -> Model:
     model = explained(clone, estimator)
     unset = (key for key, value in model.get_params().items() if value is None)
     model.set_params(**{key: task.seed for key in unset if key.split("__")[-1] == "random_state"})
-    explained(model.fit, task.rows, task.targets)
+    taken = {key: value for key, value in task.judging.items() if has_fit_parameter(model, key)}
+    explained(partial(model.fit, **taken), task.rows, task.targets)
     return Model(lambda rows: np.ravel(explained(model.predict, rows)), "estimator")
+
+
+def _train_learned_prior(task: Training) -> Model:
+    from contnet.models.learned_estimators import LearnedPriorClassifier, LearnedPriorRegressor
+
+    if not np.ptp(task.targets):
+        return Model(lambda rows: task.targets[:1].repeat(len(rows)), "fixed prior")
+    kind = LearnedPriorClassifier if are_classes(task.targets) else LearnedPriorRegressor
+    model = kind(random_state=task.seed)
+    model.fit(_as_frame(task.rows, task.kinds), task.targets, **task.judging)
+
+    def predict(rows: Floats) -> NDArray[Any]:
+        with warnings.catch_warnings(action="ignore"):  # A fold may well lack a rare category.
+            return model.predict(_as_frame(rows, task.kinds))
+
+    return Model(predict, f"{model.prior_} prior")
+
+
+def _as_frame(rows: Floats, kinds: tuple[str, ...]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows)
+    for at, kind in enumerate(kinds):
+        if kind == "category":
+            frame[at] = frame[at].astype("category")
+        elif kind == "date":
+            frame[at] = np.round(rows[:, at] * 86_400).astype("datetime64[s]")
+    return frame
 
 
 class BuiltIn(NamedTuple):
@@ -126,11 +160,16 @@ class BuiltIn(NamedTuple):
     title: str
     train: Trainer
     is_network: bool = False
+    takes_table: bool = False
+    """Whether it takes a user's columns as they are, neither filled in nor one-hot encoded."""
 
 
 LEARNERS = {
     "ordinary-network": BuiltIn("Ordinary network", partial(_train_network, "ordinary"), True),
     "affine-network": BuiltIn("Affine network", partial(_train_network, "affine"), True),
+    "learned-prior": BuiltIn(
+        "Learned prior (our extension)", _train_learned_prior, takes_table=True
+    ),
 }
 """The learners that go by name. A config file may ask for these, since they run no user's code."""
 

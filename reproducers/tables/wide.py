@@ -131,11 +131,12 @@ def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]
             headline=line,
         )
         for asked, rows, line in questions
+        if len(rows)
     ]
 
 
 def _quick_part(config: Any) -> Any:
-    """The kernels, less the logistic loss. L-BFGS takes another path on another processor."""
+    """The kernels, less the logistic loss. Descent takes another path on another processor."""
     losses = tuple(loss for loss in config.losses if loss != "logistic")
     return config.model_copy(update={"learners": (), "losses": losses})
 

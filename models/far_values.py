@@ -1,0 +1,77 @@
+"""Values far from the rest of their column: codes for a missing value, and rows to predict."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.data.table import Table
+from contnet.errors import counted
+
+_CODE = re.compile(
+    r"-?(9{2,}[5-8]?(\.9+)?|([1-8])\3{2,}|3276[78]|65535|214748364[78]|4294967295|.*e\+[2-9]\d)"
+    r"|-(1|9|100+|999\.25)"
+)
+"""What people and programs write for no value: nines, repeated digits, and the ends of a type."""
+_CODE_GAP, _QUERY_GAP = 3, 2
+"""In widths of the range of the other values."""
+_MOST_CODES, _FEWEST_OTHER_ROWS = 3, 10
+
+
+def warn_of_codes(table: Table, rows: pd.Index, columns: dict[int, NDArray[Any]]) -> None:
+    """One warning for each likely code among these numbers, which go by their column's position."""
+    found: dict[str, list[tuple[int, int, int]]] = {}
+    for position, values in columns.items():
+        for code in _far_codes(values):
+            cells = np.flatnonzero(values == code)
+            found.setdefault(_spelt(code), []).append((cells[0], position, len(cells)))
+    for text, places in found.items():
+        row, position, _ = min(places)
+        others = sum(count for *_, count in places) - 1
+        also = f", here and in {counted(others, 'other cell')}" if others else ""
+        table.notes.warnings.append(
+            f"{table.place(rows[row], position)}: {text} lies far from the rest of its column"
+            f"{also}. If it stands for a missing value, pass --missing {text}."
+        )
+
+
+def _spelt(number: Any) -> str:
+    return str(number).removesuffix(".0")
+
+
+def _far_codes(values: NDArray[Any]) -> list[Any]:
+    def is_code(number: Any) -> bool:
+        return bool(_CODE.fullmatch(_spelt(number)))
+
+    if not (is_code(np.fmin.reduce(values)) or is_code(np.fmax.reduce(values))):
+        return []
+    distinct = np.unique(values[~np.isnan(values)])
+    codes = list(filter(is_code, np.union1d(distinct[:_MOST_CODES], distinct[-_MOST_CODES:])))
+    rest = values[~np.isnan(values) & ~np.isin(values, codes)]
+    if len(rest) < _FEWEST_OTHER_ROWS or rest.min() == rest.max():
+        return []
+    low, high = _widened((float(rest.min()), float(rest.max())), _CODE_GAP)
+    return [code for code in codes if not low <= float(code) <= high]
+
+
+def _widened(span: tuple[float, float], widths: float) -> tuple[float, float]:
+    low, high = span
+    return low - widths * (high - low), high + widths * (high - low)
+
+
+def span_of(values: NDArray[Any]) -> tuple[float, float] | None:
+    """The least and the largest value, unless they are the same or there is none."""
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    return (low, high) if low < high else None
+
+
+def far_outside(
+    values: NDArray[Any], spans: Sequence[tuple[float, float] | None]
+) -> NDArray[np.bool_]:
+    """Which of the cells (rows, columns) are far outside their column's span in training."""
+    ends = [_widened(span, _QUERY_GAP) if span else (-np.inf, np.inf) for span in spans]
+    low, high = np.array(ends).T
+    return np.asarray((values < low) | (values > high))
