@@ -105,7 +105,7 @@ def recalled(problem: Problem, rows: Indices, fitted: Floats, classify: bool) ->
         return None
     share = np.divide(own, own + noise, out=np.zeros_like(noise), where=own > 0)
     if classify:  # No number of repeats makes a class certain.
-        return np.maximum(fitted + share * times / (times + 1) * gaps, 1e-300)
+        return np.asarray(np.maximum(fitted + share * times / (times + 1) * gaps, 1e-300))
     return np.asarray(fitted + share * gaps)
 
 

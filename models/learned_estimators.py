@@ -64,7 +64,9 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             options = _array_options(X)
             X = pd.DataFrame(checked_data(self, X, reset=reset, **options)).infer_objects()
             X.columns = getattr(self, "feature_names_in_", X.columns)
-        return X if hasattr(self, "feature_names_in_") else X.set_axis(range(X.shape[1]), axis=1)
+        frame: pd.DataFrame = X
+        is_named = hasattr(self, "feature_names_in_")
+        return frame if is_named else frame.set_axis(range(frame.shape[1]), axis=1)
 
     def _fit(
         self,

@@ -105,6 +105,8 @@ def fit_learned_prior(
         examples = replace(examples, targets=scaling(examples.targets))
 
     folds = _folds(examples, classify, seed)
+    if len(folds) - np.bincount(folds[folds >= 0]).max() < _FEWEST_ROWS // 4:
+        raise CannotLearnError("nearly all the rows share one group, or the latest time")
     if examples.times is not None:
         examples = replace(examples, blocks=np.where(folds == 0, 0, ALONE))
     parts, held_out, priors = _fit_parts(basis, examples, folds, classify, resources, seed)

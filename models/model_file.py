@@ -325,6 +325,7 @@ def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
     assert fit is not None
     assert record is not None
     constant = [record.constant] if record.name == "sign" else []
+    arrays.setdefault("residual_weights", np.ones(len(arrays["residuals"])))
     return KernelFit(
         kernel=KERNELS[record.name](record.parameter, *constant),
         lam=fit.lam,
@@ -335,7 +336,7 @@ def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
         validation=fit.validation,
         error=math.nan if fit.loo_error is None else fit.loo_error,
         sharpness=fit.sharpness or 1.0,
-        **{"residual_weights": np.ones(len(arrays["residuals"]))} | arrays,
+        **arrays,
     )
 
 
@@ -374,12 +375,16 @@ def _check_learned(fit: LearnedFit, arrays: _Arrays, features: int, outputs: int
         "bias": (outputs,),
         "importances": (columns,),
         "residuals": (fit.residual_weights.size, 1),
+        "residual_weights": (fit.residual_weights.size,),
+        "recalled_rows": (fit.recalled_rows.size,),
         "recalled_scores": (fit.recalled_rows.size, outputs) if fit.recalled_rows.size else (0,),
     }
     ends = {"sources": features, "recalled_rows": count}
     for index, part in enumerate(fit.parts):
         prefix, members, centres = f"parts.{index}.", part.members.size, len(part.atlas)
         shapes[f"{prefix}starts"] = (centres + 1,)
+        quantiles = f"{prefix}embedding.basis.quantiles"
+        shapes[quantiles] = (columns, arrays[quantiles].shape[-1])
         shapes[f"{prefix}coefficients"] = (members, outputs)
         shapes[f"{prefix}bias"] = (centres, outputs)
         ends |= {f"{prefix}members": count, f"{prefix}starts": members + 1}

@@ -4,7 +4,7 @@ import csv
 import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Progress, no_progress, one_against_all
+from contnet.arrays import Floats, Progress, Scaling, no_progress, one_against_all
 from contnet.data.reading import frame_table
 from contnet.data.table import Table, column_phrase
 from contnet.data.values import is_number
@@ -22,7 +22,7 @@ from contnet.models.computer import local_resources
 from contnet.models.dataset import Dataset
 from contnet.models.fitting import FitSettings, fit_kernel_machine
 from contnet.models.learned_fit import CannotLearnError, LearnedFit, fit_learned_prior
-from contnet.models.preprocessing import Preprocessing, Schema, read_batches
+from contnet.models.preprocessing import NUMERIC, Preprocessing, Schema, read_batches
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.learning import Examples
 from contnet.solvers.patch import ALONE
@@ -129,12 +129,24 @@ def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> Ta
         except CannotLearnError as reason:
             dataset.notes.facts.append(f"Prior: fixed, since {reason}")
     steps = dataset.preprocessing(slice(None) if weights.all() else np.flatnonzero(weights))
+    if dataset.standardize and np.ptp(weights[weights > 0]):
+        steps = _standardized_by_weight(steps, dataset.values, weights)
     judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}
     rows = steps(dataset.values)
     fit = fit_kernel_machine(
         settings, rows, targets, weights, progress, classify=classes > 0, **judging
     )
     return TableModel(dataset.schema, steps, fit)
+
+
+def _standardized_by_weight(steps: Preprocessing, values: Floats, weights: Floats) -> Preprocessing:
+    """So that a weight of 2 is the same as a row given twice."""
+    rows, (mean, factor) = steps(values), astuple(steps.scaling)
+    scaled = (steps.levels == NUMERIC) & (factor > 0)
+    shifts = np.average(rows[:, scaled], axis=0, weights=weights)
+    mean[scaled] += shifts / factor[scaled]
+    factor[scaled] /= np.average((rows[:, scaled] - shifts) ** 2, axis=0, weights=weights) ** 0.5
+    return replace(steps, scaling=Scaling(mean, factor))
 
 
 def _fit_learned(

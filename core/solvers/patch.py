@@ -135,7 +135,7 @@ class Patch:
         dtype = np.float32 if (self.blocks == ALONE).all() else np.float64
         gaps = distances((self.points - self.points.mean(axis=0)).astype(dtype, copy=False))
         penalty = self.lam / self.weights + LEAST_PENALTY * float(gaps.mean())
-        targets = self.targets.astype(dtype)
+        targets: Reals = self.targets.astype(dtype)
         squared = self._solve(gaps, penalty, targets)
         if not self.sharpness:
             return squared

@@ -21,8 +21,9 @@ TRAIN, NEW = sample_rows(40), sample_rows(9, seed=1)
 
 @pytest.fixture
 def fit(contnet):
-    def run(content, *options):
-        outcome = contnet("fit", save(content, "train"), "-o", "model.npz", *options)
+    def run(content, *options, prior="fixed"):
+        train = save(content, "train")
+        outcome = contnet("fit", train, "-o", "model.npz", "--prior", prior, *options)
         assert outcome.status == 0, outcome.err
         return outcome
 
@@ -69,8 +70,19 @@ def test_the_printed_error_is_that_of_leaving_each_row_out(fit):
     assert "subsample" not in out
 
 
+@pytest.mark.parametrize(
+    "flags", ["--lambda 1", "--kernel sign", "--sigma 2", "--no-standardize", "--solver auto"]
+)
+def test_a_flag_of_the_fixed_prior_chooses_it(contnet, fit, flags):
+    fit([HEADER, *TRAIN], *flags.split())
+    command = "fit", "train", "-o", "other.npz", *flags.split()
+    contnet(*command)
+    assert Path("other.npz").read_bytes() == Path("model.npz").read_bytes()
+    assert "is for the fixed prior" in contnet(*command, "--prior", "learned").err
+
+
 def test_fit_says_what_it_inferred(fit):
-    outcome = fit([HEADER, *TRAIN, TRAIN[0], ["north", "NA", 3, "bee"]], "--prior", "fixed")
+    outcome = fit([HEADER, *TRAIN, TRAIN[0], ["north", "NA", 3, "bee"]])
     for expected in ("42 rows, 4 columns", "classification, 2 classes", "1 missing cell", "'site'"):
         assert expected in outcome.err
     for expected in ("Merged: 1 row", "leave-one-out on 42 rows", "direct", "Wrote model.npz"):
@@ -107,8 +119,9 @@ def test_columns_are_matched(fit, predict, content):
     assert predict(content) == predict([HEADER, *NEW])
 
 
-def test_a_prediction_does_not_depend_on_its_batch(fit, predict, monkeypatch):
-    fit([HEADER, *TRAIN], "--target", "depth")
+@pytest.mark.parametrize("prior", ["fixed", "learned"])
+def test_a_prediction_does_not_depend_on_its_batch(fit, predict, monkeypatch, prior):
+    fit([HEADER, *TRAIN], "--target", "depth", prior=prior)
     whole = numbers(predict([HEADER, *NEW])["prediction"])
     np.testing.assert_allclose(numbers(predict([HEADER, NEW[4]])["prediction"]), whole[4])
     monkeypatch.setattr(files, "CELLS_PER_BLOCK", 30)
@@ -156,8 +169,9 @@ def test_labels_are_written_back_as_spelt_and_stay_text(contnet, fit, predict, l
     assert ("apostrophe" in contnet("predict", "model.npz", "new").err) == bool(written)
 
 
-def test_probabilities(fit, predict):
-    fit([HEADER, *TRAIN])
+@pytest.mark.parametrize("prior", ["fixed", "learned"])
+def test_probabilities(fit, predict, prior):
+    fit([HEADER, *TRAIN], prior=prior)
     columns = predict([HEADER, *NEW], "--proba")
     assert list(columns) == ["prediction", "probability_ant", "probability_bee"]
     ant, bee = numbers(columns["probability_ant"]), numbers(columns["probability_bee"])
@@ -181,7 +195,7 @@ def test_intervals_are_in_the_units_of_the_target(fit, predict):
 
 @pytest.mark.parametrize("train", ["x,y\n1,7.5\n", "x,y\n1,7.5\n2,7.5\n", "x,y\na,7\na,8\n"])
 def test_tables_that_can_only_give_a_constant(fit, predict, train):
-    fit(train)
+    fit(train, prior="learned")
     np.testing.assert_allclose(numbers(predict("x\n1\n9\n")["prediction"]), 7.5)
 
 

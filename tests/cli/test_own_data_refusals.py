@@ -23,8 +23,13 @@ def files(sandbox, contnet):
     save([HEADER, *ROWS, ["north", 1, "deep", "ant"]], "stray.csv")
     save("1 1:2\n", "sparse.svm")
     save("earlier predictions", "out.csv")
-    assert contnet("fit", "train.csv", "-o", "classes.npz").status == 0
-    assert contnet("fit", "train.csv", "--target", "depth", "-o", "numbers.npz").status == 0
+    assert contnet("fit", "train.csv", "--prior", "fixed", "-o", "classes.npz").status == 0
+    assert (
+        contnet(
+            "fit", "train.csv", "--prior", "fixed", "--target", "depth", "-o", "numbers.npz"
+        ).status
+        == 0
+    )
 
 
 def snapshot():

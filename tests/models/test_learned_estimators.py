@@ -165,6 +165,20 @@ def test_groups_give_the_error_on_new_subjects():
     assert grouped.held_out_error_ == pytest.approx(error, rel=0.3)
 
 
+def test_one_group_of_nearly_all_the_rows_leaves_nothing_to_learn_from():
+    x, y, _ = subjects(10, 0)
+    assert LearnedPriorRegressor().fit(x, y, groups=np.arange(50) > 0).prior_ == "fixed"
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame.to_numpy, lambda f: tuple(f.itertuples(False))])
+@pytest.mark.parametrize("column", ["town", "day", "count"])
+def test_cells_outside_a_frame_are_read_as_in_one(form, column):
+    frame, sales = shop(12)
+    frame = frame.assign(count=pd.array([1, None, 3] * 4))[["price", column]]
+    found, right = (LearnedPriorRegressor().fit(x, sales).predict(x) for x in (form(frame), frame))
+    assert_allclose(found, right)
+
+
 def test_times_give_the_error_on_later_rows():
     random = np.random.default_rng(0)
     days = random.permutation(150)

@@ -121,6 +121,7 @@ def test_a_learned_model_comes_back_as_it_was(learned):
     assert Path("second").read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [lambda _: None, lambda array: array[:-1], lambda array: array + np.inf, np.atleast_3d],
