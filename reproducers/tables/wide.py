@@ -120,6 +120,7 @@ def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]
         ("Is the sign kernel special among kernels", kernels, special),
         ("Does another loss help the sign kernel", others[kind.str.startswith("sign/")], ""),
         ("How far behind are the finite networks", networks, behind),
+        ("Does our extension, the learned prior, help", others[kind == "learned-prior"], ""),
     )
     return [
         Claim(
