@@ -13,7 +13,7 @@ from contnet.models import calibration
 from contnet.models.calibration import Noise
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation, recall
-from contnet.solvers.learning import STEPS, Examples, Prior, learn_prior
+from contnet.solvers.learning import Examples, Prior, learn_prior
 from contnet.solvers.local import ONE_FIT_ROWS, LocalFit, fit_locally, neighbourhood_size
 from contnet.solvers.patch import ALONE
 from contnet.solvers.problem import MergedRows, Problem
@@ -205,7 +205,7 @@ def _fit_parts(
         seen = np.random.default_rng(seed).permutation(np.flatnonzero(folds != index))
         some = examples[seen[:_MOST_ROWS_USED]]
         with resources.serial_blas():  # Threads only cost time on matrices this small.
-            prior = learn_prior(basis, some, classify, seed + index, lambda: advance(1 / STEPS))
+            prior = learn_prior(basis, some, classify, seed + index, advance, dense=not is_small)
         return fit_locally(prior, examples, size, inner, seed, lambda part: advance(part * solving))
 
     parts, held_out = zip(*resources.map(fit_part, range(priors + is_small)), strict=True)

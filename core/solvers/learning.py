@@ -11,7 +11,8 @@ from contnet.arrays import Floats, Indices
 from contnet.embedding import MOST_RAMPS, Basis, Embedding, Shape
 from contnet.solvers.patch import ALONE, LEAST_PENALTY, Inverse, Reals, distances
 
-STEPS = 120
+_STEPS, _DENSE_STEPS = 120, 200
+_NEAR_SHARE = 0.75
 _BATCH, _BATCH_SHARE = 384, 0.5
 _RATE = 0.16
 _DIRECTIONS = 4
@@ -167,9 +168,20 @@ class Objective:
 
 
 def learn_prior(
-    basis: Basis, examples: Examples, classify: bool, seed: int, stepped: Callable[[], None]
+    basis: Basis,
+    examples: Examples,
+    classify: bool,
+    seed: int,
+    stepped: Callable[[float], None],
+    *,
+    dense: bool = False,
 ) -> Prior:
-    """Adam, on batches of `examples` that are small enough for an exact inverse at each step."""
+    """Adam, on batches of `examples` that are small enough for an exact inverse at each step.
+
+    A random batch of a `dense` table shows only its coarse structure. So after a while, most of
+    each batch is drawn from around one row. `stepped` is told of each further share of the work.
+    """
+    steps, points = _DENSE_STEPS if dense else _STEPS, None
     random, count = np.random.default_rng(seed), len(examples)
     objective = Objective(basis, examples.targets.shape[1] * classify, count)
     is_plain = examples.times is None and not examples.grouped
@@ -179,8 +191,14 @@ def learn_prior(
     parameters = objective.first_guess(random)
     rates, (mean, square) = np.full(len(parameters), _RATE), np.zeros((2, len(parameters)))
     rates[objective.directions] /= 5
-    for step in range(1, STEPS + 1):
-        batch = features[np.argpartition(random.exponential(size=count) / chances, size)[:size]]
+    for step in range(1, steps + 1):
+        turns = random.exponential(size=count) / chances
+        if dense and step > steps // 4 and step % 10 == 1:
+            weights = objective.prior(parameters).embedding.weights
+            points = features.values * weights.astype(np.float32)
+        if points is not None:
+            turns[_around(points, turns, int(_NEAR_SHARE * size))] = -1
+        batch = features[np.argpartition(turns, size)[:size]]
         judges = batch.weights
         if batch.times is not None:
             later = batch.times >= np.quantile(batch.times, random.uniform(0.5, 0.85))
@@ -191,10 +209,17 @@ def learn_prior(
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
             change = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-5)
-            parameters -= rates * min(1, 2.05 - 2 * step / STEPS) * change
-        stepped()
+            parameters -= rates * min(1, 2.05 - 2 * step / steps) * change
+        stepped(1 / steps)
     prior = objective.prior(parameters)
     return prior._replace(embedding=_pruned(prior.embedding, features.values))
+
+
+def _around(points: Reals, turns: Floats, count: int) -> Indices:
+    """Of the rows nearest to the one whose turn is first, the half whose turns come first."""
+    squares = np.einsum("ij,ij->i", points, points) - 2 * (points @ points[turns.argmin()])
+    near = np.argpartition(squares, 2 * count)[: 2 * count]
+    return near[np.argsort(turns[near])[:count]]
 
 
 def _chances(targets: Floats, size: int) -> Floats:
