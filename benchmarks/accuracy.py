@@ -21,7 +21,7 @@ from contnet import SignKernelClassifier, SignKernelRegressor
 from contnet.arrays import Floats, Scaling, one_against_all
 from contnet.data.datasets import load_letters
 from contnet.models.dataset import DataOptions, read_dataset
-from contnet.models.preprocessing import Task
+from contnet.models.schema import Task
 
 _TUNING_ROWS = 3000
 _FIRST_ROWS = 10_000

@@ -109,7 +109,7 @@ def fit(
     from contnet.models.fit_summary import describe_fit
     from contnet.models.fitting import FitSettings
     from contnet.models.model_file import save_model
-    from contnet.models.preprocessing import Task
+    from contnet.models.schema import Task
     from contnet.models.table_model import fit_model
     from contnet.models.validation import check_choice
 

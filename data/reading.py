@@ -130,8 +130,8 @@ def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
 
 
 def _frame_cells(column: pd.Series) -> pd.Series:
-    """NumPy's numbers as they are, and anything else as text."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+    """Whole numbers and float64 as they are, and anything else as the text of its CSV file."""
+    if isinstance(column.dtype, np.dtype) and (column.dtype.kind in "iu" or column.dtype == float):
         return pd.Series(column.to_numpy())
     return pd.Series(np.where(column.isna(), "", column.astype(str).to_numpy(object)), dtype=object)
 

@@ -1,7 +1,5 @@
-"""Inferring what each column of a training table is, and the task."""
+"""A training table as a `Dataset`: the columns' roles, their values, and what to say of them."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,159 +10,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
-from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
 from contnet.data.reading import open_table
 from contnet.data.table import Notes, ReadOptions, Table, column_phrase, listed_columns, name_key
 from contnet.data.values import (
-    FEW_VALUES,
     clean_text,
     distinct_texts,
     infer_kind,
-    is_missing,
-    is_number,
     parse_number,
     read_numbers,
 )
-from contnet.errors import InputError, counted, did_you_mean, listed, quoted
-from contnet.models import preprocessing
+from contnet.errors import InputError, counted, did_you_mean, quoted
 from contnet.models.far_values import span_of, warn_of_codes
-from contnet.models.preprocessing import Column, DecimalMark, Preprocessing, Schema, Task
-
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
-_FEWEST_ROWS_TO_JUDGE = 10
-_NUMBER_IN_WORDS = re.compile(r"(\D+ )?[-+]?\d(?:[\d.,]*\d)?([^\d.,]\D*)?")
-
-
-def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
-    name = table.names[position]
-    kind = "category" if categorical else infer_kind(cells)
-    if kind != "category":
-        return Column(name, position, kind)
-    counts = _text_counts(cells)
-    require_at_most(
-        MAX_CATEGORIES,
-        len(counts),
-        "distinct values",
-        f"{table.path}, {column_phrase(name)}",
-        f"If it identifies rows or is free text, pass --drop {quoted(name)}.",
-    )
-    if not categorical:
-        counts = _merged(table, name, counts)
-        _warn_of_quantities(table, name, counts)
-    return Column(name, position, kind, preprocessing.in_order(counts, table.decimal_marks[0]))
-
-
-def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
-    """Many values that differ only in a number are likely to have a unit, whichever it is."""
-    matches = list(filter(None, map(_NUMBER_IN_WORDS.fullmatch, counts)))
-    if not matches or len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
-        return
-    words, alike = Counter(found.groups() for found in matches).most_common(1)[0]
-    if alike > max(2, len(counts) / 2):
-        example = next(found[0] for found in matches if found.groups() == words)
-        table.notes.warnings.append(
-            f"Read {column_phrase(name)} as categories, though its cells look like quantities: "
-            f"{quoted(example)}. Leave only the numbers, or pass --categorical {quoted(name)}."
-        )
-
-
-def infer_target(
-    table: Table, cells: pd.Series, position: int, task: Task | None, *, categorical: bool
-) -> Column:
-    """The target, with its classes if it has any. Says which task was chosen, and why."""
-    name = table.names[position]
-    reason = ""
-    if task is None:
-        task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
-    if task == "regression":
-        column, described = Column(name, position, "number"), "regression"
-    else:
-        classes = _classes(table, cells, name, as_spelt=categorical)
-        column = Column(name, position, "category", classes)
-        described = f"{task}, {counted(len(column.categories), 'class')}"
-    table.notes.facts.append(f"Target: {name} ({described}{reason})")
-    return column
-
-
-def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
-    kind = infer_kind(cells)
-    if kind == "category" or table.labels_are_classes:
-        return "classification", ""
-    if kind == "date":
-        raise InputError(
-            f"The target, {column_phrase(name)} of {table.path}, holds dates. Name another column "
-            "with --target, or pass --task classification."
-        )
-    values = read_numbers(table, cells, remedy=", or pass --task classification")
-    values = values[~np.isnan(values)]
-    distinct = np.unique(values)
-    if not (distinct == np.round(distinct)).all():
-        return "regression", ""
-    if 2 <= len(distinct) <= min(FEW_VALUES, len(values) / 2):
-        return "classification", "; for a quantity, pass --task regression"
-    return "regression", "; for classes, pass --task classification"
-
-
-def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tuple[str, ...]:
-    counts = _text_counts(cells)
-    words = [text for text in counts if not is_number(text)]
-    if len(words) < len(counts) and all(map(is_missing, words)):
-        counts = {text: count for text, count in counts.items() if text not in words}
-    elif doubtful := list(filter(is_missing, words)):
-        table.notes.warnings.append(
-            f"The target has classes named {listed(doubtful)}. If they stand for missing labels, "
-            "empty those cells."
-        )
-    require_at_most(
-        MAX_CLASSES,
-        len(counts),
-        "classes",
-        f"The target, {column_phrase(name)} of {table.path},",
-        "Name another column with --target, or pass --task regression.",
-    )
-    classes = counts if as_spelt else _merged(table, name, counts)
-    lone = [label for label, count in classes.items() if count == 1]
-    if lone and len(cells) >= _FEWEST_ROWS_TO_JUDGE:
-        table.notes.warnings.append(
-            f"Only one row has the class{'es' * (len(lone) > 1)} {listed(lone)}. "
-            "Check the spelling, and that --target and --task are right."
-        )
-    return preprocessing.in_order(classes, table.decimal_marks[0])
-
-
-def _text_counts(cells: pd.Series) -> dict[str, int]:
-    texts, rows = distinct_texts(cells)
-    return {text: int(count) for text, count in zip(texts, np.bincount(rows), strict=True) if text}
-
-
-def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
-    """The counts, with the spellings of one value brought together under the most common."""
-    groups = preprocessing.group_spellings(
-        list(counts), list(counts.values()), table.decimal_marks[0]
-    )
-    merges = [f"{listed(rest)} as {quoted(first)}" for first, rest in groups.items() if rest]
-    if merges:
-        table.notes.warnings.append(
-            f"In {column_phrase(name)}, read {'; '.join(merges[:3])}"
-            f"{f', and {len(merges) - 3:,} more alike' if len(merges) > 3 else ''}. "
-            f"To keep them apart, pass --categorical {quoted(name)}."
-        )
-    return {first: sum(counts[text] for text in (first, *rest)) for first, rest in groups.items()}
-
-
-def looks_like_identifier(column: Column, values: Floats) -> bool:
-    """Text that hardly repeats, or distinct whole numbers that count rows or are named as ids."""
-    if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind == "date":
-        return False
-    if column.kind == "category":
-        return len(column.categories) > max(0.9 * np.sum(values >= 0), _FEWEST_ROWS_TO_JUDGE - 1)
-    start = values[:_FEWEST_ROWS_TO_JUDGE]
-    if len(set(start)) < len(start) or not (values == np.round(values)).all():
-        return False
-    distinct = np.unique(values).astype(np.float64)
-    counts_rows = distinct[-1] - distinct[0] < 1.5 * len(values)
-    is_named_so = bool(_IDENTIFIER_NAME.search(column.name)) or name_key(column.name) == "unnamed:0"
-    return len(distinct) == len(values) and bool(counts_rows or is_named_so)
+from contnet.models.inference import infer_feature, infer_target, looks_like_identifier
+from contnet.models.preprocessing import Preprocessing
+from contnet.models.schema import Column, DecimalMark, Schema, Task, meaning, read_values
 
 
 @dataclass(frozen=True)
@@ -287,7 +146,7 @@ def _judging_column(table: Table, wanted: str | None, flag: str, target: int) ->
 
 def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
     texts, rows = distinct_texts(cells)
-    meanings = [preprocessing.meaning(text, table.decimal_marks[0]) for text in texts]
+    meanings = [meaning(text, table.decimal_marks[0]) for text in texts]
     groups: Indices = pd.factorize(np.array(meanings, object))[0][rows]
     column = column_phrase(table.names[position])
     if groups.max() - ("" in texts) < 1:
@@ -335,7 +194,7 @@ def read_features(
         for position in positions
     )
     remedy = ", or name the column after --categorical or --drop"
-    return features, preprocessing.read_values(table, frame, features, positions, remedy)
+    return features, read_values(table, frame, features, positions, remedy)
 
 
 def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]]:

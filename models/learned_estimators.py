@@ -19,7 +19,7 @@ from contnet.models import validation
 from contnet.models.dataset import Dataset, read_features
 from contnet.models.fitting import FitSettings
 from contnet.models.learned_fit import LearnedFit
-from contnet.models.preprocessing import Column, Schema
+from contnet.models.schema import Column, Schema
 from contnet.models.table_model import TableModel, fit_model
 from contnet.models.validation import all_or_nothing, as_input_error, checked_data
 

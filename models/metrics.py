@@ -14,7 +14,7 @@ from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table
 from contnet.data.values import distinct_texts, is_missing, is_number
 from contnet.errors import InputError, counted, listed
-from contnet.models.preprocessing import UNSEEN
+from contnet.models.schema import UNSEEN
 from contnet.models.table_model import TableModel, score_table
 
 

@@ -23,7 +23,8 @@ from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
 from contnet.models.calibration import Noise
 from contnet.models.learned_fit import LearnedFit
-from contnet.models.preprocessing import NUMERIC, Column, DecimalMark, Preprocessing, Schema
+from contnet.models.preprocessing import NUMERIC, Preprocessing
+from contnet.models.schema import Column, DecimalMark, Schema
 from contnet.models.table_model import TableModel
 from contnet.solvers.fit import KernelFit, Status, Validation
 from contnet.solvers.local import Atlas, LocalFit

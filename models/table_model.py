@@ -22,7 +22,8 @@ from contnet.models.computer import local_resources
 from contnet.models.dataset import Dataset
 from contnet.models.fitting import FitSettings, fit_kernel_machine
 from contnet.models.learned_fit import CannotLearnError, LearnedFit, fit_learned_prior
-from contnet.models.preprocessing import NUMERIC, Preprocessing, Schema, read_batches
+from contnet.models.preprocessing import NUMERIC, Preprocessing, read_batches
+from contnet.models.schema import Schema
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.learning import Examples
 from contnet.solvers.patch import ALONE

@@ -30,7 +30,8 @@ def test_a_frame_has_the_cells_of_its_csv_file():
     table = frame_table(MIXED)
     with open_table(save(MIXED.to_csv(index=False)), ReadOptions(header=True)) as saved:
         assert table.names == saved.names
-        assert table.read_whole().values.tolist() == saved.read_whole().values.tolist()
+        cells = table.read_whole().astype(object).fillna("").astype(str)
+        assert cells.values.tolist() == saved.read_whole().values.tolist()
 
 
 def test_a_frame_keeps_every_row(monkeypatch):
