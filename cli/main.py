@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
-from contnet.cli import experiments, own_data
+from contnet.cli import experiments, judging, own_data
 from contnet.cli.console import show_error
 from contnet.errors import InputError, RunError
 
@@ -31,7 +31,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Use your own data or code": {
         "fit": own_data.fit,
         "predict": own_data.predict,
-        "evaluate": own_data.evaluate,
+        "evaluate": judging.evaluate,
         "compare": experiments.compare,
         "run": experiments.run,
     },
