@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
 import pydantic
 import yaml
@@ -18,7 +19,8 @@ LARGEST_FILE = 256_000
 DEEPEST_NESTING = 20
 MOST_VALUES = 100_000
 
-_TEXT = "tag:yaml.org,2002:str"
+_TAG = "tag:yaml.org,2002:"
+_TEXT, _MERGE = f"{_TAG}str", f"{_TAG}merge"
 
 KeyPath = tuple[str, ...]
 
@@ -27,16 +29,71 @@ class _Loader(yaml.SafeLoader):
     """Reads numbers as people mean them. To YAML 1.1, 1e-12 is text, 010 is 8 and 1:30 is 90."""
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"),
-    "-+.0123456789",
-)
-_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _decimal(node.value))
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that `_Loader` would take for a number."""
 
 
-def _decimal(text: str) -> int | str:
-    return int(text) if re.fullmatch(r"[-+]?\d[\d_]*", text) else text
+@dataclass(frozen=True)
+class _Bare:
+    """A word such as `no` or `007`. It is `text` to a setting that takes a name."""
+
+    text: str
+    meaning: Any
+
+
+def _bare(loader: _Loader, node: yaml.ScalarNode) -> _Bare:
+    text = node.value
+    if node.tag == f"{_TAG}int":
+        return _Bare(text, int(text) if re.fullmatch(r"[-+]?\d[\d_]*", text) else text)
+    try:
+        return _Bare(text, yaml.SafeLoader.yaml_constructors[node.tag](loader, node))
+    except (ValueError, KeyError):  # It only looks like a date, as 2020-13-45 does.
+        return _Bare(text, text)
+
+
+_FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+_Loader.add_implicit_resolver(f"{_TAG}float", _FLOAT, "-+.0123456789")
+_Dumper.add_implicit_resolver(f"{_TAG}float", _FLOAT, "-+.0123456789")
+for _kind in ("int", "float", "bool", "null", "timestamp", "value"):
+    _Loader.add_constructor(_TAG + _kind, _bare)
+
+
+def as_meant(value: Any, annotation: Any = Any, *, in_list: bool = False) -> Any:
+    """A value as a setting of this type takes it: a name as typed, and a keyword in any case."""
+    kinds = list(_kinds(annotation))
+    if isinstance(value, dict):
+        sections = [
+            kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)
+        ]
+        fields = {key: f.annotation for one in sections for key, f in one.model_fields.items()}
+        return {key: as_meant(item, fields.get(key, Any)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_meant(item, annotation, in_list=True) for item in value]
+    if isinstance(value, _Bare):
+        is_name = str in kinds and all(kind in (str, type(None), ...) for kind in kinds)
+        is_unset = value.meaning is None and not (in_list and value.text)
+        return value.text if is_name and not is_unset else value.meaning
+    if isinstance(value, str) and value not in kinds and str not in kinds:
+        return as_keyword(value, kinds)
+    return value
+
+
+def as_keyword(text: str, keywords: Container[Any]) -> str:
+    """`Exact`, `exact.` and full-width letters all give `exact`, if that is a keyword."""
+    folded = unicodedata.normalize("NFKC", text).lower().removesuffix(".")
+    return folded if folded in keywords else text
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    """The types and the keywords that a type is made of."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        yield from parts
+    elif not parts:
+        yield annotation
+    else:
+        for part in parts[:1] if origin is Annotated else parts:
+            yield from _kinds(part)
 
 
 @dataclass(frozen=True)
@@ -46,6 +103,8 @@ class Settings:
     values: dict[str, Any]
     source: str
     lines: dict[KeyPath, int] = field(default_factory=dict)
+    templates: frozenset[str] = frozenset()
+    """The keys at the top whose content is merged elsewhere with `<<`."""
 
 
 def read_settings(path: Path) -> Settings:
@@ -58,17 +117,19 @@ def read_settings(path: Path) -> Settings:
         raise InputError(f"{path} is over {LARGEST_FILE:,} bytes, the limit for a config.")
     source = str(path)
     try:
-        # Keys are ASCII, so any other encoding than these two can only affect a comment.
+        # Any other encoding than these two does no harm in a comment, and is refused in a value.
         encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         text = content.decode(encoding, "replace").replace("\N{NO-BREAK SPACE}", " ").expandtabs()
+        text = re.sub(r"(?m)^```\w*(?=\s*$)", "", text)  # The fence around a pasted example.
         root = yaml.compose(text, _Loader)
         if root is None:
             raise InputError(f"{source} is empty. Start from the output of --print-config.")
         if not isinstance(root, yaml.MappingNode):
             found = "a list" if isinstance(root, yaml.SequenceNode) else "plain text"
             raise InputError(f"{source} holds {found} at the top, not lines such as `seed: 0`.")
-        lines = _lines_of_keys(root, source)
-        return Settings(yaml.load(text, _Loader), source, lines)
+        lines, bases = _lines_of_keys(root, source)
+        templates = frozenset(key.value for key, value in root.value if value in bases)
+        return Settings(yaml.load(text, _Loader), source, lines, templates)
     except InputError:
         raise
     except RecursionError as error:
@@ -76,15 +137,16 @@ def read_settings(path: Path) -> Settings:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}.") from error
-    # PyYAML's constructors let these out for values such as `2020-13-45` or `!!bool maybe`.
+    # PyYAML's constructors let these out for values such as `!!timestamp soon`.
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
         raise InputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from error
 
 
-def _lines_of_keys(root: yaml.Node, source: str) -> dict[KeyPath, int]:
-    """Refuses repeated keys, and aliases that expand without bound."""
+def _lines_of_keys(root: yaml.Node, source: str) -> tuple[dict[KeyPath, int], set[yaml.Node]]:
+    """Also gives the nodes that are merged. Refuses repeated keys, and aliases that expand without bound."""
     lines: dict[KeyPath, int] = {}
     pending: list[tuple[yaml.Node, KeyPath]] = [(root, ())]
+    bases: set[yaml.Node] = set()
     visited = 0
     while pending:
         node, path = pending.pop()
@@ -96,19 +158,28 @@ def _lines_of_keys(root: yaml.Node, source: str) -> dict[KeyPath, int]:
         if isinstance(node, yaml.SequenceNode):
             pending.extend((item, (*path, str(index))) for index, item in enumerate(node.value))
         elif isinstance(node, yaml.MappingNode):
+            own: dict[str, int] = {}
             for key, value in node.value:
                 line = key.start_mark.line + 1
+                if key.tag == _MERGE:
+                    merging = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                    bases.update(merging)
+                    pending[:0] = [(base, path) for base in merging]
+                    continue
                 if not isinstance(key, yaml.ScalarNode) or key.tag != _TEXT:
                     raise InputError(f"{source}, line {line}: a key must be a plain name.")
-                here = (*path, key.value)
-                if here in lines:
+                if key.value in own:
                     raise InputError(
                         f"{source}, line {line}: {key.value!r} is given twice, first on line "
-                        f"{lines[here]}. Keep one."
+                        f"{own[key.value]}. Keep one."
                     )
-                lines[here] = line
-                pending.append((value, here))
-    return lines
+                own[key.value] = line
+                lines.setdefault((*path, key.value), line)
+                pending.append((value, (*path, key.value)))
+        elif "\N{REPLACEMENT CHARACTER}" in node.value:
+            line = node.start_mark.line + 1
+            raise InputError(f"{source}, line {line} is not UTF-8. Save the file as UTF-8.")
+    return lines, bases
 
 
 CONFIG_VERSION = 1
@@ -201,9 +272,13 @@ def merged(layers: Sequence[Settings]) -> dict[str, Any]:
 
 
 def validated(config_type: type[AnyConfig], layers: Sequence[Settings]) -> AnyConfig:
+    unused = {key for layer in layers for key in layer.templates} - set(config_type.model_fields)
+    values = {key: value for key, value in merged(layers).items() if key not in unused}
     try:
         # A validator that runs code looks here, to be sure that no file asked for it.
-        return config_type.model_validate(merged(layers), context={"flags": layers[-1].values})
+        return config_type.model_validate(
+            as_meant(values, config_type), context={"flags": layers[-1].values}
+        )
     except pydantic.ValidationError as error:
         # A newer version explains any other fault, and a misspelt key explains a missing one.
         first = min(
@@ -235,14 +310,16 @@ def assignment(text: str, flag: str) -> tuple[str, list[Any]]:
         values = yaml.load(listed if listed.startswith("[") else f"[{listed}]", _Loader)
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError):
         values = None
-    if not key or not isinstance(values, list) or not values or None in values:
+    if not key or not isinstance(values, list) or not values or None in as_meant(values):
         raise InputError(f"{flag} takes a key, = and values, such as {flag} seed=1. Got {text!r}.")
     return key.replace("-", "_"), values
 
 
 def config_text(config: Config) -> str:
     """YAML that gives `config` back."""
-    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, default_flow_style=None)
+    return yaml.dump(
+        config.model_dump(mode="json"), Dumper=_Dumper, sort_keys=False, default_flow_style=None
+    )
 
 
 def differences(config: Config, default: Config) -> dict[str, Any]:

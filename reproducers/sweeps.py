@@ -15,6 +15,7 @@ from contnet.reproducers.cells import Context
 from contnet.reproducers.config import (
     Config,
     Settings,
+    as_meant,
     leaves,
     merged,
     nested,
@@ -74,7 +75,7 @@ def resolve(experiment: AnyExperiment, file: Path | None, flags: Mapping[str, An
     for value in values:
         layer = Settings(nested({key: plain(value)}), f"{source}, in the sweep")
         point = validated(experiment.config_type, [*layers[:-1], layer, layers[-1]])
-        if isinstance(found := _settings(point).get(key, plain(value)), list):
+        if isinstance(found := _settings(point).get(key, as_meant(plain(value))), list):
             raise InputError(f"{source}: {key} {_A_LIST}")
         if not isinstance(found, str | int | float):
             raise InputError(f"{source}: cannot sweep {key}, which must hold a single value.")

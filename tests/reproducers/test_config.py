@@ -6,7 +6,7 @@ import pytest
 from contnet import InputError
 from contnet.reproducers.config import config_text, trial_name
 from contnet.reproducers.runner import default_folder, experiments
-from contnet.reproducers.tables import LETTERS
+from contnet.reproducers.tables import COMPARE, LETTERS
 
 
 def load(content, experiment=LETTERS, **flags):
@@ -31,6 +31,37 @@ def test_a_number_is_a_number_however_it_is_saved(content):
 
 def test_a_leading_zero_is_not_octal():
     assert load("seed: 010").seed == 10
+
+
+@pytest.mark.parametrize(
+    "name", ["no", "On", "007", "1e3", "1.10", "0x1F", "1_000", "1:30", "2024-01-31", ".inf", "="]
+)
+def test_a_name_stays_as_typed(name, contnet):
+    config = load(f"target: {name}\ndrop: [{name}, null]\nmissing: {name}\ngroup: null", COMPARE)
+    assert (config.target, config.drop, config.missing) == (name, (name, "null"), (name,))
+    assert config.group is None
+    assert load(config_text(config), COMPARE) == config
+    printed = contnet("compare", "x.csv", "--set", f"target={name}", "--print-config").out
+    assert load(printed, COMPARE).target == name
+
+
+def test_a_name_that_is_not_utf8_is_refused():
+    with pytest.raises(InputError, match="line 2 is not UTF-8"):
+        load("seed: 1\ntarget: Größe".encode("cp1252"), COMPARE)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<<: {runs: 3, seed: 1}\nseed: 5",
+        "base: &base {runs: 3, seed: 1}\nseed: 5\n<<: *base",
+        "a: &a {runs: 3}\nb: &b {runs: 4, seed: 5}\n<<: [*a, *b]",
+        "```yaml\r\nruns: 3\r\nseed: 5\r\n```\r\n",
+        "runs: 3\nseed: 5\ntheta: Ｅxact.\nkernels: [Sign, GAUSSIAN]",
+    ],
+)
+def test_merges_fences_and_capitals_give_the_plain_config(content):
+    assert load(content) == load("runs: 3\nseed: 5")
 
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -58,7 +89,10 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("- 1", "my.yaml holds a list at the top"),
         ("runs: [1", "my.yaml, line 1: not valid YAML"),
         ("seed: !!python/name:os.getcwd", "not valid YAML"),
-        ("seed: 2020-13-45", "not valid YAML"),
+        ("seed: 2020-13-45", "seed: must be a valid integer"),
+        ("<<: 3", "not valid YAML"),
+        ("&a {<<: *a}", "expands to over"),
+        ("spare: &a {runs: 3}", "unknown key 'spare'"),
         ("a: " + "[" * 500, "nested more than 20"),
         ("a: &a [*a]", "expands to over"),
         (BOMB, "expands to over"),
