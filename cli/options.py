@@ -1,6 +1,9 @@
 """The commands' options. Those of experiments go by the names that `contnet.run` has for them."""
 
+import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from enum import StrEnum
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
     from contnet.data.table import Notes, ReadOptions
 
 _COLUMNS, _FILE = "Columns", "Reading the file"
-FORMATS = "CSV, TSV, space-separated, .xlsx, LIBSVM, .npz or IDX; it may be compressed."
+FORMATS = "CSV, TSV, space-separated, Excel, Parquet, ARFF, LIBSVM, .npz or IDX; it may be zipped."
 
 
 class Task(StrEnum):
@@ -116,6 +119,15 @@ def require_output(path: Path, *inputs: Path | None) -> None:
     for source in filter(None, inputs):
         if path.is_file() and source.is_file() and path.samefile(source):
             raise InputError(f"Writing {path} would replace an input. Choose another name.")
+
+
+def reserve_output(context: typer.Context, path: Path) -> None:
+    """Keep text out of a binary file. If that is standard output, results go to standard error."""
+    from contnet.data.files import leads_to, require_sole_writer
+
+    require_sole_writer(path)
+    if leads_to(path, sys.stdout) and not path.samefile(os.devnull):
+        context.with_resource(redirect_stdout(sys.stderr))
 
 
 Command: TypeAlias = Callable[..., None]

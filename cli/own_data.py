@@ -34,6 +34,7 @@ def _option(flag: str, metavar: str, text: str) -> object:
 
 @options.takes(**options.READING)
 def fit(
+    context: typer.Context,
     train: Annotated[
         Path, typer.Argument(metavar="TRAIN", help=options.FORMATS, show_default=False)
     ],
@@ -100,6 +101,7 @@ def fit(
     if fixing and prior == PriorName.LEARNED:
         raise InputError(f"{fixing[0]} is for the fixed prior. Leave it out, or --prior learned.")
     options.require_output(out, train, given["labels"])
+    options.reserve_output(context, out)
 
     from sklearn.exceptions import ConvergenceWarning
 

@@ -24,7 +24,7 @@ _FORMATS = {
 }
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,])"?[;,]*\n?', re.IGNORECASE)
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_CELLS = 200, 2**18, 40
-_OTHER_TEXT = re.compile(r'\s*(\[\s*[\[{]|\{\s*"|<[?!]|<html|<table|@relation)', re.IGNORECASE)
+_OTHER_TEXT = re.compile(r'\s*(\[\s*[\[{]|\{\s*"|<[?!]|<html|<table)', re.IGNORECASE)
 
 
 def read_delimited(
@@ -36,7 +36,7 @@ def read_delimited(
 ) -> Table:
     sample = sample_lines(text)
     if _OTHER_TEXT.match("".join(sample[:2])):
-        raise InputError(f"{text.path} looks like JSON, XML, HTML or ARFF. Save it as CSV.")
+        raise InputError(f"{text.path} looks like JSON, XML or HTML. Save it as CSV.")
     separator = separator or _find_separator(sample, expected)
     table = Table(text.path, _FORMATS[separator], (), iter(()), notes, row_word="line")
     last_comment = _last_comment(text)

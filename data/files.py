@@ -1,14 +1,17 @@
 """Files as bytes and lines: read within limits, whatever their packing, and written whole."""
 
+import errno
 import io
 import os
 import re
 import secrets
 import shutil
+import sys
 import tempfile
+import time
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -17,6 +20,9 @@ import platformdirs
 from xopen import xopen
 
 from contnet.errors import InputError, RunError
+
+if sys.platform != "win32":
+    import fcntl
 
 # Each limit is far above real use; docs/files.md lists them.
 MAX_COLUMNS = 100_000
@@ -84,17 +90,17 @@ def open_file(path: Path, stack: ExitStack) -> IO[bytes]:
         stream = stack.enter_context(os.fdopen(os.open(path, os.O_RDONLY), "rb"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    return stream if stream.seekable() else _copied(stream, path, stack)
+    return stream if stream.seekable() else copied(stream, path, stack)
 
 
 def unpack(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
     """The file itself or, if it is compressed, a temporary file of its content."""
     with reporting_damage(path, "a whole compressed file"):
         stream = stack.enter_context(xopen(file, "rb", threads=0))
-        return file if stream is file else _copied(stream, path, stack)
+        return file if stream is file else copied(stream, path, stack)
 
 
-def _copied(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
+def copied(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     while chunk := stream.read(_CHUNK_BYTES):
         _require_unpackable(copy.tell() + len(chunk), path)
@@ -195,10 +201,30 @@ def _encoding(stream: IO[bytes], path: Path) -> str:
 
 
 PARTIAL_SUFFIX = ".partial"
+_SECONDS_TO_RENAME = 60
+_PARTIAL = re.compile(rf"\..+\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)}", re.DOTALL)
+
+
+def path_text(path: str | os.PathLike[str]) -> str:
+    """A name that can be drawn and stored, even if its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def real_path(path: Path) -> Path:
+    """The path without its links, which may lead to nothing but may not loop."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(
+                f"{path} leads to a symbolic link that loops. Remove the link, or use another name."
+            ) from error
+    return Path(os.path.realpath(path))
 
 
 def require_writable_folder(folder: Path) -> None:
     """Refuse, before any long work, a folder that could not be made or written to."""
+    real_path(folder)
     try:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
@@ -213,6 +239,9 @@ def require_writable_folder(folder: Path) -> None:
 
 def require_writable_file(path: Path) -> None:
     """Refuse, before any long work, a file that could not be written."""
+    real_path(path)
+    if _is_stream(path) and not path.exists():
+        raise InputError(f"Cannot write {path}: it is not open. Name a file.")
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if path.is_file() and not os.access(path, os.W_OK):
@@ -228,23 +257,84 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
         with path.open("ab") as stream:
             yield stream
         return
-    target = path.resolve()  # A link keeps pointing at the new content.
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    target = real_path(path)  # A link keeps pointing at the new content.
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as stream:
+        _remove_abandoned(target.parent)
+        with _partial_file(target) as partial:
+            with partial.open("wb") as stream:
                 if target.exists():
                     shutil.copymode(target, partial)
                 yield stream
                 _flush_to_disk(stream)
             partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise RunError(
             f"Could not write {path}: {error.strerror or error}. What was there is unchanged."
         ) from error
+
+
+@contextmanager
+def seekable_writer(path: Path) -> Iterator[BinaryIO]:
+    """As `atomic_writer`, for a format such as ZIP that goes back over what it has written."""
+    with atomic_writer(path) as stream:
+        if not _is_stream(path):
+            yield stream
+            return
+        with tempfile.TemporaryFile() as whole:
+            yield whole
+            whole.seek(0)
+            shutil.copyfileobj(whole, stream)
+
+
+def require_sole_writer(path: Path) -> None:
+    """Refuse a stream in which a binary file would be mixed with something else."""
+    if not _is_stream(path) or path.samefile(os.devnull):
+        return
+    if leads_to(path, sys.stderr):
+        raise InputError(f"Cannot write {path}: messages go there too. Name a file, or a pipe.")
+    if path.is_file() and path.stat().st_size:
+        raise InputError(f"Cannot add to {path}, which is not empty. Name a file, or use > for >>.")
+
+
+def leads_to(path: Path, stream: IO[str]) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(stream.fileno()))
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def _partial_file(target: Path) -> Iterator[Path]:
+    """A new file beside `target`. Its lock, which ends with the process, says that it is in use."""
+    stem = os.fsencode(target.name)[:100].decode(errors="ignore") or "file"
+    while True:
+        partial = target.with_name(f".{stem}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+        with partial.open("xb") as held:
+            try:
+                if sys.platform == "win32":
+                    held.close()  # An open file could not be renamed.
+                else:
+                    with suppress(OSError):  # Where nothing can be locked, nothing is removed.
+                        fcntl.flock(held, fcntl.LOCK_EX)
+                if partial.exists():  # Another run may have removed it before it was locked.
+                    yield partial
+                    return
+            finally:
+                partial.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the partial files that killed runs have left."""
+    for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        if _PARTIAL.fullmatch(partial.name) and partial.is_file():
+            with suppress(OSError):
+                if sys.platform != "win32":
+                    with partial.open("rb") as stream:
+                        fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                        partial.unlink()
+                elif time.time() - partial.stat().st_mtime > _SECONDS_TO_RENAME:
+                    partial.unlink()  # Windows refuses while the file is open.
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
@@ -253,7 +343,8 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         for path, content in reversed(list(contents.items())):
             stream = renames.enter_context(atomic_writer(path))
             stream.write(content)
-            _flush_to_disk(stream)
+            if not _is_stream(path):
+                _flush_to_disk(stream)
 
 
 def _flush_to_disk(stream: BinaryIO) -> None:
@@ -263,7 +354,8 @@ def _flush_to_disk(stream: BinaryIO) -> None:
 
 def _is_stream(path: Path) -> bool:
     """Devices and pipes, such as /dev/stdout, must be written to and never replaced."""
-    descriptor = str(path).startswith(("/dev/std", "/dev/fd/"))  # It may lead to a plain file.
+    # A descriptor may lead to a plain file.
+    descriptor = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
     return descriptor or path.is_char_device() or path.is_fifo()
 
 

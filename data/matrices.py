@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from contnet.data.files import TextFile, reporting_damage, require_few_columns, rows_per_block
 from contnet.data.table import LABEL, Expected, Notes, Table, numbered_name
-from contnet.errors import InputError, quoted
+from contnet.errors import InputError, counted, quoted
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _FEATURE_NAMES = ("x", "data", "features", "images", "inputs")
@@ -160,7 +160,7 @@ def read_libsvm(text: TextFile, notes: Notes, expected: Expected | None) -> Tabl
         text.path,
         f"LIBSVM, indices from {indices.start}",
         (*(f"index {index}" for index in indices), LABEL),
-        _libsvm_blocks(text, indices),
+        _libsvm_blocks(text, indices, notes),
         notes,
         has_labels=True,
         row_word="line",
@@ -205,20 +205,23 @@ def _scan_indices(text: TextFile) -> range:
     return range(start, stop)
 
 
-def _libsvm_blocks(text: TextFile, indices: range) -> Iterator[pd.DataFrame]:
+def _libsvm_blocks(text: TextFile, indices: range, notes: Notes) -> Iterator[pd.DataFrame]:
     lines = _lines(text)
+    ignored, first = 0, ""
     while batch := list(islice(lines, rows_per_block(len(indices)))):
         numbers, labels, _ = zip(*batch, strict=True)
         features = _parse(text, batch)
         entries = features.tocoo()
         outside = (entries.col < indices.start) | (entries.col >= indices.stop)
-        if outside.any():
-            raise InputError(
-                f"{text.path}, line {numbers[entries.row[outside][0]]} uses index "
-                f"{entries.col[outside][0]}, but the model knows {indices.start} to "
-                f"{indices.stop - 1}. Number the features as in the training file."
-            )
+        if outside.any() and not ignored:
+            first = f"index {entries.col[outside][0]} at line {numbers[entries.row[outside][0]]}"
+        ignored += int(outside.sum())
         features.resize((len(batch), indices.stop))
         block = pd.DataFrame(features.toarray()[:, indices.start :], list(numbers), copy=False)
         block[len(indices)] = pd.Series(labels, block.index, dtype=object)
         yield block
+    if ignored:
+        notes.warnings.append(
+            f"Ignored {counted(ignored, 'value')} in {text.path} at indices that training never "
+            f"used, the first with {first}. The model knows {indices.start} to {indices.stop - 1}."
+        )

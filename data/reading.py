@@ -1,38 +1,44 @@
 """Opening a user's file or data frame as a `Table`. A file's content chooses its reader."""
 
 import os
+import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 
 from contnet.data import files
-from contnet.data.delimited import ONE_COLUMN, read_delimited, sample_lines
+from contnet.data.declared import is_arff, read_arff, read_parquet
+from contnet.data.delimited import read_delimited, sample_lines
 from contnet.data.files import TextFile, rows_per_block, share_read
+from contnet.data.labels import labels_separator, with_labels
 from contnet.data.layout import column_names, with_decimal_mark
 from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
-from contnet.data.table import LABEL, Expected, Notes, ReadOptions, Table, numbered_name
+from contnet.data.table import Expected, Notes, ReadOptions, Table, numbered_name
 from contnet.data.values import emptied, typed_column
-from contnet.errors import InputError, counted, did_you_mean
+from contnet.errors import InputError, did_you_mean, listed, quoted
 
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
-    b"PAR1": "a Parquet file",
     b"\x89HDF": "an HDF5 file",
     b"%PDF": "a PDF document",
     b"\x80\x04": "a pickle, which is never loaded",
     b"\x80\x05": "a pickle, which is never loaded",
 }
+_LITTER = re.compile(r"(^|/)(__MACOSX/|\.[^./]|Thumbs\.db$|desktop\.ini$)|/$")
+_DOCUMENT = re.compile(r"(^|/)(readme|licen[cs]e)[^/]*$|\.(md|pdf|names|html?|docx?)$", re.I)
 
 
 def read_table(
     path: str | os.PathLike[str],
     *,
     labels: str | os.PathLike[str] | None = None,
+    target: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -56,11 +62,12 @@ def read_table(
     codes = tuple(map(str, np.atleast_1d(np.array(missing, object))))
     options = ReadOptions(labels, header, decimal, sheet, encoding=encoding, missing=codes)
     as_text = [categorical] if isinstance(categorical, str) else list(categorical)
-    with open_table(Path(path).expanduser(), options) as table:
+    with open_table(Path(path).expanduser(), options, targets=[target] if target else []) as table:
         if unknown := [str(name) for name in as_text if name not in table.names]:
             hint = did_you_mean(unknown[0], table.names)
             raise InputError(f"{path} has no column {unknown[0]!r}. {hint}")
         cells = table.read_whole()
+    as_text += table.categorical
     for warning in table.notes.warnings:
         warnings.warn(warning, stacklevel=2)
     columns = {
@@ -71,20 +78,30 @@ def read_table(
 
 @contextmanager
 def open_table(
-    path: Path, options: ReadOptions, expected: Expected | None = None
+    path: Path, options: ReadOptions, expected: Expected | None = None, targets: Sequence[str] = ()
 ) -> Iterator[Table]:
     """The table in a file, with the labels of `options.labels` as its last column.
 
+    If that file has several columns, `targets` chooses among them, or else the model's do.
     Every fault of the file is an `InputError`, raised here or while its blocks are read.
     """
     with ExitStack() as stack:
-        table = _read(path, stack, options, expected)
+        table = _read(files.open_file(path, stack), path, stack, options, expected)
         if options.labels:
             if table.has_labels:
                 raise InputError(f"{path} holds its own labels. Leave out --labels.")
             shared = ReadOptions(decimal=options.decimal, encoding=options.encoding)
             layout = None if table.has_header else Expected(names=())
-            table = _with_labels(table, _read(options.labels, stack, shared, layout, ONE_COLUMN))
+            wanted, marks = expected.targets if expected else targets, table.decimal_marks
+            labels = _read(
+                files.open_file(options.labels, stack),
+                options.labels,
+                stack,
+                shared,
+                layout,
+                lambda sample: labels_separator(sample, wanted, options.decimal or marks),
+            )
+            table = with_labels(table, labels, wanted)
         yield _with_missing(table, options.missing + (expected.missing if expected else ()))
 
 
@@ -137,71 +154,73 @@ def _frame_cells(column: pd.Series) -> pd.Series:
 
 
 def _read(
+    file: IO[bytes],
     path: Path,
     stack: ExitStack,
     options: ReadOptions,
     expected: Expected | None,
-    separator: str | None = None,
+    find_separator: Callable[[list[str]], str] | None = None,
+    *,
+    is_member: bool = False,
 ) -> Table:
-    file = files.open_file(path, stack)
     stream = files.unpack(file, path, stack)
     start = files.peek(stream, 8)
+    is_workbook = start.startswith(b"\xd0\xcf\x11\xe0")
     if start.startswith((b"PK\3\4", b"PK\5\6")):
-        members = files.open_archive(stream, path, "an .xlsx or .npz file").namelist()
-        if "[Content_Types].xml" in members:
-            from contnet.data.workbook import read_workbook  # openpyxl is slow to load.
+        archive = files.open_archive(stream, path, "a ZIP, .xlsx or .npz file")
+        members = archive.namelist()
+        if members and all(name.endswith(".npy") and not _LITTER.search(name) for name in members):
+            features, *targets = read_npz(stream, path)
+            return with_labels(features, targets[0]) if targets else features
+        if not (is_workbook := "[Content_Types].xml" in members):
+            if is_member:
+                raise InputError(f"{path} holds another archive. Unpack it, and name the table.")
+            name = _only_table(archive, path)
+            with files.reporting_damage(path, "a ZIP archive"), archive.open(name) as packed:
+                member = files.copied(packed, path, stack)
+            table = _read(member, path, stack, options, expected, find_separator, is_member=True)
+            table.notes.facts.append(f"Took {quoted(name)} from {path}")
+            return table
+    if is_workbook:
+        from contnet.data.workbook import read_workbook  # openpyxl is slow to load.
 
-            table = read_workbook(stream, path, stack, options, expected)
-            return replace(table, share_read=lambda: share_read(stream))
-        if not members or not all(member.endswith(".npy") for member in members):
-            raise InputError(
-                f"{path} is a ZIP archive, but not .xlsx or .npz. Unpack it, or save it as CSV."
-            )
-        features, *targets = read_npz(stream, path)
-        return _with_labels(features, targets[0]) if targets else features
+        return read_workbook(stream, path, stack, options, expected)
     if start.startswith(np.lib.format.MAGIC_PREFIX):
-        return read_npy(path if stream is file and path.is_file() else stream, path)
+        is_on_disk = stream is file and not is_member and path.is_file()
+        return read_npy(path if is_on_disk else stream, path)
     if is_idx(start):
         return read_idx(stream, path)
+    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
+        return read_parquet(stream, path, options, expected, _frame_cells)  # PAR1 is also a gene.
     for magic, described in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
     notes = Notes()
     text = TextFile(stream, path, notes.warnings, options.encoding)
-    if separator is None and is_libsvm(sample_lines(text)):
+    if is_arff(text):
+        table = read_arff(text, notes)
+    elif find_separator:
+        table = read_delimited(text, notes, options, expected, find_separator(sample_lines(text)))
+    elif is_libsvm(sample_lines(text)):
         table = read_libsvm(text, notes, expected)
     else:
-        table = read_delimited(text, notes, options, expected, separator)
+        table = read_delimited(text, notes, options, expected)
     return replace(table, share_read=lambda: share_read(stream))
 
 
-def _with_labels(table: Table, labels: Table) -> Table:
-    if len(labels.names) != 1:
+def _only_table(archive: ZipFile, path: Path) -> str:
+    """The one member that is not a folder, an operating system's litter or a document."""
+    names = [name for name in archive.namelist() if not _LITTER.search(name)]
+    if {"mimetype", "content.xml"} <= set(names):
+        raise InputError(f"{path} is an OpenDocument file. Save it as CSV or .xlsx.")
+    tables = [name for name in names if not _DOCUMENT.search(name)] or names
+    if not tables:
+        raise InputError(f"{path} is a ZIP archive with no file in it. Check the file.")
+    if len(tables) > 1:
         raise InputError(
-            f"The labels in {labels.path} have {len(labels.names):,} columns. "
-            "Give one label or number for each row."
+            f"{path} is a ZIP archive of {len(tables):,} files: {listed(tables, 20)}. "
+            "Unpack it, and name the table that you want."
         )
-    if labels.decimal_marks == "," != table.decimal_marks:
-        raise InputError(
-            f"The labels in {labels.path} have decimal commas, unlike {table.path}. "
-            "Use one decimal mark, or pass --decimal comma."
-        )
-    table.notes.warnings += labels.notes.warnings
-    name = labels.names[0] if labels.has_header else LABEL
-    while name in table.names:
-        name += "'"
-    joined = replace(table, names=(*table.names, name), blocks=_joined(table, labels))
-    return replace(joined, has_labels=True, labels_are_classes=labels.format == "IDX")
-
-
-def _joined(table: Table, labels: Table) -> Iterator[pd.DataFrame]:
-    column, rows = pd.concat(labels.blocks)[0], 0
-    for block in table.blocks:
-        if (rows := rows + len(block)) <= len(column):
-            block[len(table.names)] = column.iloc[rows - len(block) : rows].set_axis(block.index)
-            yield block
-    if rows != len(column):
-        raise InputError(
-            f"{table.path} has {counted(rows, 'row')}, but {labels.path} has "
-            f"{counted(len(column), 'label')}. Give one label for each row."
-        )
+    if archive.getinfo(tables[0]).flag_bits & 1:
+        raise InputError(f"{path} has a password. Unpack it, and name the table.")
+    return tables[0]

@@ -57,6 +57,7 @@ class Expected:
     categories: frozenset[str] = frozenset()
     """Those of every column, with the classes."""
     missing: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
 
 
 @dataclass
@@ -84,6 +85,10 @@ class Table:
     has_labels: bool = False
     """Whether the format itself, or a file of labels, makes the last column the target."""
     labels_are_classes: bool = False
+    chosen_labels: tuple[str, ...] = ()
+    """The last columns, if they were chosen by name from a file of labels that has several."""
+    categorical: frozenset[str] = frozenset()
+    """The columns that the file itself declares to be categories."""
     holds_only_features: bool = False
     """Whether the format says that its own last column is not the target."""
     ends_in_empty_column: bool = False

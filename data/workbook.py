@@ -1,19 +1,27 @@
-"""Excel workbooks (.xlsx)."""
+"""Excel workbooks (.xlsx and .xls)."""
 
+import io
 import re
+import shutil
+import tempfile
 import warnings
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import openpyxl
+import xlrd
+from openpyxl.styles.numbers import is_timedelta_format
 from openpyxl.utils import column_index_from_string
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
-from contnet.data.files import MAX_EMPTY_ROWS, reporting_damage, require_at_most
+from contnet.data.files import MAX_EMPTY_ROWS, peek, reporting_damage, require_at_most, share_read
 from contnet.data.layout import Record, lay_out, with_decimal_mark
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.data.values import spell
@@ -22,19 +30,45 @@ from contnet.errors import InputError, did_you_mean, quoted
 _SAMPLE_ROWS = 200
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
 _CHUNK_BYTES, _OVERLAP_BYTES = 2**20, 100
+_STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)/")
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 
 
 def read_workbook(
     stream: IO[bytes], path: Path, stack: ExitStack, options: ReadOptions, expected: Expected | None
 ) -> Table:
-    book, notes = _Workbook(stream, path, stack), Notes()
+    book: _Workbook | _OldWorkbook
+    stream.seek(0)
+    if peek(stream, 2) == b"PK":
+        stream = _transitional(stream, path, stack)
+        book = _Workbook(stream, path, stack)
+    else:
+        book = _OldWorkbook(stream, path)
+    notes = Notes()
     title = _choose_sheet(book, options.sheet, notes)
     # Only numbers that are stored as text have a decimal mark; the rest are written to match.
     texts = [[cell] for row in book.sample(title) for cell in row if isinstance(cell, str)]
     table = Table(path, f"sheet {quoted(title)}", (), iter(()), notes)
     table = with_decimal_mark(table, texts, options.decimal, expected)
     rows = _filled_down(book.rows(title), book.merges(title))
-    return lay_out(table, _records(rows, table.decimal_marks[0]), options, expected)
+    table = lay_out(table, _records(rows, table.decimal_marks[0], expected), options, expected)
+    return replace(table, share_read=lambda: share_read(stream))
+
+
+def _transitional(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
+    """A strict workbook with the namespaces of an ordinary one, the only kind openpyxl reads."""
+    with reporting_damage(path, "an Excel workbook"), zipfile.ZipFile(stream) as strict:
+        names = strict.namelist()
+        if not any(_STRICT.search(strict.read(n)) for n in names if n.endswith("workbook.xml")):
+            return stream
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with zipfile.ZipFile(copy, "w") as ordinary:
+            for name in names:
+                with strict.open(name) as old, ordinary.open(name, "w", force_zip64=True) as new:
+                    top = old.read(_CHUNK_BYTES)
+                    new.write(_STRICT.sub(rb"schemas.openxmlformats.org/\1/2006/", top))
+                    shutil.copyfileobj(old, new)
+        return copy
 
 
 class _Workbook:
@@ -104,7 +138,49 @@ class _Workbook:
             yield [cell.value for cell in computed]
 
 
-def _choose_sheet(book: _Workbook, wanted: str | None, notes: Notes) -> str:
+class _OldWorkbook:
+    """An .xls file, with the methods of `_Workbook`. It always holds its formulas' results."""
+
+    def __init__(self, stream: IO[bytes], path: Path) -> None:
+        self.path = path
+        with reporting_damage(path, "an .xls workbook with no password"):
+            self._book = xlrd.open_workbook(
+                file_contents=stream.read(),
+                logfile=io.StringIO(),
+                formatting_info=True,
+                ragged_rows=True,
+            )
+        self.titles = self._book.sheet_names()
+        self.visible = [sheet.name for sheet in self._book.sheets() if not sheet.visibility]
+
+    def sample(self, title: str) -> list[list[Any]]:
+        rows = islice(self.rows(title), _SAMPLE_ROWS)
+        return [[value for value in row if value is not None] for row in rows]
+
+    def merges(self, title: str) -> dict[int, dict[int, int]]:
+        merges: dict[int, dict[int, int]] = defaultdict(dict)
+        for above, last, column, _ in self._book.sheet_by_name(title).merged_cells:
+            merges[above + 1][column] = last
+        return merges
+
+    def rows(self, title: str) -> Iterator[list[Any]]:
+        with reporting_damage(self.path, "an .xls workbook"):
+            for row in self._book.sheet_by_name(title).get_rows():
+                yield list(map(self._value, row))
+
+    def _value(self, cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            style = self._book.format_map[self._book.xf_list[cell.xf_index].format_key]
+            epoch = MAC_EPOCH if self._book.datemode else WINDOWS_EPOCH
+            return from_excel(cell.value, epoch, is_timedelta_format(style.format_str))
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            return bool(cell.value)
+        return None if cell.value == "" else cell.value
+
+
+def _choose_sheet(book: _Workbook | _OldWorkbook, wanted: str | None, notes: Notes) -> str:
     """The sheet that is named, or else the visible one that holds the most."""
     if wanted is not None:
         for title in book.titles:
@@ -145,12 +221,20 @@ def _filled_down(
         yield row
 
 
-def _records(rows: Iterator[list[Any]], decimal: str) -> Iterator[Record]:
+def _records(
+    rows: Iterator[list[Any]], decimal: str, expected: Expected | None
+) -> Iterator[Record]:
     for number, row in enumerate(rows, 1):
-        yield number, [_text(value, decimal) for value in row or [None]]
+        yield number, [_text(value, decimal, expected) for value in row or [None]]
 
 
-def _text(value: Any, decimal: str) -> str:
+def _text(value: Any, decimal: str, expected: Expected | None) -> str:
+    if isinstance(value, str) and "_x" in value:
+        if expected and (value in expected.categories or value in expected.names):
+            return value  # An older model learnt it with its escapes.
+        value = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n").replace("\r", "\n")  # As in a text file.
     if isinstance(value, time):
         value = datetime.combine(date.min, value) - datetime.min
     if isinstance(value, timedelta):

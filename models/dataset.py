@@ -78,7 +78,11 @@ class Dataset:
 
 
 def read_dataset(path: Path, options: DataOptions) -> Dataset:
-    with open_table(path, options.reading) as table:
+    wanted = [] if options.target is None else [options.target]
+    with open_table(path, options.reading, targets=wanted) as table:
+        options = replace(options, categorical=(*options.categorical, *table.categorical))
+        if table.chosen_labels:
+            options = replace(options, target=table.chosen_labels[0])
         target_at, feature_positions, categorical = _roles(table, options)
         group_at = _judging_column(table, options.group, "--group", target_at)
         time_at = _judging_column(table, options.time, "--time", target_at)

@@ -173,7 +173,7 @@ _Arrays = dict[str, NDArray[Any]]
 def save_model(model: TableModel, path: Path) -> None:
     """Write the file whole or not at all. The same model gives the same bytes."""
     document = _document(model).model_dump_json(indent=1)
-    with files.atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_JSON), document)
         for name, array in _arrays(model).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -120,6 +120,7 @@ class Schema:
             decimal_mark=self.decimal_mark,
             categories=frozenset(value for column in columns for value in column.categories),
             missing=self.missing,
+            targets=(self.target.name,),
         )
 
     def locate(self, table: Table) -> tuple[list[int], int | None]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from contnet.data.datasets import USPS_TRAINING_ROWS
+from contnet.data.files import path_text
 from contnet.errors import InputError, counted
 from contnet.reproducers.config import Config, leaves
 from contnet.reproducers.experiment import Experiment, TextTable
@@ -67,7 +68,7 @@ def difference(a: Path, b: Path) -> tuple[Experiment[DiffConfig], DiffConfig]:
             f"{a} holds {first.experiment} and {b} holds {second.experiment}, which have no "
             "numbers in common. Give two folders of the same experiment."
         )
-    paths = a.resolve(), b.resolve()
+    paths = Path(path_text(a.resolve())), Path(path_text(b.resolve()))
     depth = 2 if paths[0].name == paths[1].name else 1
     names = "/".join(paths[0].parts[1:][-depth:]), "/".join(paths[1].parts[1:][-depth:])
     found = {"settings": _settings(first, second), **_compared(first, second)}

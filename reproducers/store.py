@@ -22,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 from threadpoolctl import threadpool_info
 
 import contnet
-from contnet.data.files import PARTIAL_SUFFIX, write_files
+from contnet.data.files import PARTIAL_SUFFIX, real_path, write_files
 from contnet.errors import InputError
 
 Frames: TypeAlias = Mapping[str, pd.DataFrame]
@@ -271,9 +271,6 @@ class ResultFolder:
         document = {"format_version": RESULTS_VERSION, **record, "files": checksums}
         changed = {name: content for name, content in files.items() if content != old.get(name)}
         changed[RECORD] = (json.dumps(document, indent=2) + "\n").encode()
-        for left_by_a_kill in self.path.glob(f".*{PARTIAL_SUFFIX}"):
-            if left_by_a_kill.name[1:].rsplit(".", 2)[0] in (*files, RECORD):
-                left_by_a_kill.unlink()
         write_files({self.path / name: content for name, content in changed.items()})
         for name in old.keys() - files.keys():
             (self.path / name).unlink()
@@ -281,7 +278,7 @@ class ResultFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Two runs into one folder take turns. The lock is elsewhere, to leave the folder clean."""
-        name = _checksum(bytes(Path.home()) + bytes(self.path.resolve()))[:24]
+        name = _checksum(bytes(Path.home()) + bytes(real_path(self.path)))[:24]
         with FileLock(Path(tempfile.gettempdir()) / f"contnet-{name}.lock"):
             yield
 

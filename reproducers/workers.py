@@ -29,6 +29,7 @@ import cloudpickle
 from numpy.typing import NDArray
 
 from contnet.arrays import Progress, no_progress
+from contnet.data.files import real_path
 from contnet.errors import InputError, RunError, did_you_mean
 from contnet.models.computer import available_memory, cpu_count, local_resources
 from contnet.reproducers.store import code_checksum, data_checksum
@@ -349,7 +350,7 @@ def _run_far(task: bytes, data: Data, expected_code: str) -> list[Rows]:
 def load_from_file(reference: str, default: str) -> Any:
     """What `my_file.py:name` names, or `default` in a bare `my_file.py`. It runs the file."""
     file, _, name = (f"{reference}:" if reference.endswith(".py") else reference).rpartition(":")
-    path, name = Path(file).expanduser().resolve(), name or default
+    path, name = real_path(Path(file).expanduser()), name or default
     if not path.is_file():
         raise InputError(f"There is no file {file}.")
     if str(path.parent) not in sys.path:

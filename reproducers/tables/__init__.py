@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from contnet.arrays import typical_distance
 from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS, Folds, RandomSplit
+from contnet.data.files import path_text
 from contnet.errors import InputError
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
@@ -305,7 +306,7 @@ def comparison(
     show_notes(dataset.notes)
     require_two_classes(dataset)
     sizes = config.runs, config.test_share, config.max_rows
-    split = split_rows(dataset, str(path), *sizes, config.seed)
+    split = split_rows(dataset, path_text(path), *sizes, config.seed)
     order, train_size, notes = split.order, split.folds.train_size, split.notes
     rows = dataset.preprocessing(order[:train_size])(dataset.values[order])
     data = {"rows": rows, "targets": dataset.targets[order]}
@@ -322,6 +323,6 @@ def comparison(
         runs = run_grid("Comparing", grid, [split.folds], context.use("data", data), context)
         return tabulate(grid, runs, rmse=metric != PERCENT)
 
-    title = f"{path.name}: {dataset.schema.target.name}"
+    title = f"{path_text(path.name)}: {dataset.schema.target.name}"
     table = table_experiment("compare", compute, CompareConfig, title, lambda *_: notes, metric)
     return replace(table, variant=variant)

@@ -217,10 +217,12 @@ def test_a_row_with_no_feature_is_predicted_and_pointed_out(contnet, fit):
 def test_libsvm_takes_its_width_and_first_index_from_the_model(contnet, fit, predict):
     fit("1.5 0:1 2:1\n2.5 1:1\n3.5 2:2\n", "--lambda", 0)
     np.testing.assert_allclose(numbers(predict("0 1:1\n1:1\n")["prediction"]), [2.5, 2.5])
-    error = contnet("predict", "model.npz", save("0 1:1\n0 3:1\n")).err
-    assert "line 2 uses index 3, but the model knows 0 to 2" in error
-    fit("1.5 1:1\n2.5 2:1\n")
-    assert "uses index 0" in contnet("predict", "model.npz", save("0 0:1\n")).err
+    outcome = contnet("predict", "model.npz", save("0 1:1\n0 1:1 3:1 7:2\n"))
+    np.testing.assert_allclose(numbers(outcome.out.split()[1:]), [2.5, 2.5])
+    assert "Ignored 2 values" in outcome.err
+    assert "index 3 at line 2. The model knows 0 to 2" in outcome.err
+    fit("1.5 1:1\n2.5 2:1\n", "--lambda", 0)
+    np.testing.assert_allclose(numbers(predict("0 0:9 2:1\n")["prediction"]), [2.5])
 
 
 def test_images_in_one_format_and_then_another(contnet, fit, predict):

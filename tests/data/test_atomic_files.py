@@ -27,3 +27,20 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else():
     with pytest.raises(KeyboardInterrupt), atomic_writer(Path("a")):
         raise KeyboardInterrupt
     assert [path.read_bytes() for path in Path().iterdir()] == [b"old"]
+
+
+def test_a_killed_runs_partial_file_is_removed_and_a_live_ones_is_not():
+    abandoned, foreign = Path(".old.npz.0123abcd.partial"), Path(".notes.partial")
+    foreign.touch()
+    with atomic_writer(Path("slow")) as stream:
+        stream.write(b"whole")
+        abandoned.write_bytes(b"half")
+        write_files({Path("quick"): b""})
+        assert not abandoned.exists()
+    assert sorted(map(str, Path().iterdir())) == [foreign.name, "quick", "slow"]
+    assert Path("slow").read_bytes() == b"whole"
+
+
+def test_a_long_name_in_another_script_can_be_written():
+    write_files({Path("模" * 84): b"new"})
+    assert Path("模" * 84).read_bytes() == b"new"

@@ -1,0 +1,221 @@
+"""Parquet, ARFF, the kinds of workbook, archives, and files of labels with several columns."""
+
+import datetime
+import gzip
+import io
+import json
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlwt
+
+from contnet import InputError
+from contnet.data import files, read_table
+
+from support.user_files import (
+    HEADER,
+    as_text,
+    as_workbook,
+    cells_of,
+    load,
+    sample_rows,
+    save,
+)
+
+ROWS = sample_rows()
+CSV = as_text([HEADER, *ROWS])
+ARFF = (
+    "% Insects\n\n@RELATION 'two kinds'\n@attribute site string\n@ATTRIBUTE\t'body mass'\tREAL\n"
+    "@attribute depth numeric % in m\n@attribute kind{ant, 'bee'}\n@data\n% first\n" + as_text(ROWS)
+)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 50)
+
+
+def as_zip(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def as_xls(rows, formats=(), merge=None):
+    book, content = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("data")
+    styles = {at: xlwt.easyxf(num_format_str=text) for at, text in enumerate(formats)}
+    for number, row in enumerate(rows):
+        for at, value in enumerate(row):
+            sheet.write(number, at, value, styles.get(at, xlwt.Style.default_style))
+    if merge:
+        sheet.merged_ranges.append(merge)
+    book.save(content)
+    return content.getvalue()
+
+
+def as_strict(book):
+    with zipfile.ZipFile(io.BytesIO(book)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    for kind in (b"spreadsheetml", b"officeDocument", b"drawingml"):
+        old, new = b"schemas.openxmlformats.org/%s/2006/" % kind, b"purl.oclc.org/ooxml/%s/" % kind
+        parts = {name: part.replace(old, new) for name, part in parts.items()}
+    return as_zip(parts)
+
+
+FORMS = {
+    "csv": CSV.encode,
+    "parquet": lambda: pd.DataFrame(ROWS, columns=HEADER, index=[7] * 30).to_parquet(),
+    "arff": ARFF.encode,
+    "xls": lambda: as_xls([["Insects"], HEADER, *ROWS]),
+    "strict": lambda: as_strict(as_workbook(data=[HEADER, *ROWS])),
+}
+PACKINGS = {
+    "plain": bytes,
+    "gzip": gzip.compress,
+    "zip": lambda content: as_zip(
+        {"d/": "", "d/t": content, "__MACOSX/d/._t": "x", "d/.DS_Store": "x", "README.txt": "x"}
+    ),
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("form", FORMS)
+def test_each_format_gives_the_table(form, packing):
+    dataset = load(PACKINGS[packing](FORMS[form]()))
+    assert (list(dataset.schema.names), cells_of(dataset)) == (HEADER, ROWS)
+
+
+@pytest.mark.parametrize("form", ["parquet", "xls", "strict"])
+def test_a_file_that_is_cut_short_is_refused(form):
+    content = FORMS[form]()
+    with pytest.raises(InputError, match="damaged"):
+        load(content[: len(content) // 2])
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"train.csv": CSV, "test.csv": CSV}, "2 files: 'train.csv', 'test.csv'"),
+        ({"folder/": ""}, "no file"),
+        ({"inner.zip": as_zip({"t": CSV})}, "another archive"),
+    ],
+)
+def test_an_archive_without_one_table(members, message):
+    with pytest.raises(InputError, match=message):
+        load(as_zip(members))
+
+
+def test_an_array_zipped_by_macos():
+    np.save(content := io.BytesIO(), [[1, 0.5], [2, 1.5]])
+    archive = as_zip({"a.npy": content.getvalue(), "__MACOSX/._a.npy": "x"})
+    assert cells_of(load(archive)) == [[1, 0.5], [2, 1.5]]
+
+
+def test_the_types_of_parquet():
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, 2, 3, 4, 5, None], "Int64"),
+            "shop": pd.Categorical([10, 20] * 3),
+            "day": pd.to_datetime(["1970-01-03", None] * 3),
+            "y": np.float32([0.1] * 6),
+        },
+        index=pd.Index([5, 3, 9, 1, 2, 8], name="key"),
+    )
+    cells = cells_of(load(frame.to_parquet()))
+    assert (cells[0], cells[-1]) == ([5, 1, "10", 2, 0.1], [8, None, "20", None, 0.1])
+
+
+def test_parquet_names_its_extra(monkeypatch):
+    content = FORMS["parquet"]()
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InputError, match=r"contnet\[parquet\]"):
+        load(content)
+    assert load("PAR1,y\n1,0.5\n2,1.5\n").schema.names == ("PAR1", "y")
+
+
+def test_the_types_of_arff():
+    text = """@relation r
+        @attribute "it's" {3, 1, 0}
+        @attribute note string
+        @attribute day date "dd/MM/yyyy 'at' HH"
+        @attribute y real
+        @data
+        1, 'a, \\'b\\' 5%', "02/01/1970 at 12", 0.5 % a comment
+        ?,?,?,1.234
+        {1 c, 2 '03/01/1970 at 00'}
+        {0 0, 1 c, 2 ?, 3 2}
+    """
+    assert cells_of(load(text)) == [
+        ["1", "a, 'b' 5%", 1.5, 0.5],
+        [None, None, None, 1.234],
+        ["3", "c", 2, 0],
+        ["0", "c", None, 2],
+    ]
+    assert read_table("table")["it's"][0] == "1"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("north,1,2", "3 values, not 4"),
+        ("north,1,2,wasp", "'wasp' is not a declared value"),
+        ("{9 1}", "index 9"),
+        ("'north,1,2,ant", "quotes"),
+    ],
+)
+def test_bad_arff(line, message):
+    with pytest.raises(InputError, match=f"line 40 .*{message}"):
+        load(ARFF + line)
+
+
+def test_dates_and_merges_in_an_xls_file():
+    rows = [["day", "y"], [datetime.date(1970, 1, 3), 0.5], ["", 1.5], [25572, 2.5]]
+    book = as_xls(rows, ["d-mmm-yy"], merge=(1, 2, 0, 0))
+    assert cells_of(load(book)) == [[2, 0.5], [2, 1.5], [3, 2.5]]
+
+
+def test_an_escaped_line_end_in_a_cell():
+    book = as_workbook(data=[["the_x000D_\nsite", "y"], ["a_x000D_\nb", 0.5], ["c_x000D_", 1.5]])
+    dataset = load(book)
+    assert dataset.schema.names == ("the site", "y")
+    assert cells_of(dataset) == [["a\nb", 0.5], ["c", 1.5]]
+
+
+FEATURES, PRICES = "id,x\n101,0\n102,1\n103,2\n", [[101, 858], [102, 412], [103, 500]]
+
+
+@pytest.mark.parametrize("separator", ",;\t| ")
+@pytest.mark.parametrize(("header", "target"), [([["id", "price"]], "price"), ([], "2")])
+def test_target_picks_a_column_of_the_labels(separator, header, target):
+    labels = as_text(header + PRICES, separator)
+    assert list(load(FEATURES, labels=labels, target=target).targets) == [858, 412, 500]
+    with pytest.raises(InputError, match=r"2 columns: '(id|column 1)', '.*--target"):
+        load(FEATURES, labels=labels)
+
+
+def test_one_column_of_labels_may_hold_commas():
+    assert list(load("x;z\n0,5;1\n1,5;2\n", labels="1,5\n2,25\n").targets) == [1.5, 2.25]
+    assert load(FEATURES, labels='kind\n"a, b"\nc\n"a, b"\n').classes == ("a, b", "c")
+
+
+def test_labels_in_another_order_are_refused():
+    with pytest.raises(InputError, match=r"line 2.*'101'.*'103'.*same order"):
+        load(FEATURES, labels=as_text([["id", "price"], *PRICES[::-1]]), target="price")
+
+
+def test_evaluate_picks_the_models_target_from_the_labels(contnet):
+    data, labels = save(FEATURES), save([["id", "price"], *PRICES], "labels")
+    contnet("fit", data, "--labels", labels, "--target", "price", "--lambda", 0, "-o", "model")
+    save([["Price", "id"], *(row[::-1] for row in PRICES)], "labels")
+    scores = json.loads(contnet("evaluate", "model", data, "--labels", labels, "--json").out)
+    assert scores["rmse"] == pytest.approx(0, abs=1e-6)
+    save([["id", "cost"], *PRICES], "labels")
+    assert (
+        "None is the target, 'price'" in contnet("evaluate", "model", data, "--labels", labels).err
+    )
