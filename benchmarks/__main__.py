@@ -2,24 +2,30 @@
 
 import argparse
 
-from benchmarks import accuracy, large, suite, tables
+from benchmarks import accuracy, large, local_fits, suite, tables
 from benchmarks.measuring import describe_machine
 from contnet import InputError, RunError
 
 USUAL = {
     "tables": tables.run,
     "suite": suite.run,
+    "local": local_fits.run,
+    "million": local_fits.million,
     "accuracy": accuracy.run,
     "fit-time": accuracy.fit_time,
     "large": large.run,
     "agreement": large.agreement,
     "scaling": large.scaling,
 }
-EVERY = USUAL | {"suite-shuffled": suite.shuffled, "mnist-4gb": large.mnist_in_4gb}
+EVERY = USUAL | {
+    "flights": local_fits.flights,
+    "suite-shuffled": suite.shuffled,
+    "mnist-4gb": large.mnist_in_4gb,
+}
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="The data is in $CONTNET_DATA.")
 parser.add_argument(
-    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last two"
+    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last three"
 )
 names = parser.parse_args().names or list(USUAL)
 if unknown := [name for name in names if name not in EVERY]:

@@ -171,7 +171,7 @@ def _draw(suite: pd.DataFrame) -> None:
         ticks = [0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 3]
         axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.legend(loc="upper right")
+        axes.legend(loc="lower left")
         write_files({_PLOT: render(figure, "png")})
 
 

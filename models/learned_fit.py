@@ -142,7 +142,7 @@ def fit_learned_prior(
         error=math.nan,
     )
     if classify:
-        fit = _with_class_errors(fit, blended[judged], judges)
+        fit = _with_class_errors(fit, scores[judged], judges, examples)
     else:
         judges = replace(judges, targets=judges.targets / scaling.factor + scaling.mean)
         fit = _with_intervals(fit, blended[judged], judges, kinds)
@@ -232,7 +232,15 @@ def _blend(
     return np.array([share, 1 - share]), np.zeros(1)
 
 
-def _with_class_errors(fit: LearnedFit, logits: Floats, judges: Examples) -> LearnedFit:
+def _with_class_errors(
+    fit: LearnedFit, scores: Floats, judges: Examples, examples: Examples
+) -> LearnedFit:
+    """The blend is cross-validated too: with few mistakes, its few numbers would flatter it."""
+    logits, tenths = np.empty(judges.targets.shape), np.arange(len(judges)) % 10
+    for tenth in np.unique(tenths):
+        others = np.flatnonzero(tenths != tenth) if len(judges) > 1 else tenths
+        slopes, bias = _blend(scores[others], judges[others], examples, True)
+        logits[tenths == tenth] = scores[tenths == tenth] @ slopes + bias
     wrong = logits.argmax(axis=1) != judges.targets.argmax(axis=1)
     losses = -log_softmax(logits, axis=1)[judges.targets > 0]
     error, log_loss = np.average([wrong, losses], axis=1, weights=judges.weights).tolist()
