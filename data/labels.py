@@ -44,7 +44,8 @@ def labels_separator(sample: list[str], wanted: Sequence[str], decimal_marks: st
 def with_labels(table: Table, labels: Table, wanted: Sequence[str] = ()) -> Table:
     """The table, then the only column of `labels` or those of its columns that are `wanted`."""
     is_choice = len(labels.names) > 1
-    chosen = [_position(labels, name) for name in wanted or [None]] if is_choice else [0]
+    asked: Sequence[str | None] = wanted or (None,)
+    chosen = [_position(labels, name) for name in asked] if is_choice else [0]
     if labels.decimal_marks == "," != table.decimal_marks:
         raise InputError(
             f"The labels in {labels.path} have decimal commas, unlike {table.path}. "

@@ -143,7 +143,7 @@ def read_settings(path: Path) -> Settings:
 
 
 def _lines_of_keys(root: yaml.Node, source: str) -> tuple[dict[KeyPath, int], set[yaml.Node]]:
-    """Also gives the nodes that are merged. Refuses repeated keys, and aliases that expand without bound."""
+    """And the nodes that are merged. Refuses repeated keys, and aliases that expand without end."""
     lines: dict[KeyPath, int] = {}
     pending: list[tuple[yaml.Node, KeyPath]] = [(root, ())]
     bases: set[yaml.Node] = set()

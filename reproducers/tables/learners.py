@@ -18,6 +18,7 @@ from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 from contnet.arrays import Floats
 from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelFunction
+from contnet.reproducers.config import as_keyword
 from contnet.reproducers.workers import load_from_file, names_a_file
 from contnet.resources import Resources
 
@@ -201,8 +202,8 @@ def _as_kernel(value: Any, info: ValidationInfo) -> str | OwnKernel:
         if "kernels" not in (info.context or {}).get("flags", ()):
             raise ValueError("a config file never runs code. Give this kernel with --kernel")
         label, value = Path(value).name, load_from_file(value, "kernel")
-    elif isinstance(value, str) and value in KERNELS:
-        return value
+    elif isinstance(value, str) and (name := as_keyword(value, KERNELS)) in KERNELS:
+        return name
     else:
         label = getattr(value, "__name__", "").strip("<>") or repr(value)
         label = type(value).__name__ if "0x" in label or len(label) > _LONGEST_LABEL else label
