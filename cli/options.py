@@ -31,6 +31,12 @@ class DecimalMark(StrEnum):
     COMMA = "comma"
 
 
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+    YMD = "ymd"
+
+
 def in_panel(flag: str, metavar: str | None, panel: str, text: str) -> object:
     return typer.Option(flag, metavar=metavar, rich_help_panel=panel, help=text, show_default=False)
 
@@ -86,6 +92,9 @@ NoStandardizeOption = Annotated[
 LAYOUT = {
     "header": _reading(bool, "--header/--no-header", None, "Whether a row names the columns."),
     "decimal": _reading(DecimalMark, "--decimal", "MARK", "The decimal mark: point or comma."),
+    "date_order": _reading(
+        DateOrder, "--date-order", "ORDER", "Of a date such as 01/02/24: dmy, mdy or ymd."
+    ),
     "sheet": _reading(str, "--sheet", "NAME", "The sheet of a workbook."),
     "encoding": _reading(
         str, "--encoding", "NAME", "Such as cp1251. Default: told from the file itself."
@@ -101,6 +110,7 @@ def read_options(given: dict[str, Any]) -> "ReadOptions":
 
     chosen = {name: given.pop(name, None) for name in READING}
     chosen["decimal"] = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}.get(chosen["decimal"])
+    chosen["date_order"] = chosen["date_order"] and chosen["date_order"].value
     return ReadOptions(**chosen)
 
 

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from contnet.data.dates import HOURS
 from contnet.data.files import TextFile
 from contnet.data.layout import Record, lay_out, usual
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
-from contnet.data.values import is_number, parse_number
+from contnet.data.units import is_known_unit
+from contnet.data.values import is_date, is_number, is_value, parse_number, unit_of
 from contnet.errors import InputError
 
 ONE_COLUMN = "\0"
@@ -40,7 +42,8 @@ def read_delimited(
     separator = separator or _find_separator(sample, expected)
     table = Table(text.path, _FORMATS[separator], (), iter(()), notes, row_word="line")
     last_comment = _last_comment(text)
-    table = lay_out(table, _records(text, separator), options, expected, last_comment)
+    records, quotes = _records(text, separator), "".join(sample[:1]).startswith('"')
+    table = lay_out(table, records, options, expected, last_comment, quotes_names=quotes)
     return replace(table, format=table.format + ", decimal commas" * (table.decimal_marks == ","))
 
 
@@ -113,28 +116,51 @@ def _find_separator(sample: list[str], expected: Expected | None) -> str:
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
         return declared[1]
     if sample and expected and name_key(sample[0]) in map(name_key, expected.names):
-        return ONE_COLUMN
+        return "\t" if all("\t" in line for line in sample[1:] or [""]) else ONE_COLUMN
     has_one_feature = expected and expected.width == 2 and expected.decimal_mark == ","
     if has_one_feature and all(parse_number(line, ",") is not None for line in sample):
         return ONE_COLUMN
-    splits, scores = {}, {}
+    splits, evenness, scores = {}, {}, {}
     for separator in "\t;|, ":
         rows = _split(sample, separator)
         width = usual([len(cells) for cells in rows])
         if width > 1:
             even = [cells[:_SAMPLE_CELLS] for cells in rows if len(cells) == width]
-            numbers = [is_number(cell) for cells in even for cell in cells if cell.strip()]
-            splits[separator] = even
-            scores[separator] = len(even) / len(rows) + sum(numbers) / max(len(numbers), 1)
+            values = [_is_whole(cell) for cells in even for cell in cells if cell.strip()]
+            splits[separator], evenness[separator] = even, len(even) / len(rows)
+            scores[separator] = evenness[separator] + sum(values) / max(len(values), 1)
     # Spaces also occur inside cells, so they separate only if nothing else splits the numbers.
     spaces = scores.pop(" ", None)
+    may_be_one = expected.width == 2 if expected else not scores
+    lines = [line.strip() for line in sample]
+    # 5,10% is two cells, unless the model has seen decimal commas.
+    has_two = (
+        "," in scores and not has_one_feature and all(re.match(r"[-\d.]+,", line) for line in lines)
+    )
+    if may_be_one and not has_two and _is_one_column(lines):
+        return ONE_COLUMN
     if not scores:
         return ONE_COLUMN if spaces is None else " "
     best = max(scores, key=scores.__getitem__)
-    if spaces and spaces > scores[best] and all(map(_has_unsplit_numbers, splits[best][1:])):
-        return " "
+    if spaces and spaces > scores[best] and evenness[" "] >= evenness[best]:
+        return " " if all(map(_has_unsplit_numbers, splits[best][1:])) else best
     return best
 
 
+def _is_whole(cell: str) -> bool:
+    """Whether the cell is surely one value. `3 cats` and `2024-01-31 12` may be two."""
+    if (unit := unit_of(cell)) is not None:
+        return unit in ("", HOURS) or is_known_unit(unit)
+    first, *rest = cell.split() or [""]
+    return is_date(cell) and not (rest and is_date(first) and is_number(rest[0]))
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether each line is one date or one quantity, below at most a name of another length."""
+    if lines[1:] and not is_value(lines[0]) and len(lines[0].split()) != len(lines[1].split()):
+        lines = lines[1:] if len(re.split("[\t;|,]", lines[0])) == 1 else lines
+    return all(_is_whole(line) and not is_number(line) and "\t" not in line for line in lines)
+
+
 def _has_unsplit_numbers(cells: list[str]) -> bool:
-    return any(not is_number(cell) and sum(map(is_number, cell.split())) > 1 for cell in cells)
+    return any(not _is_whole(cell) and sum(map(is_number, cell.split())) > 1 for cell in cells)

@@ -13,8 +13,9 @@ import pandas as pd
 
 from contnet.data import files, values
 from contnet.data.files import MAX_EMPTY_ROWS, require_at_most, rows_per_block
-from contnet.data.table import Expected, ReadOptions, Table, name_key, numbered_name
-from contnet.data.values import is_date, is_missing, is_number, is_quantity
+from contnet.data.table import Expected, ReadOptions, Table, listed_columns, name_key, numbered_name
+from contnet.data.units import is_known_unit
+from contnet.data.values import bare_number, is_date, is_missing, is_number, is_quantity, is_value
 from contnet.errors import InputError, counted, listed, quoted
 
 Record: TypeAlias = tuple[int, list[str]]
@@ -24,6 +25,9 @@ Row: TypeAlias = Sequence[str]
 _HEAD_ROWS, _FEWEST_HEAD_ROWS = 1_000, 10
 _MOST_TITLE_ROWS, _ROWS_SAMPLED, _FEW_ROWS = 50, 50, 10
 _MOST_SUMMARY_ROWS, _FEWEST_DATA_ROWS = 12, 2
+_MOST_INDEX_COLUMNS = 3
+_NO_NAME = re.compile(r"column 1|Unnamed: 0(\.\d)*|\.\.\.1")
+"""An empty first name, as contnet, pandas and R's readr fill it in."""
 _DETAIL = r"\.?\s*(\(.*\)|[:=]\s*[\d.,]*)?:?"
 _SUMMARY = re.compile(
     r"((grand|sub|overall|column)[ -]?)?(totals?|sum|summe|gesamt|mean|average|avg|median"
@@ -133,9 +137,9 @@ def with_decimal_mark(
     mark = given or values.evident_decimal_mark(columns)
     if mark:
         return replace(table, decimal_marks=mark, known_decimal_mark=mark)
-    doubtful = [
-        cell for cell in chain(*columns) if ("." in cell or "," in cell) and is_number(cell)
-    ]
+    marked = [cell for cell in chain(*columns) if "." in cell or "," in cell]
+    doubtful = list(filter(is_number, map(bare_number, marked)))
+    commas_are_likely |= any(cell.rstrip().endswith("€") for cell in marked)
     # Where nothing tells, 1.234 is a fraction, unless something hints at decimal commas.
     marks = ".," if commas_are_likely or any("," in cell for cell in doubtful) else "."
     if not (expected and (mark := expected.decimal_mark)):
@@ -154,6 +158,8 @@ def lay_out(
     options: ReadOptions,
     expected: Expected | None,
     last_comment: int = 0,
+    *,
+    quotes_names: bool = False,
 ) -> Table:
     """Give `table` its names and blocks. A sheet's rows may stop at their last value.
 
@@ -169,7 +175,13 @@ def lay_out(
     if not head:
         raise InputError(f"{table.path} is empty. Check that it was saved or copied whole.")
     rows = [cells for _, cells in head]
-    start, has_header = _find_start(rows, header, expected, table.path)
+    if header is not False and _heads_named_rows(rows, table, expected, quotes_names):
+        start, has_header = 0, True
+        if len(rows[0]) < len(rows[1]) and rows[0][0].strip():
+            rows[0].insert(0, "")
+            table = replace(table, has_row_names=True)
+    else:
+        start, has_header = _find_start(rows, header, expected, table.path)
     comments = sum(number <= last_comment for number, _ in head)
     if start < comments < len(head) and not has_header:
         start, has_header = _find_start(rows[comments:], header, expected, table.path)
@@ -180,6 +192,10 @@ def lay_out(
             f"beginning {quoted(' '.join(head[0][1]).strip())}."
         )
     top, body = head[start], head[start + has_header :]
+    if has_header and len(body) > 1 and _holds_units(body[0][1], [cells for _, cells in body[1:]]):
+        table.notes.warnings.append(
+            f"Skipped a row of units in {table.path}, {table.row_word} {body.pop(0)[0]}."
+        )
     if not body:
         raise InputError(f"{table.path} has a header but no rows of data. Check the file.")
 
@@ -206,6 +222,87 @@ def lay_out(
             yield pd.DataFrame(cells, [number for number, _ in block], dtype=object, copy=False)
 
     return replace(table, blocks=blocks())
+
+
+def _heads_named_rows(
+    rows: Sequence[Row], table: Table, expected: Expected | None, quotes_names: bool
+) -> bool:
+    """Whether the first row is a header with no name, or no cell, above the names of the rows."""
+    top, *body = rows
+    if (
+        not body
+        or any(len(row) != len(body[0]) for row in body)
+        or not all(map(str.strip, top[1:]))
+    ):
+        return False
+    names = [row[0].strip() for row in body]
+    are_numbered = _are_row_numbers(pd.Series(names, dtype=object))
+    if len(top) == len(body[0]) and not top[0].strip() and are_numbered:
+        if list(top[1:]) == list(map(str, range(len(top) - 1))):  # As pandas names columns.
+            return True
+        top = top[1:]
+    elif len(top) + 1 == len(body[0]) and table.row_word == "line" and top[0].strip():
+        # Rows are also too long if a cell holds a comma or a space with no quotes around it.
+        is_r = quotes_names or table.format not in ("comma-separated", "space-separated")
+        counts = names == [str(row + 1) for row in range(len(names))]
+        is_r |= counts and table.format == "space-separated"
+        is_named = len(set(names)) == len(names) and any(row[-1].strip() for row in body)
+        is_title = len(top) == 1 and not (are_numbered and (quotes_names or expected))
+        if is_title or not (is_r and is_named):
+            return False
+    else:
+        return False
+    if any(map(is_value, top)) and not quotes_names:
+        return False
+    return _find_start([["row name", *top], *body], True, expected, table.path) == (0, True)
+
+
+def without_row_names(
+    table: Table,
+    cells: pd.DataFrame,
+    positions: Sequence[int],
+    wanted: Collection[int | None],
+    notes: list[str],
+) -> list[int]:
+    """The positions, less the columns in which pandas or R numbered the rows, unless `wanted`."""
+    ignored = [
+        at
+        for at in positions[:_MOST_INDEX_COLUMNS]
+        if table.has_header and at not in wanted and _NO_NAME.fullmatch(table.names[at])
+        if (at == 0 and table.has_row_names) or _are_row_numbers(cells[at])
+    ]
+    if not 0 < len(ignored) < len(positions):
+        return list(positions)
+    names = listed_columns([table.names[at] for at in ignored])
+    notes.append(f"Row numbers or row names, ignored: {names}")
+    return [at for at in positions if at not in ignored]
+
+
+def _are_row_numbers(column: pd.Series) -> bool:
+    """They may have been shuffled, thinned out, or started again. Years start too high."""
+    try:
+        numbers = column.to_numpy().astype(np.float64)
+    except ValueError:
+        return False
+    if not (np.isfinite(numbers) & (numbers >= 0) & (numbers == np.round(numbers))).all():
+        return False
+    follows = np.diff(numbers) == 1
+    counts = (follows | (numbers[1:] == numbers[0])).all() and 2 * follows.sum() > len(numbers)
+    return bool(
+        numbers.min() <= max(1, 4 * np.ptp(numbers)) and (counts or pd.Index(numbers).is_unique)
+    )
+
+
+def _holds_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row has no value and no category, but a unit above a column of numbers."""
+    filled = {at: cell.strip() for at, cell in enumerate(row) if not is_missing(cell)}
+    if any(is_value(cell) or _recurs([row, *below], 0, at) for at, cell in filled.items()):
+        return False
+    return any(
+        (cell[0] + cell[-1] in ("()", "[]") or is_known_unit(cell))
+        and _test_of_values(below[:_ROWS_SAMPLED], at)
+        for at, cell in filled.items()
+    )
 
 
 def column_names(cells: Iterable[str], place: object, remedy: str) -> tuple[str, ...]:
@@ -295,7 +392,7 @@ def _find_start(
     length = usual([len(row) for row in body])
     for index, row in enumerate(rows[:first]):
         words = [
-            column for column, cell in enumerate(row) if not (_is_value(cell) or is_missing(cell))
+            column for column, cell in enumerate(row) if not (is_value(cell) or is_missing(cell))
         ]
         if not words or (len(row) >= length and all(_recurs(rows, index, at) for at in words)):
             return index, False
@@ -309,10 +406,6 @@ def _recurs(rows: Sequence[Row], index: int, column: int) -> bool:
 
 def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
-
-
-def _is_value(cell: str) -> bool:
-    return is_quantity(cell) or is_date(cell)
 
 
 def _test_of_values(rows: Sequence[Row], column: int) -> Callable[[str], bool] | None:

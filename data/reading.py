@@ -14,14 +14,16 @@ import numpy as np
 import pandas as pd
 
 from contnet.data import files
+from contnet.data.columns import typed_column
+from contnet.data.dates import DateOrder
 from contnet.data.declared import is_arff, read_arff, read_parquet
 from contnet.data.delimited import read_delimited, sample_lines
 from contnet.data.files import TextFile, rows_per_block, share_read
 from contnet.data.labels import labels_separator, with_labels
-from contnet.data.layout import column_names, with_decimal_mark
+from contnet.data.layout import column_names, with_decimal_mark, without_row_names
 from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
 from contnet.data.table import Expected, Notes, ReadOptions, Table, numbered_name
-from contnet.data.values import emptied, typed_column
+from contnet.data.values import emptied, is_value
 from contnet.errors import InputError, did_you_mean, listed, quoted
 
 _OTHER_FORMATS = {
@@ -41,6 +43,7 @@ def read_table(
     target: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
+    date_order: DateOrder | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     categorical: str | Sequence[str] = (),
@@ -60,7 +63,9 @@ def read_table(
     """
     labels = Path(labels).expanduser() if labels else None
     codes = tuple(map(str, np.atleast_1d(np.array(missing, object))))
-    options = ReadOptions(labels, header, decimal, sheet, encoding=encoding, missing=codes)
+    options = ReadOptions(
+        labels, header, decimal, sheet, encoding=encoding, missing=codes, date_order=date_order
+    )
     as_text = [categorical] if isinstance(categorical, str) else list(categorical)
     with open_table(Path(path).expanduser(), options, targets=[target] if target else []) as table:
         if unknown := [str(name) for name in as_text if name not in table.names]:
@@ -68,11 +73,11 @@ def read_table(
             raise InputError(f"{path} has no column {unknown[0]!r}. {hint}")
         cells = table.read_whole()
     as_text += table.categorical
+    named = {table.names.index(name) for name in as_text}
+    kept = without_row_names(table, cells, range(len(table.names)), named, table.notes.warnings)
+    columns = {table.names[at]: typed_column(table, cells[at], at in named) for at in kept}
     for warning in table.notes.warnings:
         warnings.warn(warning, stacklevel=2)
-    columns = {
-        name: typed_column(table, cells[at], name in as_text) for at, name in enumerate(table.names)
-    }
     return pd.DataFrame(columns)
 
 
@@ -87,6 +92,7 @@ def open_table(
     """
     with ExitStack() as stack:
         table = _read(files.open_file(path, stack), path, stack, options, expected)
+        table = replace(table, date_order=options.date_order)
         if options.labels:
             if table.has_labels:
                 raise InputError(f"{path} holds its own labels. Leave out --labels.")
@@ -201,7 +207,9 @@ def _read(
         table = read_arff(text, notes)
     elif find_separator:
         table = read_delimited(text, notes, options, expected, find_separator(sample_lines(text)))
-    elif is_libsvm(sample_lines(text)):
+    elif is_libsvm(sample := sample_lines(text)) and not (
+        expected and expected.libsvm_indices is None and all(map(is_value, sample))  # As 08:30.
+    ):
         table = read_libsvm(text, notes, expected)
     else:
         table = read_delimited(text, notes, options, expected)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from contnet.data.dates import DATE_ORDERS, DateOrder
 from contnet.data.files import require_holdable
 from contnet.errors import InputError, listed, quoted
 
@@ -31,8 +32,12 @@ class ReadOptions:
     """That of a text file, and of its labels, by any name that Python knows."""
     missing: tuple[str, ...] = ()
     """Further words or numbers that stand for an empty cell, in any column."""
+    date_order: DateOrder | None = None
+    """That of day, month and year in a date such as 01/02/03."""
 
     def __post_init__(self) -> None:
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise InputError(f"The date order must be dmy, mdy or ymd, not {self.date_order!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         try:
@@ -101,6 +106,12 @@ class Table:
     libsvm_indices: range | None = None
     share_read: Callable[[], float] = float
     """How far through the file reading has come, from 0 to 1."""
+    has_row_names: bool = False
+    """Whether the header is one cell short, as R writes it above the names of the rows."""
+    date_order: DateOrder | None = None
+    """The one that the user gave."""
+    date_orders: dict[int, DateOrder | None] = field(default_factory=dict)
+    """Those that the rows read so far have shown, by the column's position."""
 
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"

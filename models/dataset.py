@@ -10,18 +10,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
+from contnet.data.columns import infer_kind, read_numbers
+from contnet.data.layout import without_row_names
 from contnet.data.reading import open_table
 from contnet.data.table import Notes, ReadOptions, Table, column_phrase, listed_columns, name_key
-from contnet.data.values import (
-    clean_text,
-    distinct_texts,
-    infer_kind,
-    parse_number,
-    read_numbers,
-)
+from contnet.data.values import clean_text, distinct_texts, parse_number
 from contnet.errors import InputError, counted, did_you_mean, quoted
 from contnet.models.far_values import span_of, warn_of_codes
-from contnet.models.inference import infer_feature, infer_target, looks_like_identifier
+from contnet.models.inference import (
+    infer_feature,
+    infer_target,
+    looks_like_identifier,
+    with_yes_or_no,
+)
 from contnet.models.preprocessing import Preprocessing
 from contnet.models.schema import Column, DecimalMark, Schema, Task, meaning, read_values
 
@@ -102,6 +103,9 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
 
     groups = None if group_at is None else _read_groups(table, frame[group_at], group_at)
     times = None if time_at is None else _read_times(table, frame[time_at], time_at)
+    feature_positions = without_row_names(
+        table, frame, feature_positions, {*categorical, time_at}, table.notes.facts
+    )
     features, values = read_features(table, frame, feature_positions, categorical)
     features = tuple(
         column if column.kind == "category" else replace(column, span=span_of(cells))
@@ -198,7 +202,8 @@ def read_features(
         for position in positions
     )
     remedy = ", or name the column after --categorical or --drop"
-    return features, read_values(table, frame, features, positions, remedy)
+    values = read_values(table, frame, features, positions, remedy)
+    return with_yes_or_no(features, values), values
 
 
 def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]]:
@@ -272,11 +277,11 @@ def _describe(
     def names(chosen: Any) -> list[str]:
         return [column.name for column, flag in zip(features, chosen, strict=True) if flag]
 
-    scaled = "standardised" if standardize else "not standardised"
+    scaled = "" if standardize else ", not standardised"
     for kind, described in (
-        ("number", f"Numeric, {scaled}"),
-        ("date", f"Dates, as days, {scaled}"),
-        ("category", "Categories, one-hot"),
+        ("number", f"Numbers{scaled}"),
+        ("date", f"Dates, as days{scaled}"),
+        ("category", "Categories"),
     ):
         if of_kind := names([column.kind == kind for column in features]):
             notes.facts.append(f"{described}: {listed_columns(of_kind)}")

@@ -2,26 +2,33 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats
-from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
-from contnet.data.table import Table, column_phrase, name_key
-from contnet.data.values import (
+from contnet.data.columns import (
     FEW_VALUES,
-    distinct_texts,
+    YES_OR_NO,
+    Kind,
+    Notation,
+    described,
     infer_kind,
-    is_missing,
-    is_number,
+    infer_notation,
     read_numbers,
 )
+from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
+from contnet.data.table import Table, column_phrase, name_key
+from contnet.data.values import are_truths, distinct_texts, is_missing, is_number
 from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.schema import Column, Task, group_spellings, in_order
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
-_FEWEST_ROWS_TO_JUDGE = 10
+_FEWEST_ROWS_TO_JUDGE, _ROWS_SAMPLED = 10, 200
 _NUMBER_IN_WORDS = re.compile(r"(\D+ )?[-+]?\d(?:[\d.,]*\d)?([^\d.,]\D*)?")
 
 
@@ -29,7 +36,7 @@ def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical:
     name = table.names[position]
     kind = "category" if categorical else infer_kind(cells)
     if kind != "category":
-        return Column(name, position, kind)
+        return _measured(table, cells, position, kind)
     counts = _text_counts(cells)
     require_at_most(
         MAX_CATEGORIES,
@@ -41,7 +48,30 @@ def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical:
     if not categorical:
         counts = _merged(table, name, counts)
         _warn_of_quantities(table, name, counts)
-    return Column(name, position, kind, in_order(counts, table.decimal_marks[0]))
+    return _categories(name, position, in_order(counts, table.decimal_marks[0]))
+
+
+def _categories(name: str, position: int, categories: tuple[str, ...]) -> Column:
+    return Column(name, position, "category", categories, unit=YES_OR_NO * are_truths(categories))
+
+
+def _measured(table: Table, cells: pd.Series, position: int, kind: Kind) -> Column:
+    """A column of numbers or dates. Says which unit or order its cells showed."""
+    name, notation = table.names[position], infer_notation(table, cells, kind)
+    if notation.unit not in ("", YES_OR_NO) or notation.date_order:
+        table.notes.facts.append(f"Read {column_phrase(name)} as {described(notation)}")
+    return Column(name, position, kind, unit=notation.unit, date_order=notation.date_order)
+
+
+def with_yes_or_no(features: Sequence[Column], values: NDArray[Any]) -> tuple[Column, ...]:
+    """The features, where one that holds only 0 and 1 also takes `no` and `yes` in a new file."""
+    head = values[:_ROWS_SAMPLED]
+    likely = ((head == 0) | (head == 1) | np.isnan(head)).all(axis=0)
+    likely &= (np.fmin.reduce(values, axis=0) == 0) & (np.fmax.reduce(values, axis=0) == 1)
+    return tuple(
+        replace(column, unit=YES_OR_NO) if flag and column.notation == Notation() else column
+        for column, flag in zip(features, likely, strict=True)
+    )
 
 
 def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
@@ -67,12 +97,12 @@ def infer_target(
     if task is None:
         task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
     if task == "regression":
-        column, described = Column(name, position, "number"), "regression"
+        column, chosen = _measured(table, cells, position, "number"), "regression"
     else:
         classes = _classes(table, cells, name, as_spelt=categorical)
-        column = Column(name, position, "category", classes)
-        described = f"{task}, {counted(len(column.categories), 'class')}"
-    table.notes.facts.append(f"Target: {name} ({described}{reason})")
+        column = _categories(name, position, classes)
+        chosen = f"{task}, {counted(len(column.categories), 'class')}"
+    table.notes.facts.append(f"Target: {name} ({chosen}{reason})")
     return column
 
 
@@ -88,7 +118,8 @@ def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
     values = read_numbers(table, cells, remedy=", or pass --task classification")
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
-    if not (distinct == np.round(distinct)).all():
+    has_unit = infer_notation(table, cells, kind).unit not in ("", YES_OR_NO)
+    if has_unit or not (distinct == np.round(distinct)).all():
         return "regression", ""
     if 2 <= len(distinct) <= min(FEW_VALUES, len(values) / 2):
         return "classification", "; for a quantity, pass --task regression"
@@ -129,7 +160,14 @@ def _text_counts(cells: pd.Series) -> dict[str, int]:
 
 def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
     """The counts, with the spellings of one value brought together under the most common."""
-    groups = group_spellings(list(counts), list(counts.values()), table.decimal_marks[0])
+    unit = YES_OR_NO * are_truths(counts)
+    words = [text for text in counts if not (is_number(text) or is_missing(text))]
+    if words and not unit and sum(map(is_number, counts)) >= len(words):
+        table.notes.warnings.append(
+            f"Read {column_phrase(name)} as categories, since it has {listed(words, 3)} among a "
+            "few numbers. If it holds amounts, correct those cells, or name them with --missing."
+        )
+    groups = group_spellings(list(counts), list(counts.values()), table.decimal_marks[0], unit)
     merges = [f"{listed(rest)} as {quoted(first)}" for first, rest in groups.items() if rest]
     if merges:
         table.notes.warnings.append(

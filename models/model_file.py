@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from contnet import __version__
 from contnet.arrays import LARGEST_VALUE, Scaling
 from contnet.data import files
+from contnet.data.dates import DateOrder
 from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES
 from contnet.embedding import Basis, Embedding, Shape
 from contnet.errors import InputError
@@ -53,6 +54,8 @@ class ColumnRecord(_Record):
     kind: Literal["number", "date", "category"]
     categories: Annotated[tuple[str, ...], Field(max_length=MAX_CATEGORIES)] = ()
     span: tuple[float, float] | None = None
+    unit: str = ""
+    date_order: DateOrder | None = None
 
     @model_validator(mode="after")
     def _categories_suit_the_kind(self) -> Self:
@@ -301,7 +304,7 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
 
     def column(record: ColumnRecord) -> Column:
         name = document.names[record.position]
-        return Column(name, record.position, record.kind, record.categories, record.span)
+        return Column(name, **dict(record))
 
     schema = Schema(
         document.names,

@@ -11,17 +11,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from contnet.data.columns import YES_OR_NO, Kind, Notation, read_numbers
+from contnet.data.dates import DateOrder
 from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.table import Expected, Table, name_key
-from contnet.data.values import Kind, distinct_texts, parse_number, read_numbers
+from contnet.data.table import Expected, Table, name_key, numbered_name
+from contnet.data.values import distinct_texts, parse_number, parse_truth
 from contnet.errors import InputError, counted, did_you_mean, listed
 
 UNSEEN = -1.0
 _LARGEST_EXACT = 2**53
 
 
-def meaning(text: str, decimal: str = ".") -> Hashable:
+def meaning(text: str, decimal: str = ".", unit: str = "") -> Hashable:
     """Equal for 1, +1 and 1.0, and for `Male`, `MALE` and `male.`, but not for `a` and `A`."""
+    if unit == YES_OR_NO and (truth := parse_truth(text)) is not None:
+        return truth
     number = parse_number(text, decimal)
     if number is not None and abs(number) < _LARGEST_EXACT:
         return number
@@ -32,12 +36,12 @@ def meaning(text: str, decimal: str = ".") -> Hashable:
 
 
 def group_spellings(
-    texts: Sequence[str], counts: Sequence[int], decimal: str
+    texts: Sequence[str], counts: Sequence[int], decimal: str, unit: str
 ) -> dict[str, list[str]]:
     """Each value's most common spelling, with its other spellings."""
     groups: dict[Hashable, list[str]] = {}
     for _, text in sorted(zip(counts, texts, strict=True), key=lambda pair: -pair[0]):
-        groups.setdefault(meaning(text, decimal), []).append(text)
+        groups.setdefault(meaning(text, decimal, unit), []).append(text)
     return {first: others for first, *others in groups.values()}
 
 
@@ -65,12 +69,18 @@ class Column:
     categories: tuple[str, ...] = ()
     span: tuple[float, float] | None = None
     """The least and the largest number or day in training, if they are known."""
+    unit: str = ""
+    date_order: DateOrder | None = None
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.kind, self.unit, self.date_order)
 
     @cached_property
     def _codes(self) -> dict[Hashable, float]:
         by_meaning: dict[Hashable, float] = {}
         for code, value in enumerate(self.categories):
-            key = (meaning(value),)
+            key = (meaning(value, unit=self.unit),)
             by_meaning[key] = UNSEEN if key in by_meaning else code
         return {"": np.nan} | by_meaning | {text: at for at, text in enumerate(self.categories)}
 
@@ -78,7 +88,7 @@ class Column:
         """A category's index, as spelt or else by meaning; NaN if empty, `UNSEEN` if unknown."""
         if text in self._codes:
             return self._codes[text]
-        return self._codes.get((meaning(text, decimal),), UNSEEN)
+        return self._codes.get((meaning(text, decimal, self.unit),), UNSEEN)
 
     def read(self, table: Table, cells: pd.Series, remedy: str = "") -> NDArray[np.float64]:
         """Numbers, days or category codes, with NaN for a missing value."""
@@ -86,7 +96,7 @@ class Column:
             texts, rows = distinct_texts(cells)
             codes = [self.code(text, table.decimal_marks[0]) for text in texts]
             return np.array(codes, np.float64)[rows]
-        return read_numbers(table, cells, self.kind, remedy)
+        return read_numbers(table, cells, self.notation, remedy)
 
 
 @dataclass(frozen=True)
@@ -172,6 +182,18 @@ class Schema:
         )
         if width == inputs + 1 and may_hold_target:
             return [column.position for column in self.features], target
+        used = {column.position for column in self.features} | {target}
+        if (
+            width == inputs - 1
+            and 0 not in used
+            and self.names[0] == numbered_name(0)
+            and self.has_header
+        ):
+            # The training file's row numbers are left out.
+            positions = [
+                column.position - 1 - (column.position > target) for column in self.features
+            ]
+            return positions, width if table.has_labels else None
         if width != inputs:
             raise InputError(
                 f"{table.path} has {counted(width, 'column')}, but the model needs "
@@ -196,7 +218,9 @@ def read_values(
 ) -> NDArray[Any]:
     """The features (rows, features) of a block. Stored numbers keep their compact type."""
     types = set(block.dtypes.iloc[list(positions)])
-    if np.dtype(object) not in types and all(column.kind == "number" for column in features):
+    if np.dtype(object) not in types and all(
+        column.kind == "number" and column.unit in ("", YES_OR_NO) for column in features
+    ):
         stored: NDArray[Any] = block.iloc[:, list(positions)].to_numpy()
         largest = max(np.fmax.reduce(stored, None).item(), -np.fmin.reduce(stored, None).item())
         if not largest > MAX_MAGNITUDE:  # Otherwise the slow way names the cell.

@@ -31,7 +31,7 @@ __all__ = ["load_results", "run"]
 _Path: TypeAlias = str | PathLike[str]
 
 RESULTS = Path("results")
-_READING = ("labels", "header", "decimal", "sheet", "encoding")
+_READING = ("labels", "header", "decimal", "date_order", "sheet", "encoding")
 _PAPER = {
     "usps": "tables:USPS",
     "letters": "tables:LETTERS",

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data import files, layout, values
+from contnet.data import columns, files, layout
 from contnet.data.values import parse_number
 from contnet.models.dataset import DataOptions, read_dataset
 
@@ -63,6 +63,8 @@ SAME_TABLE = {
     "every line ends in a comma": CLEAN.replace("\n", ",\n"),
     "only data lines end in a comma": as_text([HEADER]) + BODY.replace("\n", ",\n"),
     "margin": as_text([["", *row] for row in (HEADER, *ROWS)]),
+    "units in cells": respelt("{} kg".format),
+    "a row of units": as_text([HEADER, ["", "g", "[cm]", "-"], *ROWS]),
     "totals": CLEAN + "Total,1,2,\n",
     "a word in another case": CLEAN.replace("north", "NORTH", 1).replace("bee", "Bee.", 1),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -120,7 +122,6 @@ def test_a_header_of_numbers_is_asked_about(first):
         (CLEAN + "north,1,inf,ant\n", "line 32.*infinite"),
         (CLEAN + 'north,1,"2,5",ant\n', "line 32.*decimal mark"),
         (CLEAN + CLEAN, "line 32.*not a number"),
-        (respelt("{} kg".format), "line 2, column 'body mass'.*remove any units"),
         (as_text([HEADER, ["", "g", "cm", "ant"], *ROWS]), "line 2.*'g' is not a number"),
         (CLEAN + "north,1\n", "line 32 has 2 cells, but the header has 4"),
         (CLEAN + "north,1,2,5,ant\n", "line 32 has 5 cells"),
@@ -129,8 +130,8 @@ def test_a_header_of_numbers_is_asked_about(first):
         ("a,b,b,c\n" + BODY, "2 columns are named 'b'"),
         ("x;y\n1,234;5\n2,345;6\n", "line 2.*--decimal"),
         ("x;y\n1.234;5\n2.345;6\n", "line 2.*--decimal"),
-        ("day,y\n01/02/2024,5\n03/02/2024,6\n", "line 2.*year first"),
-        ("day,y\n01.02.2024,5\n03.02.2024,6\n", "line 2.*year first"),
+        ("day,y\n01/02/2024,5\n03/02/2024,6\n", "line 2.*--date-order"),
+        ("day,y\n01.02.2024,5\n03.02.2024,6\n", "line 2.*--date-order"),
         ('[{"x": 1, "y": 2},\n{"x": 2, "y": 3}]', "JSON"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", r"\.xls"),
         (bytes(range(256)), "neither text .* nor"),
@@ -209,12 +210,12 @@ def test_a_number_reads_back_in_either_notation(number):
 
 
 @settings(max_examples=300)
-@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(values._OFTEN_MISSING))
+@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(columns._OFTEN_MISSING))
 def test_the_quick_way_to_read_numbers_agrees_with_the_slow_one(cell):
     for mark in ".,":
-        quick = values._plain_numbers(np.array([cell], dtype=object), mark)
+        quick = columns._plain_numbers(np.array([cell], dtype=object), mark)
         if quick is not None:
-            np.testing.assert_equal(quick[0], values._parse(cell, "number", mark))
+            np.testing.assert_equal(quick[0], columns._parse(cell, columns.Notation(), mark))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -164,14 +164,14 @@ def test_categorical_keeps_every_spelling_of_a_label():
     assert [row[-1] for row in cells_of(dataset)] == labels
 
 
-@pytest.mark.parametrize("form", ["EUR {}.50", "R$ {}", "'{}", "1:{}:00"])
-def test_currencies_and_times_are_not_taken_for_categories(form):
+@pytest.mark.parametrize("form", ["'{}", "~{}"])
+def test_marked_numbers_are_not_taken_for_categories(form):
     with pytest.raises(InputError, match=r"line 2.*is not a number.*--categorical"):
         with_feature(map(form.format, range(10, 40)))
 
 
 @pytest.mark.parametrize(
-    ("form", "warned"), [("{} mm Hg", True), ("about {}.5", True), ("P-{}", False)]
+    ("form", "warned"), [("{} of them all", True), ("about {}.5", True), ("P-{}", False)]
 )
 def test_numbers_among_other_words_are_warned_about(form, warned):
     cells = list(map(form.format, range(30))) * 2
