@@ -5,13 +5,15 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from rich import box
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from contnet.errors import visible
 
 if TYPE_CHECKING:
     from contnet.arrays import Progress
@@ -23,28 +25,36 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
+def safe_for(stream: IO[Any], text: str) -> str:
+    """A terminal would obey the control characters in a name. Files and pipes keep them."""
+    return visible(text) if stream.isatty() else text
+
+
 def show(text: str = "") -> None:
     """Print a result."""
-    print(text, flush=True)
+    print(safe_for(sys.stdout, text), flush=True)
 
 
 def show_paragraph(text: str) -> None:
     """Print prose, broken between words to fit a terminal."""
     console = _console()
-    console.print(text, soft_wrap=not console.is_terminal)
+    console.print(safe_for(sys.stdout, text), soft_wrap=not console.is_terminal)
 
 
 def show_json(document: Any) -> None:
     show(json.dumps(document, indent=2, allow_nan=False))
 
 
-def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str = "") -> None:
-    """Print a table whose first column names the rows. In a pipe, no cell is wrapped."""
+def show_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], title: str = "", *, words: int = 1
+) -> None:
+    """Print a table whose first `words` columns hold text. In a pipe, no cell is wrapped."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, name in enumerate(header):
-        table.add_column(Text(name), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
+    names, *cells = ([Text(safe_for(sys.stdout, cell)) for cell in row] for row in (header, *rows))
+    for position, name in enumerate(names):
+        table.add_column(name, justify="left" if position < words else "right", overflow="fold")
+    for row in cells:
+        table.add_row(*row)
     console = _console()
     if not console.is_terminal:
         console.width = 10_000
@@ -55,15 +65,32 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str 
 
 
 def show_note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(safe_for(sys.stderr, text), file=sys.stderr, flush=True)
 
 
 def show_warning(text: str) -> None:
-    _console(stderr=True).print(Text.assemble(("Warning: ", "yellow"), text), soft_wrap=True)
+    _show_labelled("Warning: ", "yellow", text)
 
 
 def show_error(text: str) -> None:
-    _console(stderr=True).print(Text.assemble(("Error: ", "bold red"), text), soft_wrap=True)
+    _show_labelled("Error: ", "bold red", text)
+
+
+def _show_labelled(label: str, style: str, text: str) -> None:
+    _console(stderr=True).print(Text(label, style), end="", soft_wrap=True)
+    show_note(text)
+
+
+def format_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    line: str | None = None,
+) -> str:
+    """For `warnings.formatwarning`. A warning that is meant for the user names no line of code."""
+    place = "" if issubclass(category, UserWarning) else f" ({filename}, line {lineno})"
+    return safe_for(sys.stderr, f"Warning: {message}{place}\n")
 
 
 @contextmanager
@@ -90,7 +117,7 @@ def progress_display() -> Iterator["Progress"]:
             if stage not in current:
                 if current:
                     display.remove_task(current.popitem()[1])
-                current[stage] = display.add_task(stage)
+                current[stage] = display.add_task(visible(stage))
             display.update(current[stage], completed=done, total=total, visible=done < total)
 
         yield advance

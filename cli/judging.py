@@ -1,84 +1,253 @@
 """`contnet evaluate` and `inspect`: how good a model is, and what it is."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from contnet.cli import console, options
-from contnet.errors import InputError
+from contnet.errors import InputError, counted, listed, quoted
 
-_WIDEST_MATRIX, _CONFUSIONS_LISTED = 80, 10
+_WIDEST_MATRIX, _CONFUSIONS_LISTED, _COLUMNS_LISTED = 80, 10, 40
+_MEASURES = {
+    "classification": ("errors", "error_percent", "balanced_accuracy", "log_loss", "roc_auc"),
+    "regression": ("rmse", "mae", "r2", "interval_coverage", "interval_width"),
+}
+_HELD_OUT = {
+    "rows": "each predicted from the others",
+    "groups": "each predicted without its group",
+    "time": "the latest, predicted from the earlier ones",
+}
+
+_Summary = dict[str, Any]
+_JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
+
+
+def _plot_option(what: str) -> Any:
+    return typer.Option(metavar="FILE", help=f"Draw {what}: .png, .pdf or .svg.")
 
 
 @options.takes(**options.READING)
 def evaluate(
     model_file: options.ModelArgument,
     data: options.DataArgument,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    as_json: _JsonOption = False,
     plot: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Draw the confusion matrix, or predicted against actual: .png, .pdf or .svg.",
-        ),
+        Path | None, _plot_option("the confusion matrix and calibration, or the residuals")
+    ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="The level of the intervals to judge. Default: 0.9."),
     ] = None,
     **given: Any,
 ) -> None:
-    """Score a model on a file whose targets are known.
+    """Score a model on a file whose targets are known, beside always giving one answer.
 
     Example: contnet evaluate model.npz test.csv --plot errors.png
     """
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}.")
+    _require_plot(plot, model_file, data, given["labels"])
+
     from contnet.data.files import write_files
     from contnet.data.reading import open_table
     from contnet.models.metrics import score_model
     from contnet.models.model_file import load_model
 
-    if plot:
-        from contnet.reproducers.style import FORMATS
-
-        if plot.suffix.lower()[1:] not in FORMATS:
-            raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
-        options.require_output(plot, model_file, data, given["labels"])
     model = load_model(model_file)
     reading = options.read_options(given)
     with (
         open_table(data, reading, model.schema.expected) as table,
         console.progress_display() as progress,
     ):
-        scores = score_model(model, table, progress)
+        targets = [score_model(model, table, progress, interval)]
     options.show_notes(table.notes)
-    (console.show_json if as_json else _show_summary)(scores.summary())
+    summaries = [scores.summary() | {"target": scores.target} for scores in targets]
+    _show_targets(summaries, _show_scores, as_json=as_json)
     if plot:
-        from contnet.reproducers.error_figures import evaluation_figure
+        from contnet.reproducers.model_figures import evaluation_figure
 
-        write_files({plot: evaluation_figure(scores, plot.suffix.lower()[1:])})
+        write_files({plot: evaluation_figure(targets, plot.suffix.lower()[1:])})
         console.show_note(f"Wrote {plot}")
 
 
-def _show_summary(summary: dict[str, Any]) -> None:
-    console.show(f"rows: {summary['rows']}")
-    if summary["task"] == "regression":
-        for name in ("rmse", "mae", "r2"):
-            if summary[name] is not None:
-                console.show(f"{name}: {summary[name]:.4g}")
+def inspect(
+    model_file: options.ModelArgument,
+    as_json: _JsonOption = False,
+    plot: Annotated[
+        Path | None, _plot_option("the columns' importance, and the effects of the top ones")
+    ] = None,
+) -> None:
+    """Say what a model is: its columns, its training rows, its error, and which columns matter.
+
+    Example: contnet inspect model.npz --plot columns.png
+    """
+    _require_plot(plot, model_file)
+
+    from contnet.data.files import write_files
+    from contnet.models.inspection import Inspection
+    from contnet.models.model_file import load_model
+
+    model = load_model(model_file)
+    targets = [Inspection(model)]
+    size = {"file_bytes": model_file.stat().st_size if model_file.is_file() else None}
+    _show_targets([target.summary() | size for target in targets], _show_model, as_json=as_json)
+    if plot:
+        from contnet.reproducers.model_figures import inspection_figure
+
+        write_files({plot: inspection_figure(targets, plot.suffix.lower()[1:])})
+        console.show_note(f"Wrote {plot}")
+
+
+def _require_plot(plot: Path | None, *inputs: Path | None) -> None:
+    if plot:
+        from contnet.reproducers.style import FORMATS
+
+        if plot.suffix.lower()[1:] not in FORMATS:
+            raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
+        options.require_output(plot, *inputs)
+
+
+def _show_targets(
+    summaries: list[_Summary], show: Callable[[_Summary], None], *, as_json: bool
+) -> None:
+    several = len(summaries) > 1
+    if as_json:
+        console.show_json({"task": "regression", "targets": summaries} if several else summaries[0])
         return
-    console.show(f"errors: {summary['errors']}\nerror_percent: {summary['error_percent']:.2f}")
-    classes = [label if label.isprintable() else repr(label) for label in summary["classes"]]
-    counts = summary["confusion"]
+    for index, summary in enumerate(summaries):
+        if several:
+            console.show("\n" * bool(index) + f"== {_on_one_line(summary['target'])} ==")
+        show(summary)
+
+
+def _on_one_line(label: str) -> str:
+    return label if label.isprintable() else repr(label)
+
+
+def _spelt(value: float | None, name: str = "") -> str:
+    form = {"errors": "d", "error_percent": ".2f"}.get(name, ".4g")
+    return "-" if value is None else format(value, form)
+
+
+def _show_scores(summary: _Summary) -> None:
+    baseline, has_classes = summary["baseline"], summary["task"] == "classification"
+    measures = [name for name in _MEASURES[summary["task"]] if summary[name] is not None]
+    console.show(f"rows: {summary['rows']}")
+    # Scripts read these lines, so nothing stands beside them.
+    for name in measures[:2] if has_classes else [n for n in measures if "interval" not in n]:
+        console.show(f"{name}: {_spelt(summary[name], name)}")
+    rows = [[name, _spelt(summary[name], name), _spelt(baseline[name], name)] for name in measures]
+    console.show()
+    console.show_table(["", "model", "baseline"], rows)
+    source = "the training rows" if baseline["source"] == "training" else "the rows of this file"
+    if not has_classes:
+        note = f"The baseline always says {baseline['prediction']:.4g}, the mean of {source}."
+        if summary["interval_width"] is not None:
+            note += (
+                f" Intervals are at {100 * summary['interval_level']:g}%, and the baseline's is "
+                "just wide enough to cover that much of this file."
+            )
+        console.show_paragraph(note)
+        return
+    console.show_paragraph(
+        f"The baseline always says {quoted(baseline['prediction'])}, and its probabilities are "
+        f"the classes' shares in {source}."
+    )
+    classes = list(map(_on_one_line, summary["classes"]))
+    figures = [own[name] for name in ("precision", "recall") for own in (summary, baseline)]
+    rows = [
+        [label, str(sum(counts)), *map(_spelt, own)]
+        for label, counts, *own in zip(classes, summary["confusion"], *figures, strict=True)
+    ]
+    console.show()
+    console.show_table(["class", "rows", "precision", "baseline", "recall", "baseline"], rows)
+    _show_confusion(classes, summary["confusion"])
+
+
+def _show_confusion(classes: list[str], counts: list[list[int]]) -> None:
     rows = [[label, *map(str, row)] for label, row in zip(classes, counts, strict=True)]
     header = ["", *classes]
+    mistakes = [
+        (actual, guess, count)
+        for actual, row in zip(classes, counts, strict=True)
+        for guess, count in zip(classes, row, strict=True)
+        if count and actual != guess
+    ]
     if sum(max(map(len, cells)) + 2 for cells in zip(header, *rows, strict=True)) <= _WIDEST_MATRIX:
         console.show_table(header, rows, "\nActual class (rows) by predicted class (columns)")
-    elif summary["errors"]:
-        mistakes = [
-            (actual, guess, count)
-            for actual, row in zip(classes, counts, strict=True)
-            for guess, count in zip(classes, row, strict=True)
-            if count and actual != guess
-        ]
+    elif mistakes:
         worst = sorted(mistakes, key=lambda mistake: -mistake[2])[:_CONFUSIONS_LISTED]
         title = "\nThe most common errors (--json and --plot give the whole matrix)"
         console.show_table(
             ["actual", "predicted", "rows"], [list(map(str, row)) for row in worst], title
         )
+
+
+def _show_model(summary: _Summary) -> None:
+    console.show("\n".join(_model_lines(summary)))
+    columns = sorted(summary["columns"], key=lambda column: -column["importance"])
+    rows = [
+        [
+            _on_one_line(own["name"]),
+            _reading(own),
+            f"{own['importance']:.1%}" * own["used"] or "unused",
+        ]
+        for own in columns[:_COLUMNS_LISTED]
+    ]
+    console.show()
+    console.show_table(["column", "read as", "importance"], rows, words=2)
+    if rest := columns[_COLUMNS_LISTED:]:
+        share = sum(column["importance"] for column in rest)
+        console.show(f"And {counted(len(rest), 'more column')}, with {share:.1%}. --json has all.")
+    console.show_paragraph(
+        "Importance is each column's share in the learned prior."
+        if summary["importance_from"] == "prior"
+        else "Importance is each column's share in how far the predictions move when it changes."
+    )
+
+
+def _model_lines(summary: _Summary) -> list[str]:
+    classes, estimate = summary["classes"], summary["estimate"]
+    kind = f", {counted(len(classes), 'class')}: {listed(classes)}" if classes else ""
+    header = "with a header" if summary["has_header"] else "with no header"
+    prior = f"{summary['prior']}, {summary['kernel']} kernel"
+    for symbol, name in (("σ", "sigma"), ("λ", "lambda")):
+        prior += f", {symbol} = {summary[name]:.4g}" if name in summary else ""
+    if summary["prior"] == "learned" and summary["learned_share"] < 0.995:
+        prior += f", blended with {1 - summary['learned_share']:.0%} of the fixed prior"
+    size = f", in {counted(summary['file_bytes'], 'byte')}" if summary["file_bytes"] else ""
+    lines = [
+        f"Target: {_on_one_line(summary['target'])} ({summary['task']}{kind})",
+        f"Trained on: {counted(summary['training_rows'], 'row')} and "
+        f"{counted(len(summary['columns']), 'feature')}, from a table {header}",
+        f"Prior: {prior}",
+        f"Size: {counted(summary['stored_rows'], 'distinct row')}{size}",
+    ]
+    error = estimate["error_percent" if classes else "rmse"]
+    if error is None:
+        lines.append("Estimated error: unknown, with so few rows")
+    else:
+        figure = f"error: {error:.2f}%" if classes else f"RMSE: {error:.4g}"
+        figure += f" (log loss {estimate['log_loss']:.4g})" if estimate.get("log_loss") else ""
+        unseen = " that the prior had not seen" * ("learned_share" in summary)
+        lines.append(f"Estimated {figure}")
+        lines.append(
+            f"That is on {counted(estimate['rows'], 'training row')}{unseen}, "
+            f"{_HELD_OUT[estimate['held_out']]}."
+        )
+    if summary["left_out"]:
+        lines.append(f"Not features: {listed(summary['left_out'])}")
+    if summary["missing"]:
+        lines.append(f"Also read as missing: {listed(summary['missing'])}")
+    if summary["decimal_mark"] == ",":
+        lines.append("Decimal mark: comma")
+    return lines
+
+
+def _reading(column: _Summary) -> str:
+    if column["kind"] == "category":
+        return f"category: {listed(column['categories'], 4)}"
+    ends = [end if isinstance(end, str) else f"{end:.6g}" for end in column["range"] or ()]
+    return ", ".join(filter(None, [column["kind"], " to ".join(ends)]))

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn
 
@@ -10,7 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
 from contnet.cli import experiments, judging, own_data
-from contnet.cli.console import show_error
+from contnet.cli.console import format_warning, show_error
 from contnet.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -32,6 +33,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "fit": own_data.fit,
         "predict": own_data.predict,
         "evaluate": judging.evaluate,
+        "inspect": judging.inspect,
         "compare": experiments.compare,
         "run": experiments.run,
     },
@@ -95,6 +97,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # λ and σ must not crash an ASCII pipe.
+    warnings.formatwarning = format_warning
     try:
         build_app()(arguments, prog_name="contnet")
     except InputError as error:

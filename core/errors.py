@@ -5,6 +5,7 @@ Each message names the cause and the remedy.
 
 import difflib
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 
@@ -49,6 +50,12 @@ def quoted(text: object) -> str:
     """A cell or a name, safe and short enough for a message."""
     text = str(text)
     return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def visible(text: str) -> str:
+    """With each character that could steer a terminal spelt out, but for tabs and line feeds."""
+    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(controls, lambda found: ascii(found[0])[1:-1], text)
 
 
 def listed(texts: Sequence[str], most: int = 6) -> str:

@@ -1,116 +1,236 @@
 """How well a model predicts a file whose targets are known."""
 
-from collections import Counter
-from collections.abc import Iterator
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+from scipy.special import softmax
+from scipy.stats import rankdata
 
 from contnet.arrays import Floats, Indices, Progress
 from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table
 from contnet.data.values import distinct_texts, is_missing, is_number
 from contnet.errors import InputError, counted, listed
+from contnet.models.calibration import conformal_radius
+from contnet.models.computer import local_resources
+from contnet.models.learned_fit import LearnedFit
 from contnet.models.schema import UNSEEN
 from contnet.models.table_model import TableModel, score_table
+from contnet.solvers.fit import KernelFit, predict_together
+
+DEFAULT_LEVEL = 0.9
+_LEAST_PROBABILITY = float(np.finfo(float).eps)
+"""As in scikit-learn, so that one confident mistake cannot make the log loss infinite."""
+_MOST_PRODUCTS = 2e10
+"""To work out a baseline: about a second."""
 
 
 @dataclass(frozen=True)
 class ClassScores:
-    """`confusion[i, j]` counts the rows of class i that were predicted as class j."""
+    """The `actual` classes (n,), and the `probabilities` (n, k) of the model's k classes.
+
+    Any further `classes` were not seen in training. `training_shares` (k,) may be unknown.
+    """
 
     target: str
     classes: tuple[str, ...]
-    confusion: Indices
+    actual: Indices
+    predicted: Indices
+    probabilities: Floats
+    training_shares: Floats | None
     task: Literal["classification"] = "classification"
 
+    @property
+    def confusion(self) -> Indices:
+        """Entry (i, j) counts the rows of class i that were predicted as class j."""
+        return self._confusion(self.predicted)
+
+    def _confusion(self, predicted: Indices) -> Indices:
+        size = len(self.classes)
+        return np.bincount(self.actual * size + predicted, minlength=size**2).reshape(size, size)
+
     def summary(self) -> dict[str, Any]:
-        rows = int(self.confusion.sum())
-        errors = rows - int(np.trace(self.confusion))
+        shares, known = self.training_shares, self.probabilities.shape[1]
+        if shares is None:
+            counts = np.bincount(self.actual, minlength=known)[:known]
+            shares = counts / max(counts.sum(), 1)
+        always = np.full(len(self.actual), shares.argmax())
         return {
             "task": self.task,
-            "rows": rows,
-            "errors": errors,
-            "error_percent": 100 * errors / rows,
+            "rows": len(self.actual),
+            **self._measures(self.predicted, self.probabilities),
             "classes": list(self.classes),
             "confusion": self.confusion.tolist(),
+            "baseline": {
+                "source": "evaluated" if self.training_shares is None else "training",
+                "prediction": self.classes[shares.argmax()],
+                **self._measures(always, np.broadcast_to(shares, self.probabilities.shape)),
+            },
         }
+
+    def _measures(self, predicted: Indices, probabilities: Floats) -> dict[str, Any]:
+        confusion = self._confusion(predicted)
+        right = np.diag(confusion)
+        errors = len(predicted) - int(right.sum())
+        recall = _ratios(right, confusion.sum(axis=1))
+        rows = np.flatnonzero(self.actual < probabilities.shape[1])
+        actual = self.actual[rows]
+        losses = -np.log(np.maximum(probabilities[rows, actual], _LEAST_PROBABILITY))
+        present = np.unique(actual)
+        areas = [
+            _roc_area(actual == c, probabilities[rows, c]) for c in present if len(present) > 1
+        ]
+        return {
+            "errors": errors,
+            "error_percent": 100 * errors / len(predicted),
+            "balanced_accuracy": _mean([share for share in recall if share is not None]),
+            "log_loss": _mean(losses),
+            "roc_auc": _mean(areas),
+            "precision": _ratios(right, confusion.sum(axis=0)),
+            "recall": recall,
+        }
+
+
+def _ratios(parts: Indices, wholes: Indices) -> list[float | None]:
+    return [
+        float(part / whole) if whole else None for part, whole in zip(parts, wholes, strict=True)
+    ]
+
+
+def _mean(values: Floats | list[float]) -> float | None:
+    return float(np.mean(values)) + 0.0 if len(values) else None
+
+
+def _roc_area(is_positive: Any, scores: Floats) -> float:
+    """The chance that a positive row outscores a negative one, with a tie as a half."""
+    positives = int(is_positive.sum())
+    wins = rankdata(scores)[is_positive].mean() - (positives + 1) / 2
+    return float(wins / (len(scores) - positives))
 
 
 @dataclass(frozen=True)
 class RegressionScores:
+    """`bounds` (2, n) are the intervals at `level`, unless the model has too few rows for any."""
+
     target: str
     actual: Floats
     predicted: Floats
+    level: float
+    bounds: Floats | None
+    training_mean: float | None
     task: Literal["regression"] = "regression"
 
     def summary(self) -> dict[str, Any]:
-        errors = self.predicted - self.actual
+        mean = float(self.actual.mean()) if self.training_mean is None else self.training_mean
+        gaps = np.abs(self.actual - mean)
+        radius = float(np.quantile(gaps, self.level, method="inverted_cdf"))
+        coverage = width = None
+        if self.bounds is not None:
+            lower, upper = self.bounds
+            coverage = _mean((lower <= self.actual) & (self.actual <= upper))
+            width = _mean(upper - lower)
+        return {
+            "task": self.task,
+            "rows": len(self.actual),
+            **self._measures(self.predicted - self.actual),
+            "interval_level": self.level,
+            "interval_coverage": coverage,
+            "interval_width": width,
+            "baseline": {
+                "source": "evaluated" if self.training_mean is None else "training",
+                "prediction": mean,
+                **self._measures(gaps),
+                "interval_coverage": float(np.mean(gaps <= radius)),
+                "interval_width": 2 * radius,
+            },
+        }
+
+    def _measures(self, errors: Floats) -> dict[str, float | None]:
         squared = float(np.mean(errors**2))
         variance = float(np.var(self.actual - self.actual[0]))
         return {
-            "task": self.task,
-            "rows": len(errors),
-            "rmse": squared**0.5,
+            "rmse": math.sqrt(squared),
             "mae": float(np.mean(np.abs(errors))),
             "r2": 1 - squared / variance if variance > squared * 1e-300 else None,
         }
 
 
-_Pairs = Iterator[tuple[pd.Series, NDArray[Any]]]
-
-
 def score_model(
-    model: TableModel, table: Table, progress: Progress
+    model: TableModel, table: Table, progress: Progress, level: float | None = None
 ) -> ClassScores | RegressionScores:
-    batches = score_table(model, table, progress, with_targets=True)
-    if model.schema.task == "classification":
-        return _score_classes(model, table, ((cells, f.argmax(axis=1)) for f, cells in batches))
-    return _score_numbers(model, table, ((cells, f[:, 0]) for f, cells in batches))
+    """Intervals are at `level`, or else at the default level if the model has the rows for it."""
+    if model.schema.task == "regression":
+        return _score_numbers(model, table, progress, level)
+    if level is not None:
+        raise InputError("--interval is for regression, and this model has classes. Leave it out.")
+    return _score_classes(model, table, progress)
 
 
-def _score_numbers(model: TableModel, table: Table, pairs: _Pairs) -> RegressionScores:
-    target = model.schema.target
-    actual, predicted = np.hstack([(target.read(table, cells), made) for cells, made in pairs])
-    known = ~np.isnan(actual)
+def _training_means(fit: KernelFit | LearnedFit, *, classify: bool) -> Floats | None:
+    """The mean target in training, or each class's share. A model file holds no targets."""
+    if isinstance(fit, LearnedFit):
+        return None if classify else fit.bias
+    if len(fit.rows) * fit.rows.size > _MOST_PRODUCTS:
+        return None
+    # The bias is not penalised, so the fitted values have the mean of the targets.
+    fitted = predict_together([fit], fit.rows, local_resources())[:, 0]
+    means = np.average(fitted, axis=0, weights=fit.row_weights)
+    return np.asarray(np.round((means + 1) / 2, 9) if classify else means)
+
+
+def _score_numbers(
+    model: TableModel, table: Table, progress: Progress, level: float | None
+) -> RegressionScores:
+    target, fit = model.schema.target, model.fit
+    if level is None:
+        with suppress(InputError):
+            conformal_radius(fit.residuals, fit.residual_weights, DEFAULT_LEVEL)
+            level = DEFAULT_LEVEL
+    batches = score_table(model, table, progress, level=level, with_targets=True)
+    rows = np.vstack([np.column_stack([target.read(table, cells), f]) for f, cells in batches])
+    known = ~np.isnan(rows[:, 0])
     _report_unscored(table, int(np.sum(~known)), len(known))
-    return RegressionScores(target.name, actual[known], predicted[known])
+    columns, means = rows[known].T, _training_means(fit, classify=False)
+    bounds, mean = columns[2:] if level else None, None if means is None else float(means[0])
+    return RegressionScores(
+        target.name, columns[0], columns[1], level or DEFAULT_LEVEL, bounds, mean
+    )
 
 
-def _score_classes(model: TableModel, table: Table, pairs: _Pairs) -> ClassScores:
+def _score_classes(model: TableModel, table: Table, progress: Progress) -> ClassScores:
     target = model.schema.target
     are_numbers = all(map(is_number, target.categories))
     codes = {label: code for code, label in enumerate(target.categories)}
 
-    def code(text: str) -> int | None:
-        """A label that the model does not know becomes a further class."""
+    def code(text: str) -> int:
+        """A label that the model does not know becomes a further class. No label is −1."""
         found = target.code(text, table.decimal_marks[0])
         if not text or (are_numbers and is_missing(text)):
-            return None
+            return -1
         if found != UNSEEN:
             return int(found)
         remedy = "Check that it has the columns of the training file."
         require_at_most(2 * MAX_CLASSES, len(codes) + 1, "classes", table.path, remedy)
         return codes.setdefault(text, len(codes))
 
-    counts: Counter[tuple[int | None, int]] = Counter()
-    for cells, predicted in pairs:
+    labels, scores = [], []
+    for batch, cells in score_table(model, table, progress, with_targets=True):
         texts, rows = distinct_texts(cells)
-        coded = list(map(code, texts))
-        counts.update(zip((coded[row] for row in rows), predicted.tolist(), strict=True))
-    confusion = np.zeros((len(codes), len(codes)), np.intp)
-    for (actual, guess), count in counts.items():
-        if actual is not None:
-            confusion[actual, guess] = count
-    _report_unscored(table, counts.total() - int(confusion.sum()), counts.total())
+        labels.append(np.array(list(map(code, texts)), np.intp)[rows])
+        scores.append(batch[labels[-1] >= 0])
+    actual, logits = np.concatenate(labels), np.concatenate(scores)
+    _report_unscored(table, len(actual) - len(logits), len(actual))
     if unknown := list(codes)[len(target.categories) :]:
         table.notes.warnings.append(
-            f"Rows of classes that were not seen in training count as errors: {listed(unknown)}."
+            f"Rows of classes that were not seen in training count as errors: {listed(unknown)}. "
+            "The log loss and the ROC AUC leave them out."
         )
-    return ClassScores(target.name, tuple(codes), confusion)
+    shares = _training_means(model.fit, classify=True)
+    answers = logits.argmax(axis=1), softmax(logits, axis=1)
+    return ClassScores(target.name, tuple(codes), actual[actual >= 0], *answers, shares)
 
 
 def _report_unscored(table: Table, unscored: int, rows: int) -> None:

@@ -1,14 +1,22 @@
 """One style for every figure."""
 
 import io
+import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 
 import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
+
+from contnet.errors import visible
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -55,11 +63,63 @@ def new_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def literal(text: str) -> str:
+    """A user's text as a label: never taken for mathematics, and with no control character."""
+    return visible(text).replace("$", r"\$")
+
+
 def render(figure: Figure, extension: str) -> bytes:
-    """The figure as one of `FORMATS`, with no date in it."""
-    content = io.BytesIO()
-    figure.savefig(content, format=extension, metadata=_UNDATED[extension])
-    return content.getvalue()
+    """The figure as one of `FORMATS`, with no date in it.
+
+    Characters that the usual font lacks, such as Chinese ones, come from any installed font.
+    """
+    content, lacking = _saved(figure, extension)
+    if families := _families_with(lacking):
+        for text in figure.findobj(Text):
+            text.set_fontfamily([*text.get_fontfamily(), *families])
+        content, lacking = _saved(figure, extension)
+    if lacking:
+        _warn_of_boxes()
+    return content
+
+
+def _saved(figure: Figure, extension: str) -> tuple[bytes, set[int]]:
+    """The file, and the code points that were drawn as boxes."""
+    content, lacking = io.BytesIO(), set()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        figure.savefig(content, format=extension, metadata=_UNDATED[extension])
+    for warning in caught:
+        if glyph := re.match(r"Glyph (\d+)", str(warning.message)):
+            lacking.add(int(glyph[1]))
+        else:
+            warnings.warn(warning.message, stacklevel=3)
+    return content.getvalue(), lacking
+
+
+def _families_with(lacking: set[int]) -> list[str]:
+    """The system is asked, since Matplotlib's own list misses fonts that were installed later."""
+    families = []
+    paths = font_manager.findSystemFonts() if lacking else []
+    for path in sorted(paths, key=lambda path: ("regular" not in path.lower(), len(path), path)):
+        with suppress(OSError, RuntimeError):  # A damaged font, or one of bitmaps.
+            font = FT2Font(path)
+            found = set(filter(font.get_char_index, lacking))
+            if found and "lastresort" not in font.family_name.replace(" ", "").lower():
+                font_manager.fontManager.addfont(path)
+                families.append(font.family_name)
+                lacking = lacking - found
+    return families
+
+
+@cache
+def _warn_of_boxes() -> None:
+    warnings.warn(
+        "Some characters in the figure are drawn as boxes, since no installed font has them. "
+        "Install one that does, such as Noto Sans CJK for Chinese, Japanese and Korean.",
+        stacklevel=3,
+    )
 
 
 def plain_log_ticks(axis: Axis, *, dense: bool = True) -> None:

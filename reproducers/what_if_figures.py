@@ -11,7 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 
-from contnet.reproducers.style import BLUE, GREY, PALETTE, VERMILION, new_figure, plain_log_ticks
+from contnet.reproducers.style import (
+    BLUE,
+    GREY,
+    PALETTE,
+    VERMILION,
+    literal,
+    new_figure,
+    plain_log_ticks,
+)
 
 Series: TypeAlias = Mapping[str, pd.DataFrame]
 """Under each label, three columns: the swept value, the measure and its standard error."""
@@ -26,7 +34,7 @@ def _literal(text: object) -> str:
     """Never taken for mathematics, nor hidden from a legend for its first underscore."""
     whole = str(text).lstrip("_")
     short = whole if len(whole) <= _LONGEST_LABEL else f"{whole[: _LONGEST_LABEL - 1]}…"
-    return short.replace("$", r"\$")
+    return literal(short)
 
 
 def sweep_figure(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from contnet.reproducers.style import BLUE, GREY, VERMILION, new_figure
+from contnet.reproducers.style import BLUE, GREY, VERMILION, literal, new_figure
 from contnet.reproducers.tables.learners import row_label
 
 _LABEL_WIDTH = 30
@@ -48,4 +48,4 @@ def comparison_figure(table: pd.DataFrame, metric: str) -> Figure:
 def _wrapped(label: str) -> str:
     """An estimator's arguments go below its name."""
     spaced = label.replace("(", " (", 1) if len(label) > _LABEL_WIDTH else label
-    return textwrap.fill(spaced, _LABEL_WIDTH, max_lines=5).replace("$", r"\$")
+    return literal(textwrap.fill(spaced, _LABEL_WIDTH, max_lines=5))

@@ -239,7 +239,7 @@ def test_evaluate_classes(contnet, fit):
     labels = ["bee", "Bee", "wasp", "", *(row[3] for row in NEW[4:])]
     save([HEADER, *([*row[:3], label] for row, label in zip(NEW, labels, strict=True))], "test")
     outcome = contnet("evaluate", "model.npz", "test", "--json", "--plot", "plot.png")
-    assert json.loads(outcome.out) == {
+    expected = {
         "task": "classification",
         "rows": 8,
         "errors": 2,
@@ -247,6 +247,7 @@ def test_evaluate_classes(contnet, fit):
         "classes": ["ant", "bee", "wasp"],
         "confusion": [[3, 0, 0], [1, 3, 0], [1, 0, 0]],
     }
+    assert expected.items() <= json.loads(outcome.out).items()
     assert "Left out 1 row" in outcome.err
     assert "count as errors: 'wasp'" in outcome.err
     assert imread("plot.png").std() > 0

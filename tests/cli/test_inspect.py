@@ -1,0 +1,89 @@
+"""`inspect`: what it says of a model, and its effects against predictions made the plain way."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from contnet import load_model
+from contnet.models import inspection
+
+from support import ROOT
+
+
+def sales():
+    random = np.random.default_rng(0)
+    days, shop = random.permutation(70), random.choice(["north", "south", "$1 or $2^"], 70)
+    price = random.uniform(100, 200, 70).round(1)
+    columns = {
+        "note": "x",
+        "day": (np.datetime64("2024-01-01") + days).astype(str),
+        "shop": shop,
+        "price": price,
+        "noise": random.normal(size=70),
+        "flat": 1,
+        "sold": days / 20 + 3 * (shop == "north") - price / 10 + 0.1 * random.normal(size=70),
+    }
+    return pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize("prior", ["fixed", "learned"])
+def test_a_model_is_described_and_its_effects_are_mean_predictions(contnet, prior, monkeypatch):
+    frame = sales()
+    frame.to_csv("sales.csv", index=False)
+    fitted = contnet("fit", "sales.csv", "--drop", "note", "--prior", prior, "-o", "model.npz")
+    summary = json.loads(contnet("inspect", "model.npz", "--json").out)
+    columns = {column["name"]: column for column in summary["columns"]}
+    assert (summary["prior"], summary["training_rows"], summary["left_out"]) == (
+        prior,
+        70,
+        ["note"],
+    )
+    assert summary["file_bytes"] == Path("model.npz").stat().st_size
+    assert f"RMSE: {summary['estimate']['rmse']:.4g} " in fitted.out
+    assert columns["day"]["range"] == ["2024-01-01", "2024-03-10"]
+    assert not columns["flat"]["used"]
+    shares = [columns[name]["importance"] for name in ("price", "shop", "day", "noise")]
+    assert sum(shares) == pytest.approx(1)
+    assert shares[0] > max(shares[1:3]) > min(shares[1:3]) > 2 * shares[3]
+
+    model = load_model("model.npz")
+    monkeypatch.setattr(inspection, "_CELLS_AT_ONCE", 5000)
+    effects = inspection.Inspection(model).effects()
+    assert len(effects) == 4
+    for effect in effects:
+        column, value = effect.column, effect.values[-1]
+        if column.kind == "category":
+            value = column.categories[int(value)]
+        elif column.kind == "date":
+            value = str(np.datetime64(round(value), "D"))
+        plain = model.predict(frame.assign(**{column.name: value})).mean()
+        assert effect.predictions[-1, 0] == pytest.approx(plain, rel=1e-5)
+
+
+def test_the_figure_shows_dates_and_categories(contnet):
+    sales().to_csv("sales.csv", index=False)
+    contnet("fit", "sales.csv", "--prior", "fixed", "-o", "model.npz")
+    assert "date, " in contnet("inspect", "model.npz", "--plot", "plot.svg").out
+    drawn = Path("plot.svg").read_text().replace("\\", "")
+    assert all(f"<!-- {label} -->" in drawn for label in ("Feb", "north", "$1 or $2^"))
+
+
+@pytest.mark.parametrize("name", ["classifier-v1", "regressor-v1", "6cff80c/iterative"])
+def test_format_1(contnet, name):
+    path = ROOT / f"tests/fixtures/{name}.npz"
+    columns = json.loads(contnet("inspect", path, "--json").out)["columns"]
+    shares = [column["importance"] for column in columns]
+    assert sum(shares) == pytest.approx(1)
+    assert len(set(shares)) == len(shares)
+    assert all(column["range"] or column["categories"] for column in columns)
+    assert "each predicted from the others" in contnet("inspect", path).out
+
+
+def test_a_model_of_nothing(contnet):
+    Path("flat.csv").write_text("x,y\n1,0.5\n1,1.5\n")
+    contnet("fit", "flat.csv", "-o", "model.npz")
+    outcome = contnet("inspect", "model.npz", "--plot", "plot.svg")
+    assert (outcome.status, "unused" in outcome.out) == (0, True)
