@@ -189,6 +189,9 @@ def compare(data: options.DataArgument, **given: Any) -> None:
 
     Example: contnet compare wine.csv --target quality --task regression
     """
+    given["target"], *further = given["target"] or [None]
+    if further:
+        raise InputError("compare takes one --target. Run it for each, and --drop the others.")
     reading = options.read_options(given)
     given["standardize"] = False if given.pop("no_standardize") else None
     given["task"] = given["task"] and given["task"].value

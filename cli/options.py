@@ -50,7 +50,7 @@ ModelArgument = Annotated[
 ]
 DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help=FORMATS, show_default=False)]
 TargetOption = Annotated[
-    str | None,
+    list[str] | None,
     in_panel(
         "--target", "COL", _COLUMNS, "A name, or a position from 1. Default: the last column."
     ),

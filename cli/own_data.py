@@ -14,7 +14,7 @@ import typer
 from contnet.cli import console, options
 from contnet.errors import InputError
 
-_NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".parquet", ".gz", ".bz2", ".xz", ".zip")
+_NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".gz", ".bz2", ".xz", ".zip")
 
 
 class SolverName(StrEnum):
@@ -26,6 +26,14 @@ class SolverName(StrEnum):
 class PriorName(StrEnum):
     LEARNED = "learned"
     FIXED = "fixed"
+
+
+class ClassWeight(StrEnum):
+    BALANCED = "balanced"
+
+
+def _column(flag: str, text: str) -> object:
+    return options.in_panel(flag, "COL", "Columns", text)
 
 
 def _option(flag: str, metavar: str, text: str) -> object:
@@ -41,12 +49,26 @@ def fit(
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="FILE", help="The model file to write.")
     ],
-    target: options.TargetOption = None,
+    target: Annotated[
+        list[str] | None,
+        _column(
+            "--target",
+            "A name, or a position from 1. Default: the last column. Repeat it for several "
+            "numeric targets.",
+        ),
+    ] = None,
     task: options.TaskOption = None,
     drop: options.DropOption = None,
     categorical: options.CategoricalOption = None,
     group: options.GroupOption = None,
     time: options.TimeOption = None,
+    weight: Annotated[
+        str | None, _column("--weight", "How much each row counts. COL is no feature.")
+    ] = None,
+    class_weight: Annotated[
+        ClassWeight | None,
+        _option("--class-weight", "balanced", "Make every class count alike, however rare it is."),
+    ] = None,
     missing: options.MissingOption = None,
     no_standardize: options.NoStandardizeOption = False,
     prior: Annotated[
@@ -81,6 +103,7 @@ def fit(
     seed: Annotated[
         int, _option("--seed", "N", "Draws the batches and subsamples. Default: 0.")
     ] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     **given: Any,
 ) -> None:
     """Fit a model to your table, with nothing to tune, and print the error to expect of it.
@@ -106,12 +129,12 @@ def fit(
     from sklearn.exceptions import ConvergenceWarning
 
     from contnet.kernels import KERNELS, has_width
-    from contnet.models.dataset import DataOptions, read_dataset
-    from contnet.models.fit_summary import describe_fit
+    from contnet.models.dataset import DataOptions, read_datasets
+    from contnet.models.fit_summary import describe_fits, fit_figures
     from contnet.models.fitting import FitSettings
     from contnet.models.model_file import save_model
     from contnet.models.schema import Task
-    from contnet.models.table_model import fit_model
+    from contnet.models.table_model import fit_targets
     from contnet.models.validation import check_choice
 
     kernel = kernel or ("gaussian" if sigma else "sign")
@@ -131,17 +154,34 @@ def fit(
     )
     reading = replace(options.read_options(given), missing=tuple(missing or ()))
     task_name = cast("Task | None", task and task.value)
-    columns = target, task_name, drop or (), categorical or (), not no_standardize
-    dataset = read_dataset(train, DataOptions(*columns, reading, group, time))
-    options.show_notes(dataset.notes)
-    dataset.notes.facts.clear()
+    columns = (
+        target[0] if target else None,
+        task_name,
+        drop or (),
+        categorical or (),
+        not no_standardize,
+    )
+    weighting = weight, class_weight is not None
+    datasets = read_datasets(
+        train,
+        DataOptions(*columns, reading, group, time, (target or [])[1:], *weighting),
+    )
+    notes = datasets[0].notes
+    options.show_notes(notes)
+    said = {"notes": notes.facts.copy(), "warnings": notes.warnings}
+    notes.facts.clear()
     with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:
         warnings.simplefilter("always", ConvergenceWarning)
-        model = fit_model(dataset, progress, settings)
+        model = fit_targets(datasets, progress, settings)
     for warning in caught:
         console.show_warning(str(warning.message))
+        said["warnings"].append(str(warning.message))
     save_model(model, out)
-    console.show("\n".join([*dataset.notes.facts, *describe_fit(model, dataset), f"Wrote {out}"]))
+    if as_json:
+        figures = list(map(fit_figures, model.per_target, datasets))
+        console.show_json({"model": str(out), "targets": figures, **said})
+    else:
+        console.show("\n".join([*describe_fits(model, datasets), f"Wrote {out}"]))
 
 
 @options.takes(**options.LAYOUT)
@@ -150,7 +190,9 @@ def predict(
     data: options.DataArgument,
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", metavar="FILE", help="The CSV file. Default: standard output."),
+        typer.Option(
+            "--out", "-o", metavar="FILE", help="A CSV or .parquet file. Default: standard output."
+        ),
     ] = None,
     proba: Annotated[
         bool, typer.Option("--proba", help="Add a calibrated probability for each class.")
@@ -160,6 +202,18 @@ def predict(
         typer.Option(
             metavar="LEVEL", help="Add `lower` and `upper`, which cover this share, such as 0.9."
         ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P",
+            help="Of two classes, predict the later in order (yes after no, 1 after 0) where its "
+            "probability is at least P.",
+        ),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Copy a column, such as an identifier. May be repeated."),
     ] = None,
     **given: Any,
 ) -> None:
@@ -171,9 +225,13 @@ def predict(
     """
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}.")
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"--threshold must be from 0 to 1, such as 0.3, not {threshold:g}.")
     if out:
         if out.suffix.lower() in _NOT_CSV:
-            raise InputError(f"Predictions are written as CSV. Use {out.with_suffix('.csv')}.")
+            raise InputError(
+                f"Predictions are written as CSV or Parquet. Use {out.with_suffix('.csv')}."
+            )
         options.require_output(out, model_file, data)
 
     from contnet.arrays import no_progress
@@ -181,21 +239,21 @@ def predict(
     from contnet.data.reading import open_table
     from contnet.errors import counted
     from contnet.models.model_file import load_model
-    from contnet.models.table_model import prediction_csv
+    from contnet.models.predictions import Wanted, predicted_columns, write_csv, write_parquet
 
+    write = write_parquet if out and out.suffix.lower() == ".parquet" else write_csv
+    wanted = Wanted(proba, interval, threshold, keep or ())
     model = load_model(model_file)
     reading = replace(options.read_options(given), keep_empty_rows=True)
-    total = 0
+    expected = replace(model.schema.expected, missing=())  # A kept cell is never emptied.
     with ExitStack() as stack:
-        table = stack.enter_context(open_table(data, reading, model.schema.expected))
+        table = stack.enter_context(open_table(data, reading, expected))
         stream = stack.enter_context(atomic_writer(out)) if out else sys.stdout.buffer
         # A bar would be mixed with rows that reach the terminal, directly or through a pipe.
         to_file = stream.seekable() and not stream.isatty()
         progress = stack.enter_context(console.progress_display()) if to_file else no_progress
-        for rows, part in prediction_csv(model, table, progress, proba=proba, interval=interval):
-            stream.write(part)
-            stream.flush()
-            total += rows
+        batches = predicted_columns(model, table, progress, wanted, typed=write is write_parquet)
+        total = write(batches, stream, table.notes)
     options.show_notes(table.notes)
     if out and out.is_file():
         console.show(f"Wrote {counted(total, 'prediction')} to {out}")

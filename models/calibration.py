@@ -158,17 +158,21 @@ def _noise_features(basis: Basis, inputs: Floats) -> Floats:
     return np.hstack([features, features[:, basis.shapes == Shape.RANK] ** 2 / 2])
 
 
-def conformal_radius(residuals: Floats, weights: Floats, level: float) -> Floats:
-    """For each output, the ⌈level·(n + 1)⌉-th smallest size among residuals (n, k)."""
+def check_level(level: float) -> None:
     if not (is_finite_number(level) and 0 < level < 1):
         raise InputError(f"An interval's level must lie between 0 and 1, such as 0.9, not {level}.")
+
+
+def conformal_radius(residuals: Floats, weights: Floats, level: float) -> Floats:
+    """For each output, the ⌈level·(n + 1)⌉-th smallest size among residuals (n, k)."""
+    check_level(level)
     counts = weights / weights.mean()
     rank = level * (counts.sum() + 1) - 1e-9
     if rank > counts.sum() or np.isnan(residuals).any():
         needed = max(2, math.ceil(level / (1 - level) - 1e-9))
         raise InputError(
-            f"A {100 * level:g}% interval needs at least {needed} training rows, "
-            f"and this model has {counts.sum():.0f}. Ask for a lower level."
+            f"A {100 * level:g}% interval needs at least {needed} held-out rows, "
+            f"and this model was judged on {counts.sum():.0f}. Ask for a lower level."
         )
     radii = []
     for sizes in np.abs(residuals).T:

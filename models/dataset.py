@@ -25,6 +25,7 @@ from contnet.models.inference import (
 )
 from contnet.models.preprocessing import Preprocessing
 from contnet.models.schema import Column, DecimalMark, Schema, Task, meaning, read_values
+from contnet.models.weights import balanced, read_weights, without_weightless_rows
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class DataOptions:
     reading: ReadOptions = field(default_factory=ReadOptions)
     group: str | None = None
     time: str | None = None
+    further_targets: Sequence[str] = ()
+    weight: str | None = None
+    balance_classes: bool = False
 
     def __post_init__(self) -> None:
         if self.group is not None and self.time is not None:
@@ -79,27 +83,34 @@ class Dataset:
 
 
 def read_dataset(path: Path, options: DataOptions) -> Dataset:
-    wanted = [] if options.target is None else [options.target]
+    (dataset,) = read_datasets(path, options)
+    return dataset
+
+
+def read_datasets(path: Path, options: DataOptions) -> list[Dataset]:
+    """One for each target, of the rows that have it. The first one's notes tell of the file."""
+    wanted = [] if options.target is None else [options.target, *options.further_targets]
     with open_table(path, options.reading, targets=wanted) as table:
         options = replace(options, categorical=(*options.categorical, *table.categorical))
         if table.chosen_labels:
             options = replace(options, target=table.chosen_labels[0])
-        target_at, feature_positions, categorical = _roles(table, options)
-        group_at = _judging_column(table, options.group, "--group", target_at)
-        time_at = _judging_column(table, options.time, "--time", target_at)
+        targets_at, feature_positions, categorical = _roles(table, options)
+        group_at = _other_column(table, options.group, "--group", targets_at)
+        time_at = _other_column(table, options.time, "--time", targets_at)
+        weight_at = _other_column(table, options.weight, "--weight", targets_at)
         frame = table.read_whole()
     header = ", with a header" if table.has_header else ""
     size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
     table.notes.facts.append(f"Read {path}: {size} ({table.format}{header})")
 
-    target = infer_target(
-        table, frame[target_at], target_at, options.task, categorical=target_at in categorical
-    )
-    targets = target.read(table, frame[target_at])
-    known = targets >= 0 if target.kind == "category" else ~np.isnan(targets)
-    if not known.all():
-        _report_missing_targets(table, frame, target, known)
-        frame, targets = frame[known], targets[known]
+    if weight_at is not None:
+        frame = without_weightless_rows(table, frame, weight_at)
+    columns, targets = _read_targets(table, frame, targets_at, options.task, categorical)
+    if not (has_target := ~np.isnan(targets).all(axis=1)).all():
+        frame, targets = frame[has_target], targets[has_target]
+    weights = None if weight_at is None else read_weights(table, frame, weight_at)
+    if options.balance_classes:
+        weights = balanced(table, columns[0], targets[:, 0], weights)
 
     groups = None if group_at is None else _read_groups(table, frame[group_at], group_at)
     times = None if time_at is None else _read_times(table, frame[time_at], time_at)
@@ -107,16 +118,14 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         table, frame, feature_positions, {*categorical, time_at}, table.notes.facts
     )
     features, values = read_features(table, frame, feature_positions, categorical)
-    features = tuple(
-        column if column.kind == "category" else replace(column, span=span_of(cells))
-        for column, cells in zip(features, values.T, strict=True)
-    )
     numbers = {
         column.position: cells
         for column, cells in zip(features, values.T, strict=True)
         if column.kind == "number"
     }
-    warn_of_codes(table, frame.index, numbers | {target_at: _as_numbers(table, target, targets)})
+    for target, cells in zip(columns, targets.T, strict=True):
+        numbers[target.position] = _as_numbers(table, target, cells)
+    warn_of_codes(table, frame.index, numbers)
     _describe(features, values, options.standardize, table.notes, time_at)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
@@ -124,14 +133,56 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
         table.names,
         table.has_header,
         features,
-        target,
+        columns[0],
         first_index,
         cast("DecimalMark | None", table.known_decimal_mark),
         target_in_features=table.holds_only_features and not table.has_labels,
         missing=options.reading.missing,
+        outcomes=tuple(at for at in (*targets_at, weight_at) if at is not None),
     )
-    targets = targets.astype(np.intp) if target.kind == "category" else targets
-    return Dataset(schema, values, targets, options.standardize, table.notes, None, groups, times)
+    shared = Dataset(
+        schema, values, targets, options.standardize, table.notes, weights, groups, times
+    )
+    return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
+
+
+def _for_target(shared: Dataset, target: Column, cells: Floats) -> Dataset:
+    rows = ~np.isnan(cells) if np.isnan(cells).any() else slice(None)
+    weights, groups, times = (
+        None if column is None else column[rows]
+        for column in (shared.weights, shared.groups, shared.times)
+    )
+    for flag, column in (("--group", groups), ("--time", times)):
+        if column is not None and not np.ptp(column):
+            raise InputError(
+                f"{flag} is the same in all the rows that have the target {quoted(target.name)}, "
+                f"so none can be held out. Leave out that target, or {flag}."
+            )
+    targets = cells.astype(np.intp) if target.kind == "category" else cells[rows]
+    schema, values = replace(shared.schema, target=target), shared.values[rows]
+    notes = shared.notes if target == shared.schema.target else Notes()
+    return Dataset(schema, values, targets, shared.standardize, notes, weights, groups, times)
+
+
+def _read_targets(
+    table: Table, frame: pd.DataFrame, positions: list[int], task: Task | None, declared: set[int]
+) -> tuple[list[Column], Floats]:
+    """The targets, and their numbers or classes (rows, targets), with NaN where one is missing."""
+    columns, values, are_several = [], [], len(positions) > 1
+    for at in positions:
+        target = infer_target(table, frame[at], at, task, categorical=at in declared)
+        if are_several and target.kind == "category":
+            raise InputError(
+                f"Several targets must all be numbers, and {column_phrase(target.name)} was read "
+                "as classes. Fit it alone or, if it is a quantity, pass --task regression."
+            )
+        cells = target.read(table, frame[at])
+        known = cells >= 0 if target.kind == "category" else ~np.isnan(cells)
+        if not known.all():
+            _report_missing_targets(table, frame, target, known, are_several)
+        columns.append(target)
+        values.append(np.where(known, cells, np.nan))
+    return columns, np.array(values).T
 
 
 def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
@@ -142,11 +193,11 @@ def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
     return np.array(spelt, np.float64)[targets.astype(np.intp)]
 
 
-def _judging_column(table: Table, wanted: str | None, flag: str, target: int) -> int | None:
-    position = None if wanted is None else _find_column(table, wanted, flag)
-    if position == target:
+def _other_column(table: Table, wanted: str | None, flag: str, targets: list[int]) -> int | None:
+    position = None if wanted is None else find_column(table, wanted, flag)
+    if position is not None and position in targets:
         raise InputError(
-            f"{flag} names the target, {column_phrase(table.names[target])}. "
+            f"{flag} names the target, {column_phrase(table.names[position])}. "
             "Name another column, or another target with --target."
         )
     return position
@@ -203,41 +254,50 @@ def read_features(
     )
     remedy = ", or name the column after --categorical or --drop"
     values = read_values(table, frame, features, positions, remedy)
-    return with_yes_or_no(features, values), values
+    with_spans = (
+        column if column.kind == "category" else replace(column, span=span_of(cells))
+        for column, cells in zip(with_yes_or_no(features, values), values.T, strict=True)
+    )
+    return tuple(with_spans), values
 
 
-def _roles(table: Table, options: DataOptions) -> tuple[int, list[int], set[int]]:
-    """The positions of the target, the features, and the columns declared to be categories."""
+def _roles(table: Table, options: DataOptions) -> tuple[list[int], list[int], set[int]]:
+    """The positions of the targets, the features, and the columns declared to be categories."""
     last = len(table.names) - 1
-    dropped = {_find_column(table, name, "--drop") for name in options.drop}
+    dropped = {find_column(table, name, "--drop") for name in options.drop}
     if options.target is not None:
-        target = _find_column(table, options.target, "--target")
+        target = find_column(table, options.target, "--target")
     elif table.holds_only_features and not table.has_labels:
         raise InputError(
             f"{table.path} holds features but no labels. Pass --labels FILE, or --target COL."
         )
     else:
         target = last
-    if table.has_labels and target != last:
-        raise InputError(f"The labels are the target of {table.path}. Leave out --target.")
-    if target in dropped:
-        raise InputError(
-            f"Cannot drop the target, {column_phrase(table.names[target])}. "
-            "Name another target with --target."
-        )
-    if options.group is not None:
-        dropped.add(_find_column(table, options.group, "--group"))
-    features = sorted(set(range(last + 1)) - dropped - {target})
+    targets = [target, *(find_column(table, name, "--target") for name in options.further_targets)]
+    for target in targets:
+        column = column_phrase(table.names[target])
+        if table.has_labels and target != last:
+            raise InputError(f"The labels are the target of {table.path}. Leave out --target.")
+        if target in dropped:
+            raise InputError(
+                f"Cannot drop the target, {column}. Name another target with --target."
+            )
+        if targets.count(target) > 1:
+            raise InputError(f"--target names {column} twice. Name each target once.")
+    for flag, name in (("--group", options.group), ("--weight", options.weight)):
+        if name is not None:
+            dropped.add(find_column(table, name, flag))
+    features = sorted(set(range(last + 1)) - dropped - set(targets))
     if not features:
         raise InputError(
             f"{table.path} has no column to learn from besides the target. Separate its columns "
             "with commas, semicolons, tabs or spaces, and keep at least one."
         )
-    categorical = {_find_column(table, name, "--categorical") for name in options.categorical}
-    return target, features, categorical
+    categorical = {find_column(table, name, "--categorical") for name in options.categorical}
+    return targets, features, categorical
 
 
-def _find_column(table: Table, wanted: str, flag: str) -> int:
+def find_column(table: Table, wanted: str, flag: str) -> int:
     """By exact name, then by a name that differs in case or spacing, then by position."""
     wanted = clean_text(wanted)
     if wanted in table.names:
@@ -254,15 +314,24 @@ def _find_column(table: Table, wanted: str, flag: str) -> int:
 
 
 def _report_missing_targets(
-    table: Table, frame: pd.DataFrame, target: Column, known: NDArray[np.bool_]
+    table: Table,
+    frame: pd.DataFrame,
+    target: Column,
+    known: NDArray[np.bool_],
+    is_one_of_many: bool,
 ) -> None:
     if not known.any():
         raise InputError(
             f"The target, {column_phrase(target.name)} of {table.path}, has no values. "
             "Name another column with --target."
         )
+    lack = (
+        f"for lack of {quoted(target.name)}, from that target's model"
+        if is_one_of_many
+        else "with no target"
+    )
     table.notes.warnings.append(
-        f"Left out {counted(int(np.sum(~known)), 'row')} with no target, the first at "
+        f"Left out {counted(int(np.sum(~known)), 'row')} {lack}, the first at "
         f"{table.row_word} {frame.index[~known][0]}."
     )
 

@@ -1,6 +1,8 @@
 """What `contnet fit` says of a model: how it was fitted, how good it is, and how that is known."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,68 @@ from contnet.solvers.fit import KernelFit
 _COLUMNS_NAMED = 6
 
 
-def describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
+def describe_fits(model: TableModel, datasets: Sequence[Dataset]) -> list[str]:
+    """The summary's lines. Those of several targets are indented under their names."""
+    lines = []
+    for each, dataset in zip(model.per_target, datasets, strict=True):
+        own = [*dataset.notes.facts, *_describe_fit(each, dataset)]
+        title = f"Target {quoted(each.targets[0])}, on {counted(len(dataset.targets), 'row')}:"
+        lines += [title, *(f"  {line}" for line in own)] if model.further else own
+    return lines
+
+
+def fit_figures(model: TableModel, dataset: Dataset) -> dict[str, Any]:
+    """What the summary says of one target, for JSON. What does not apply is None."""
+    fit = model.fit
+    learned = fit if isinstance(fit, LearnedFit) else None
+    fixed = None
+    if isinstance(fit, KernelFit):
+        fixed = {
+            "kernel": fit.kernel.name,
+            "sigma": fit.kernel.sigma if isinstance(fit.kernel, KernelWithWidth) else None,
+            "inputs": len(model.preprocessing.sources),
+            "lambda": fit.lam,
+            "search_rows": fit.search_rows,
+            "solver": fit.solver,
+            "method": fit.status.method,
+            "steps": fit.status.steps,
+            "residual": fit.status.residual,
+        }
+    return {
+        "target": dataset.schema.target.name,
+        "task": dataset.task,
+        "classes": list(dataset.classes),
+        "rows": fit.training_rows,
+        "merged_rows": fit.training_rows - len(fit.rows),
+        "recalled_rows": len(fit.recalled_rows),
+        "prior": "learned" if learned and learned.helped else "fixed",
+        "learned_share": learned.learned_share if learned else 0.0,
+        "neighbourhoods": learned.neighbourhoods if learned else 1,
+        "importances": model.importances.to_dict(),
+        "error": fit.error if math.isfinite(fit.error) else None,
+        "baseline_error": _baseline_error(dataset),
+        "log_loss": learned.log_loss if learned and dataset.classes else None,
+        "validation": fit.validation,
+        "judged_rows": _judged_rows(fit),
+        "fixed_prior": fixed,
+        "notes": dataset.notes.facts,
+    }
+
+
+def _baseline_error(dataset: Dataset) -> float:
+    """That of always giving the most common class, or the mean."""
+    if dataset.classes:
+        totals = np.bincount(dataset.targets, dataset.weights)
+        return float(1 - totals.max() / totals.sum())
+    offsets = dataset.targets - dataset.targets[0]
+    return float(np.cov(offsets, aweights=dataset.weights, ddof=0) ** 0.5)
+
+
+def _judged_rows(fit: KernelFit | LearnedFit) -> int:
+    return fit.judged_rows if isinstance(fit, LearnedFit) else len(fit.residual_rows)
+
+
+def _describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
     fit = model.fit
     lines = _learned(model, fit) if isinstance(fit, LearnedFit) else _fixed(model, fit)
     if merged := fit.training_rows - len(fit.rows):
@@ -70,16 +133,11 @@ def _error(fit: KernelFit | LearnedFit, dataset: Dataset) -> list[str]:
     kind = "Leave-one-out" if is_plain else "Held-out"
     if not math.isfinite(fit.error):
         return [f"{kind} error: unknown, with so few rows"]
+    naive, used = _baseline_error(dataset), _judged_rows(fit)
     if dataset.classes:
-        totals = np.bincount(dataset.targets, dataset.weights)
-        naive = 1 - totals.max() / totals.sum()
         lines = [f"{kind} error: {fit.error:.2%} (always the most common class: {naive:.2%})"]
     else:
-        naive = (
-            np.cov(dataset.targets - dataset.targets[0], aweights=dataset.weights, ddof=0) ** 0.5
-        )
         lines = [f"{kind} RMSE: {fit.error:.4g} (always the mean: {naive:.4g})"]
-    used = fit.judged_rows if isinstance(fit, LearnedFit) else len(fit.residual_rows)
     if isinstance(fit, LearnedFit) and dataset.classes:
         lines.append(f"Held-out log loss: {fit.log_loss:.4g}")
     if not is_plain:

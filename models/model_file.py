@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 from contextlib import ExitStack
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
@@ -111,12 +111,22 @@ class Document(_Record):
     fit: FitRecord | None = None
     learned: LearnedRecord | None = None
     """In place of `kernel` and `fit`."""
+    outcomes: tuple[_Count, ...] = ()
+    further: tuple["Document", ...] = ()
+    """One for each target after the first."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         positions = [column.position for column in (*self.features, self.target)]
         if len(set(positions)) < len(positions) or max(positions) >= len(self.names):
             raise ValueError("the columns' positions do not suit their names")
+        if set(self.outcomes) & set(positions[:-1]) or max((0, *self.outcomes)) >= len(self.names):
+            raise ValueError("the positions of the targets and weights do not suit the columns")
+        for other in self.further:
+            if (other.names, other.features, other.further) != (self.names, self.features, ()):
+                raise ValueError("its targets do not share their columns")
+            if other.target.kind != "number" or self.target.kind != "number":
+                raise ValueError("one of several targets is not a number")
         if not (self.learned or (self.kernel and self.fit)):
             raise ValueError("it holds no fit")
         has_classes = len(self.target.categories) > 1 and not (self.fit and not self.fit.sharpness)
@@ -178,7 +188,7 @@ def save_model(model: TableModel, path: Path) -> None:
     document = _document(model).model_dump_json(indent=1)
     with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_JSON), document)
-        for name, array in _arrays(model).items():
+        for name, array in _all_arrays(model).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 
@@ -197,7 +207,7 @@ def load_model(path: str | PathLike[str]) -> TableModel:
         with files.reporting_damage(path, _KIND):
             document = _read_document(archive, path)
             names = (name.removesuffix(".npy") for name in archive.namelist() if name != _JSON)
-            return _model(document, {name: _read_array(archive, name) for name in names})
+            return _whole_model(document, {name: _read_array(archive, name) for name in names})
 
 
 def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
@@ -235,6 +245,8 @@ def _document(model: TableModel) -> Document:
         decimal_mark=schema.decimal_mark,
         target_in_features=schema.target_in_features,
         missing=schema.missing,
+        outcomes=schema.outcomes,
+        further=tuple(map(_document, model.further)),
         features=tuple(map(ColumnRecord.model_validate, schema.features)),
         target=ColumnRecord.model_validate(schema.target),
         **_fit_records(fit, bool(schema.target.categories)),
@@ -259,6 +271,13 @@ def _kernel_record(kernel: Kernel) -> KernelRecord:
     return KernelRecord(
         name=kernel.name, parameter=next(iter(vars(kernel).values())), constant=constant
     )
+
+
+def _all_arrays(model: TableModel) -> _Arrays:
+    arrays = _arrays(model)
+    for index, other in enumerate(model.further):
+        arrays |= {f"further.{index}.{name}": array for name, array in _arrays(other).items()}
+    return arrays
 
 
 def _arrays(model: TableModel) -> _Arrays:
@@ -291,6 +310,15 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
+def _whole_model(document: Document, arrays: _Arrays) -> TableModel:
+    further = []
+    for index, other in enumerate(document.further):
+        prefix = f"further.{index}."
+        names = [name for name in arrays if name.startswith(prefix)]
+        further.append(_model(other, {name[len(prefix) :]: arrays.pop(name) for name in names}))
+    return replace(_model(document, arrays), further=tuple(further))
+
+
 def _model(document: Document, arrays: _Arrays) -> TableModel:
     if not document.learned:
         arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & _OPTIONAL)}
@@ -315,6 +343,7 @@ def _model(document: Document, arrays: _Arrays) -> TableModel:
         document.decimal_mark,
         document.target_in_features,
         document.missing,
+        outcomes=document.outcomes,
     )
     if document.learned:
         steps = Preprocessing.unchanged(arrays["sources"])

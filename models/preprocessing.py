@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling, blocks
 from contnet.data.files import require_few_columns, require_holdable, rows_per_block
-from contnet.data.table import Table, column_phrase, listed_columns
+from contnet.data.table import Table, listed_columns
 from contnet.errors import InputError, counted
 from contnet.models.far_values import far_outside
 from contnet.models.schema import UNSEEN, Column, Schema, read_values
@@ -105,24 +107,16 @@ _ROWS_A_BATCH, _CELLS_A_BATCH = 4096, 2**22
 
 
 def read_batches(
-    table: Table,
-    schema: Schema,
-    preprocessing: Preprocessing,
-    progress: Progress,
-    with_targets: bool,
-) -> Iterator[tuple[Floats, pd.Series | None]]:
-    """Each batch's matrix and target cells, in order. The table's notes count what is filled in."""
+    table: Table, schema: Schema, steps: Sequence[Preprocessing], progress: Progress
+) -> Iterator[tuple[Iterator[Floats], pd.DataFrame]]:
+    """Each batch's matrix by each of `steps`, and its cells. The notes count what is filled in."""
     # Features that did not vary in training are neither required nor read.
-    used, sources = np.unique(preprocessing.sources, return_inverse=True)
+    used = np.unique(np.concatenate([each.sources for each in steps]))
     schema = replace(schema, features=tuple(schema.features[index] for index in used))
-    preprocessing = replace(preprocessing, sources=sources)
-    positions, target_at = schema.locate(table)
-    if with_targets and target_at is None:
-        raise InputError(
-            f"{table.path} lacks the target, {column_phrase(schema.target.name)}. "
-            "Add it, or pass --labels FILE."
-        )
-    widest = max(len(preprocessing.sources), len(table.names), len(schema.target.categories))
+    steps = [replace(each, sources=np.searchsorted(used, each.sources)) for each in steps]
+    positions, _ = schema.locate(table)
+    inputs = (len(each.sources) for each in steps)
+    widest = max(*inputs, len(table.names), len(schema.target.categories))
     size = max(1, min(_ROWS_A_BATCH, _CELLS_A_BATCH // widest))
     is_category = np.array([column.kind == "category" for column in schema.features])
     missing, unseen, far = np.zeros((3, len(positions)), np.int64)
@@ -142,8 +136,7 @@ def read_batches(
         start, done = done, max(done, table.share_read())
         for rows in blocks(len(block), size):
             progress("Predicting", start + (done - start) * rows.start / len(block), 1.0)
-            targets = block.iloc[rows][target_at] if with_targets else None
-            yield preprocessing(values[rows]), targets
+            yield map(call, steps, repeat(values[rows])), block.iloc[rows]
 
     def described(counts: NDArray[Any], noun: str) -> str:
         names = [schema.features[index].name for index in np.flatnonzero(counts)]

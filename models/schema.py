@@ -113,6 +113,8 @@ class Schema:
     """Whether the target was a column of an array of features, such as the `X` of an .npz."""
     missing: tuple[str, ...] = ()
     """What `--missing` named."""
+    outcomes: tuple[int, ...] = ()
+    """The positions of all the targets and of the weights, which a new file may lack together."""
 
     @property
     def task(self) -> Task:
@@ -182,22 +184,20 @@ class Schema:
         )
         if width == inputs + 1 and may_hold_target:
             return [column.position for column in self.features], target
-        used = {column.position for column in self.features} | {target}
-        if (
-            width == inputs - 1
-            and 0 not in used
-            and self.names[0] == numbered_name(0)
-            and self.has_header
-        ):
-            # The training file's row numbers are left out.
-            positions = [
-                column.position - 1 - (column.position > target) for column in self.features
-            ]
-            return positions, width if table.has_labels else None
+        absent = {target, *self.outcomes}
+        if width == inputs and not may_hold_target:
+            absent = {target}
+        inputs = len(self.names) - len(absent)
+        used = {column.position for column in self.features} | absent
+        has_row_numbers = self.has_header and self.names[0] == numbered_name(0) and 0 not in used
+        if has_row_numbers and width == inputs - 1:  # A new file may leave them out.
+            absent, inputs = {0, *absent}, width
         if width != inputs:
+            rest = "the target" if len(absent) == 1 else "every target and weight"
+            whole = f", or {len(self.names):,} with {rest}"
             raise InputError(
                 f"{table.path} has {counted(width, 'column')}, but the model needs "
-                f"{inputs:,}{f', or {inputs + 1:,} with the target' if may_hold_target else ''}. "
+                f"{inputs:,}{whole if may_hold_target else ''}. "
                 "Give the columns of the training file, in its order."
             )
         if table.ends_in_empty_column and target < inputs:
@@ -205,7 +205,9 @@ class Schema:
                 f"{table.path} ends in an empty column, so it is unclear whether it holds the "
                 "target. Remove the separators at the ends of its lines, or fill the column."
             )
-        positions = [column.position - (column.position > target) for column in self.features]
+        positions = [
+            column.position - sum(at < column.position for at in absent) for column in self.features
+        ]
         return positions, width if table.has_labels else None
 
 

@@ -1,9 +1,7 @@
 """A model of a user's table: its columns, their preprocessing and a fit."""
 
-import csv
-import io
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -14,10 +12,9 @@ from scipy.special import softmax
 
 from contnet.arrays import Floats, Progress, Scaling, no_progress, one_against_all
 from contnet.data.reading import frame_table
-from contnet.data.table import Table, column_phrase
-from contnet.data.values import is_number
-from contnet.errors import InputError, listed, quoted
-from contnet.models.calibration import conformal_radius
+from contnet.data.table import Notes, Table, column_phrase
+from contnet.errors import InputError, quoted
+from contnet.models.calibration import check_level, conformal_radius
 from contnet.models.computer import local_resources
 from contnet.models.dataset import Dataset
 from contnet.models.fitting import FitSettings, fit_kernel_machine
@@ -42,6 +39,18 @@ class TableModel:
     schema: Schema
     preprocessing: Preprocessing
     fit: KernelFit | LearnedFit
+    further: tuple["TableModel", ...] = ()
+    """The models of the targets after the first, whose own are the fields above."""
+
+    @property
+    def per_target(self) -> tuple["TableModel", ...]:
+        """A model of one target for each of `targets`."""
+        return (replace(self, further=()), *self.further)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of the columns that it predicts, in the order of `--target`."""
+        return tuple(model.schema.target.name for model in self.per_target)
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -54,13 +63,18 @@ class TableModel:
 
     @property
     def importances(self) -> pd.Series:
-        """Each column's share in the learned prior. The fixed prior weighs all columns alike."""
+        """Each column's share in the learned prior. The fixed prior weighs all columns alike.
+
+        With several targets it is the mean of their shares.
+        """
+        if self.further:
+            return pd.concat([model.importances for model in self.per_target], axis=1).mean(axis=1)
         used, shares = np.unique(self.preprocessing.sources), np.zeros(len(self.schema.features))
         shares[used] = self.fit.importances if isinstance(self.fit, LearnedFit) else 1 / len(used)
         return pd.Series(shares, [column.name for column in self.schema.features])
 
     def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
-        """A number or a label for each row."""
+        """A number or a label for each row; with several targets, (rows, targets)."""
         scores = self._frame_scores(frame)
         return self.classes[scores.argmax(axis=1)] if len(self.classes) else scores[:, 0]
 
@@ -74,15 +88,61 @@ class TableModel:
         """Lower and upper bounds that hold about `level` of new rows like the training ones."""
         if len(self.classes):
             raise InputError("This model has classes. Use predict or predict_proba.")
-        _, lower, upper = self._frame_scores(frame, level).T
-        return lower, upper
+        check_level(level)
+        scores = self._frame_scores(frame, level)
+        return scores[:, 1], scores[:, 2]
 
     def _frame_scores(self, frame: pd.DataFrame, level: float | None = None) -> Floats:
+        """(rows, scores), with a last axis of targets if there are several."""
         table = frame_table(pd.DataFrame(frame), self.schema.expected)
-        parts = [scores for scores, _ in score_table(self, table, no_progress, level=level)]
+        batches = score_targets(self, table, no_progress, level=level)
+        scores = np.concatenate([np.dstack(batch.scores) for batch in batches])
         for warning in table.notes.warnings:
             warnings.warn(warning, stacklevel=3)
-        return np.concatenate(parts)
+        return scores if self.further else scores[:, :, 0]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a table. The lists have an entry for each target."""
+
+    scores: list[Floats]
+    """Logits (rows, classes) or predictions (rows, 1), then any lower and upper bound."""
+    targets: list[pd.Series]
+    """The targets' cells, if they were asked for."""
+    cells: pd.DataFrame
+
+
+def score_targets(
+    model: TableModel,
+    table: Table,
+    progress: Progress,
+    *,
+    level: float | None = None,
+    with_targets: bool = False,
+) -> Iterator[Batch]:
+    """Score every target in one pass over the table. A `level` adds the bounds of an interval."""
+    models, resources = model.per_target, local_resources()
+    radii = [
+        None if level is None else conformal_radius(m.fit.residuals, m.fit.residual_weights, level)
+        for m in models
+    ]
+    if with_targets and model.further and table.has_labels:
+        raise InputError("This model has several targets. Give each as a column, not as labels.")
+    targets_at = [_locate_target(each, table) for each in models] if with_targets else []
+
+    def scored(each: TableModel, matrix: Floats, radius: Floats | None) -> Floats:
+        fit = each.fit
+        scores = (fit.logits if each.schema.target.categories else fit.predict)(matrix, resources)
+        if radius is None:
+            return scores
+        reach = radius * (fit.spread(matrix, scores) if isinstance(fit, LearnedFit) else 1)
+        return np.hstack([scores, scores - reach, scores + reach])
+
+    steps = [each.preprocessing for each in models]
+    for matrices, cells in read_batches(table, model.schema, steps, progress):
+        scores = list(map(scored, models, matrices, radii))
+        yield Batch(scores, [cells[at] for at in targets_at], cells)
 
 
 def score_table(
@@ -93,21 +153,23 @@ def score_table(
     level: float | None = None,
     with_targets: bool = False,
 ) -> Iterator[tuple[Floats, Any]]:
-    """Batch after batch, the scores and, if asked for, the target's cells.
+    """`score_targets` for a model of one target: each batch's scores and target cells."""
+    if model.further:
+        raise InputError("This model has several targets, and only one can be scored here.")
+    for batch in score_targets(model, table, progress, level=level, with_targets=with_targets):
+        yield batch.scores[0], batch.targets[0] if with_targets else None
 
-    The scores are logits (rows, classes), or predictions (rows, 1). With a `level`, the lower and
-    the upper bound are two further columns.
-    """
-    fit, resources = model.fit, local_resources()
-    radius = None if level is None else conformal_radius(fit.residuals, fit.residual_weights, level)
-    for matrix, targets in read_batches(
-        table, model.schema, model.preprocessing, progress, with_targets
-    ):
-        scores = (fit.logits if model.schema.target.categories else fit.predict)(matrix, resources)
-        if radius is not None:
-            reach = radius * (fit.spread(matrix, scores) if isinstance(fit, LearnedFit) else 1)
-            scores = np.hstack([scores, scores - reach, scores + reach])
-        yield scores, targets
+
+def _locate_target(model: TableModel, table: Table) -> int:
+    schema, used = model.schema, np.unique(model.preprocessing.sources)
+    schema = replace(schema, features=tuple(schema.features[index] for index in used))
+    _, position = schema.locate(replace(table, notes=Notes()))  # The batches give its warnings.
+    if position is None:
+        raise InputError(
+            f"{table.path} lacks the target, {column_phrase(schema.target.name)}. "
+            "Add it, or pass --labels FILE."
+        )
+    return position
 
 
 def require_two_classes(dataset: Dataset) -> None:
@@ -116,6 +178,19 @@ def require_two_classes(dataset: Dataset) -> None:
             f"The target, {column_phrase(dataset.schema.target.name)}, is always "
             f"{quoted(dataset.classes[0])}. Add rows of another class, or name another --target."
         )
+
+
+def fit_targets(
+    datasets: Sequence[Dataset], progress: Progress, settings: FitSettings
+) -> TableModel:
+    """One model of them all, in which each target has a fit of its own."""
+
+    def fitted(dataset: Dataset) -> TableModel:
+        name = f"{quoted(dataset.schema.target.name)}: " * (len(datasets) > 1)
+        return fit_model(dataset, lambda stage, *work: progress(name + stage, *work), settings)
+
+    first, *further = map(fitted, datasets)
+    return replace(first, further=tuple(further))
 
 
 def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
@@ -167,48 +242,3 @@ def _fit_learned(
     resources, classify = settings.resources(progress), bool(dataset.classes)
     fit = fit_learned_prior(examples, kinds, classify, resources, settings.seed())
     return TableModel(dataset.schema, steps, fit)
-
-
-def prediction_csv(
-    model: TableModel, table: Table, progress: Progress, *, proba: bool, interval: float | None
-) -> Iterator[tuple[int, bytes]]:
-    """Consecutive parts of the CSV file, each with its number of rows."""
-    classes = model.schema.target.categories
-    if proba and not classes:
-        raise InputError("--proba is for classes, and this is a regression model. Try --interval.")
-    if interval is not None and classes:
-        raise InputError("--interval is for regression, and this model has classes. Try --proba.")
-    labels = [as_spreadsheet_text(label) for label in classes]
-    if changed := [label for label in classes if as_spreadsheet_text(label) != label]:
-        table.notes.facts.append(
-            f"Written after an apostrophe, so that no spreadsheet runs them: {listed(changed)}"
-        )
-    header = ["prediction"]
-    header += [f"probability_{label}" for label in classes] if proba else []
-    header += ["lower", "upper"] if interval else []
-
-    pending = _csv([header])  # Held back until the first rows prove readable.
-    for scores, _ in score_table(model, table, progress, level=interval):
-        predicted = scores.argmax(axis=1) if classes else scores[:, 0]
-        extra = [_spelt(bound) for bound in scores.T[1:]] if interval else []
-        if proba:
-            extra = [_spelt(share, 6) for share in softmax(scores, axis=1).T]
-        columns = [[labels[index] for index in predicted] if classes else _spelt(predicted), *extra]
-        yield len(predicted), pending + _csv(zip(*columns, strict=True))
-        pending = b""
-
-
-def as_spreadsheet_text(label: str) -> str:
-    """The label, after an apostrophe if a spreadsheet would take it for a formula."""
-    is_formula = label.startswith(tuple("=+-@")) and label not in ("+", "-")
-    return f"'{label}" if is_formula and not is_number(label) else label
-
-
-def _spelt(numbers: Floats, digits: int = 15) -> list[str]:
-    return [f"{number:.{digits}g}" for number in numbers.tolist()]
-
-
-def _csv(rows: Iterable[Sequence[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
