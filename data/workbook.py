@@ -228,6 +228,14 @@ def _records(
         yield number, [_text(value, decimal, expected) for value in row or [None]]
 
 
+def _clock(span: timedelta) -> str:
+    """As 08:30. From a day up it has its seconds, since 36:00 could be minutes."""
+    minutes, rest = divmod(abs(span), timedelta(minutes=1))
+    seconds = f":{rest.total_seconds():09.6f}".rstrip("0").rstrip(".")
+    is_short = not rest and not abs(span).days
+    return f"{'-' * (span.days < 0)}{minutes // 60:02}:{minutes % 60:02}{seconds * (not is_short)}"
+
+
 def _text(value: Any, decimal: str, expected: Expected | None) -> str:
     if isinstance(value, str) and "_x" in value:
         if expected and (value in expected.categories or value in expected.names):
@@ -238,7 +246,10 @@ def _text(value: Any, decimal: str, expected: Expected | None) -> str:
     if isinstance(value, time):
         value = datetime.combine(date.min, value) - datetime.min
     if isinstance(value, timedelta):
-        value /= timedelta(days=1)  # As the sheet itself stores times and durations.
+        clock = _clock(value)
+        if not expected or expected.has_times or clock in expected.categories:
+            return clock
+        value /= timedelta(days=1)  # Older models learnt times as the sheet stores them.
     if isinstance(value, float):
         return spell(value).replace(".", decimal)
     if isinstance(value, date):

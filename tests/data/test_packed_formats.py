@@ -180,6 +180,31 @@ def test_dates_and_merges_in_an_xls_file():
     assert cells_of(load(book)) == [[2, 0.5], [2, 1.5], [3, 2.5]]
 
 
+@pytest.mark.parametrize(
+    "as_book", [lambda rows: as_workbook(a=rows), lambda r: as_xls(r, ["h:mm"])]
+)
+def test_times_in_a_sheet_are_those_of_a_text_file(as_book, contnet):
+    def sheet(*hours):
+        return as_book([["at", "y"], *([datetime.time(h, 30), 4 * (h == 10)] for h in hours)])
+
+    def predicted(train, new):
+        contnet("fit", save(train), "--task", "regression", "--lambda", 0, "-o", "model")
+        return float(contnet("predict", "model", save(new)).out.split()[-1])
+
+    assert read_table(save(sheet(8)), categorical="at")["at"][0] == "08:30"
+    assert predicted(sheet(8, 10, 12), "at\n09:30\n") == pytest.approx(2)
+    assert predicted("at,y\n08:30,0\n10:30,4\n12:30,0\n", sheet(9)) == pytest.approx(2)
+    # A model of the first release knows such a column as plain numbers of days.
+    in_days = [["at", "y"], [8.5 / 24, 0], [10.5 / 24, 4], [12.5 / 24, 0]]
+    assert predicted(in_days, sheet(9)) == pytest.approx(2)
+
+
+def test_durations_in_a_sheet_keep_their_seconds_and_sign():
+    seconds = [90.5, 10, -1800, 129_600, 3600]
+    rows = [["span", "y"], *([datetime.timedelta(seconds=s), 0.5] for s in seconds)]
+    np.testing.assert_allclose(load(as_workbook(a=rows)).values[:, 0] * 86_400, seconds)
+
+
 def test_an_escaped_line_end_in_a_cell():
     book = as_workbook(data=[["the_x000D_\nsite", "y"], ["a_x000D_\nb", 0.5], ["c_x000D_", 1.5]])
     dataset = load(book)
