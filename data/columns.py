@@ -19,7 +19,6 @@ from contnet.data.table import Table, column_phrase
 from contnet.data.units import is_known_unit, split_unit
 from contnet.data.values import (
     are_truths,
-    bare_number,
     distinct_texts,
     is_date,
     is_missing,
@@ -39,6 +38,7 @@ YES_OR_NO = "yes/no"
 _CELLS_SAMPLED = 200
 _OFTEN_MISSING = ("", " ", "NA", "N/A", "n/a", "#N/A", "?", "-", "null", "NULL", "None")
 _RANGE = re.compile(r"[<>≤≥].*\d.*|.*\d ?(\+|[-–] ?\d|to \d|(or |and )?(more|less|over|plus)).*")
+_CODE = re.compile(r"[A-Za-z]{1,9}[-_/]?\d\w*|\d+[A-Za-z]{1,2}")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 
 
@@ -88,10 +88,12 @@ def _is_season(text: str) -> bool:
 
 
 def _are_codes(counts: dict[str, int]) -> bool:
-    """Whether these are a few levels, of which some are no numbers, as in 1, 2, 3, 4+."""
+    """Whether any numbers here are only names of levels, as in 1, 2, 3, 4+ or 1, 2, 2A, 2B."""
+    odd = counts.keys() - {text for text in _quantities(list(counts)) if unit_of(text) is not None}
+    if sum(bool(_CODE.fullmatch(text)) for text in odd) > max(1, len(counts) / 10):
+        return True
     if len(counts) > FEW_VALUES:
         return False
-    odd = counts.keys() - {text for text in _quantities(list(counts)) if unit_of(text) is not None}
     repeat = 2 * len(counts) <= sum(counts.values())
     return bool(odd) and all(
         _RANGE.fullmatch(text) or (repeat and (counts[text] > 1 or 2 * len(counts) <= FEW_VALUES))
@@ -290,7 +292,7 @@ def _parse(cell: str, notation: Notation, decimal_marks: str) -> float | None:
     if is_missing(cell):
         return math.nan
     if notation.kind == "date":
-        return parse_date(plain(cell), notation.date_order)
+        return parse_date(plain(cell), notation.date_order or "dmy")  # With none, both agree.
     if notation.unit == YES_OR_NO and not is_number(cell):
         return parse_truth(cell)
     if notation.unit not in ("", YES_OR_NO) and parse_number(cell, ".") != 0:  # 0 needs no unit.
@@ -305,12 +307,12 @@ def _parse(cell: str, notation: Notation, decimal_marks: str) -> float | None:
 
 def _problem(cell: str, notation: Notation, decimal_marks: str, remedy: str) -> str:
     if notation.kind == "date":
-        if is_date(cell):
-            held = described(notation) if notation.date_order else "other dates"
+        if is_date(cell) and notation.date_order:
+            held = described(notation)
             return f"does not fit a column of {held}. Use one order, or pass --date-order{remedy}."
         return f"is not a date, though the column holds dates. Write it as 2024-01-31{remedy}."
     unit, wanted = unit_of(cell), "" if notation.unit == YES_OR_NO else notation.unit
-    if unit is None or not (is_number(bare_number(cell)) or unit != wanted):
+    if unit is None or not (is_number(split_unit(plain(cell))[0]) or unit != wanted):
         return (
             "is not a number, though the column holds numbers. Correct or empty the cell, "
             f"or delete a row that is not data{remedy}."

@@ -47,6 +47,7 @@ _IN_ONE_ORDER = tuple(
     )
 )
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_TIME_BEFORE_YEAR = re.compile(r"( \d\d:\d\d:\d\d(?: utc| gmt| [-+]\d{4})?)( \d{4})$")
 _TIME_AFTER = re.compile(
     r"(?:,? |,? at |[t:](?=\d\d:\d\d:))(?P<time>\d\d?(?::[\d:.,]{2,15}(?: ?[ap]\.?m\.?)?| ?[ap]m))"
     r" ?(?:z|utc|gmt)?(?:(?P<hours>[-+]\d\d?):?(?P<minutes>\d\d)?)?$"
@@ -93,6 +94,7 @@ def parse_date(text: str, order: DateOrder | None) -> float | None:
             moment = datetime.fromisoformat("{}-{:0>2}-{:0>2}{}".format(*found.groups("")))
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_A_DAY
     text, time = _WEEKDAY.sub("", " ".join(text.lower().split())), 0.0
+    text = _TIME_BEFORE_YEAR.sub(r"\2\1", text)
     if found := _TIME_AFTER.search(text):
         clock = parse_time(found["time"])
         if clock is None or clock > 1:

@@ -134,6 +134,8 @@ def with_decimal_mark(
     commas_are_likely: bool = False,
 ) -> Table:
     """The table with the user's mark, or else the one its cells show, or else the model's."""
+    if expected and (named := {text for text in expected.categories if not is_number(text)}):
+        columns = [[cell for cell in column if cell.strip() not in named] for column in columns]
     mark = given or values.evident_decimal_mark(columns)
     if mark:
         return replace(table, decimal_marks=mark, known_decimal_mark=mark)

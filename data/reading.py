@@ -207,9 +207,7 @@ def _read(
         table = read_arff(text, notes)
     elif find_separator:
         table = read_delimited(text, notes, options, expected, find_separator(sample_lines(text)))
-    elif is_libsvm(sample := sample_lines(text)) and not (
-        expected and expected.libsvm_indices is None and all(map(is_value, sample))  # As 08:30.
-    ):
+    elif is_libsvm(sample := sample_lines(text)) and not _are_times(sample, expected):
         table = read_libsvm(text, notes, expected)
     else:
         table = read_delimited(text, notes, options, expected)
@@ -232,3 +230,9 @@ def _only_table(archive: ZipFile, path: Path) -> str:
     if archive.getinfo(tables[0]).flag_bits & 1:
         raise InputError(f"{path} has a password. Unpack it, and name the table.")
     return tables[0]
+
+
+def _are_times(sample: list[str], expected: Expected | None) -> bool:
+    """Whether lines such as 08:30 are one column of times, and not LIBSVM's index and value."""
+    may_be = expected.libsvm_indices is None if expected else sample[0][0].isalpha()
+    return may_be and all(map(is_value, sample[1:] or sample))

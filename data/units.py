@@ -16,6 +16,7 @@ _IN_ANY_CASE = re.compile(
     r"[kmµμ]g|[kcmµμn]m|[mcd]l|lb|oz|ft|mi|yd|cc|hp|ha|hr|yr|min|sec|mph|kph|rpm|bpm|ppm|psi|bar"
     r"|kcal|cal|kwh|sq ?ft|second|minute|hour|day|week|month|year|mile|gram|lit(re|er)|met(re|er)"
 )
+_PLURAL = re.compile(r"(?<=ch)es$|(?<=\w[^\Wsu])s$", re.IGNORECASE)
 _KNOWN = re.compile(
     rf"(?:{_CURRENCY}|[%‰°℃℉]).*|(?:{_IN_ANY_CASE.pattern}|[gmshlLkKMVWt]|in|[mµμn]s|[kKMGT]i?B"
     r"|[kMGh]?(?:Hz|Pa)|[kmM][WVAJ]|dB|mm ?Hg|m?mol)[²³23]?(?:/.+)?"
@@ -29,7 +30,7 @@ def split_unit(text: str) -> tuple[str, str]:
         return text, ""
     number = (found["sign"] or "") + found["number"]
     unit = found["unit"] or ""
-    singular = unit[:-1] if unit.lower().endswith("s") and len(unit) > 2 else unit
+    singular = _PLURAL.sub("", unit)
     if _IN_ANY_CASE.fullmatch(singular.lower()):
         unit = singular.lower()
     elif singular.isalpha() and len(singular) > 2:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from contnet.arrays import Indices
 from contnet.data.dates import DATE_ORDERS, HOURS, parse_date, parse_time
-from contnet.data.units import split_unit
+from contnet.data.units import is_known_unit, split_unit
 
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "?", "-", "--", "."}
@@ -100,8 +100,9 @@ def is_value(cell: str) -> bool:
 
 
 def bare_number(cell: str) -> str:
-    """The cell without its unit."""
-    return split_unit(plain(cell))[0]
+    """The cell without its unit, if that is surely one."""
+    number, unit = split_unit(plain(cell))
+    return number if is_known_unit(unit) else cell
 
 
 def parse_truth(cell: str) -> float | None:
@@ -121,7 +122,7 @@ def are_truths(texts: Collection[str]) -> bool:
 
 def evident_decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     """The mark of most columns that show one: 0,5 and 1.234,5 do, while 1,234 does not."""
-    votes = {".": 0, ",": 0}
+    votes = {".": 0.0, ",": 0.0}
     for column in columns:
         for cell in column:
             if "." in cell or "," in cell:
@@ -129,7 +130,7 @@ def evident_decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
                 marks = [mark for mark in votes if parse_number(number, mark) is not None]
                 marks = ["."] if _THOUSANDS_OF_DOLLARS.fullmatch(cell.strip()) else marks
                 if len(marks) == 1:
-                    votes[marks[0]] += 1
+                    votes[marks[0]] += 1 if is_number(cell) else 1e-6  # 1.5 L may be a name.
                     break
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 

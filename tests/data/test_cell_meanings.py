@@ -75,6 +75,7 @@ def test_half_way_between_two_cells_is_half_way_between_their_targets(form):
         "2024-01|2024-03|2024-05|2024-02",
         "Jan 2024|March 2024|May 2024|Feb 2024",
         "01/2024|03/2024|05/2024|02/2024",
+        "01/01/2021|01/01/2023|01/01/2025|01/01/2022",
         "Jan-24|Mar-24|May-24|Feb-24",
         "2024-Q1|2024-Q3|2025-Q1|2024Q2",
     ],
@@ -92,6 +93,7 @@ def test_a_date_reads_back_as_strftime_wrote_it(moment):
         ("%d/%m/%y %H:%M:%S", "dmy"),
         ("%m-%d-%Y %I:%M:%S %p", "mdy"),
         ("%y.%m.%d %H:%M:%S", "ymd"),
+        ("%a %b %d %H:%M:%S %Y", None),
         ("%A, %B %d, %Y at %H:%M:%S", None),
     ):
         assert parse_date(moment.strftime(form), order) == pytest.approx(days, abs=1e-9)
@@ -161,6 +163,13 @@ def test_a_point_in_euros_may_mark_thousands():
         load(tent("1.000 €", "500 €", "20 €"))
 
 
+def test_a_name_with_a_number_does_not_set_the_decimal_mark():
+    model = fitted("engine;km;y\n2.0 TDI;1.000;0,5\n1.6 TDI;3.000;1,5\n", categorical=["engine"])
+    assert predicted(model, "engine;km\n1.6 TDI;3.000\n") == [1.5]
+    model = fitted("size;km;y\n2.0 L;1.000;0,5\n1.6 L;3.000;1,5\n", categorical=["size"])
+    assert predicted(model, "size;km\n1.6 L;3.000\n") == [1.5]
+
+
 def test_a_new_file_has_the_unit_of_training_or_none():
     model = fitted(tent("10 kg", "12 kg", "14 kg"))
     with pytest.raises(InputError, match=r"'11 lb'.*'kg'"):
@@ -178,6 +187,7 @@ def test_a_new_file_has_the_unit_of_training_or_none():
         *(codes.split("|") for codes in ("1 low|2 mid|3 high", "2010-11|2011-12", "0-5|6-10|11+")),
         *(codes.split("|") for codes in ("1|2|3|4+", "< 1 year|2 years|3 years|10+ years")),
         ["2", "4", "more"] * 3,
+        ["1", "2", "2A", "B1"],
         [f"{row}{seat}" for row in range(1, 9) for seat in "ABCKL"],
     ],
 )
