@@ -22,7 +22,7 @@ from contnet.data.files import TextFile, rows_per_block, share_read
 from contnet.data.labels import labels_separator, with_labels
 from contnet.data.layout import column_names, with_decimal_mark, without_row_names
 from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
-from contnet.data.table import Expected, Notes, ReadOptions, Table, numbered_name
+from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key, numbered_name
 from contnet.data.values import emptied, is_value
 from contnet.errors import InputError, did_you_mean, listed, quoted
 
@@ -107,6 +107,9 @@ def open_table(
                 layout,
                 lambda sample: labels_separator(sample, wanted, options.decimal or marks),
             )
+            if expected:  # The file need not hold every target, nor the weights.
+                held = {name_key(name) for name in labels.names}
+                wanted = [name for name in wanted if name_key(name.rstrip("'")) in held] or wanted
             table = with_labels(table, labels, wanted)
         yield _with_missing(table, options.missing + (expected.missing if expected else ()))
 

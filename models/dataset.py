@@ -93,7 +93,8 @@ def read_datasets(path: Path, options: DataOptions) -> list[Dataset]:
     with open_table(path, options.reading, targets=wanted) as table:
         options = replace(options, categorical=(*options.categorical, *table.categorical))
         if table.chosen_labels:
-            options = replace(options, target=table.chosen_labels[0])
+            first, *further = table.chosen_labels
+            options = replace(options, target=first, further_targets=further)
         targets_at, feature_positions, categorical = _roles(table, options)
         group_at = _other_column(table, options.group, "--group", targets_at)
         time_at = _other_column(table, options.time, "--time", targets_at)
@@ -276,7 +277,7 @@ def _roles(table: Table, options: DataOptions) -> tuple[list[int], list[int], se
     targets = [target, *(find_column(table, name, "--target") for name in options.further_targets)]
     for target in targets:
         column = column_phrase(table.names[target])
-        if table.has_labels and target != last:
+        if table.has_labels and target != last and table.names[target] not in table.chosen_labels:
             raise InputError(f"The labels are the target of {table.path}. Leave out --target.")
         if target in dropped:
             raise InputError(

@@ -132,7 +132,7 @@ class Schema:
             decimal_mark=self.decimal_mark,
             categories=frozenset(value for column in columns for value in column.categories),
             missing=self.missing,
-            targets=(self.target.name,),
+            targets=tuple(self.names[at] for at in self.outcomes) or (self.target.name,),
             has_times=any(column.unit in (HOURS, MINUTES) for column in columns),
         )
 
@@ -174,12 +174,19 @@ class Schema:
                 f"{table.path} lacks {counted(len(absent), 'column')} that the model needs: "
                 f"{listed(absent)}. Add or rename {'it' if len(absent) == 1 else 'them'}.{hint}"
             )
-        target = len(table.names) - 1 if table.has_labels else find(self.target)
+        target = self._among_labels(table) if table.has_labels else find(self.target)
         return [position for position in found if position is not None], target
+
+    def _among_labels(self, table: Table) -> int | None:
+        if not table.chosen_labels:
+            return len(table.names) - 1
+        key = name_key(self.target.name.rstrip("'"))
+        alike = (name for name in table.chosen_labels if name_key(name.rstrip("'")) == key)
+        return next(map(table.names.index, alike), None)
 
     def _locate_by_position(self, table: Table) -> tuple[list[int], int | None]:
         inputs, target = len(self.names) - 1, self.target.position
-        width = len(table.names) - table.has_labels
+        width = len(table.names) - (len(table.chosen_labels) or table.has_labels)
         may_hold_target = not table.has_labels and (
             self.target_in_features or not table.holds_only_features
         )
@@ -209,7 +216,7 @@ class Schema:
         positions = [
             column.position - sum(at < column.position for at in absent) for column in self.features
         ]
-        return positions, width if table.has_labels else None
+        return positions, self._among_labels(table) if table.has_labels else None
 
 
 def read_values(

@@ -12,8 +12,10 @@ import pandas as pd
 import pytest
 import xlwt
 
-from contnet import InputError
+from contnet import InputError, load_model
 from contnet.data import files, read_table
+from contnet.data.reading import open_table
+from contnet.data.table import ReadOptions
 
 from support.user_files import (
     HEADER,
@@ -222,6 +224,18 @@ def test_target_picks_a_column_of_the_labels(separator, header, target):
     assert list(load(FEATURES, labels=labels, target=target).targets) == [858, 412, 500]
     with pytest.raises(InputError, match=r"2 columns: '(id|column 1)', '.*--target"):
         load(FEATURES, labels=labels)
+
+
+def test_several_targets_from_the_labels(contnet):
+    data, labels = save(FEATURES), save("b,id,a\n1.5,101,7.5\n2.5,102,9.5\n0.5,103,8.5\n", "labels")
+    flags = ["--labels", labels, "--target", "a", "--target", "b", "--lambda", 0]
+    assert contnet("fit", data, *flags, "-o", "model").status == 0
+    predicted = pd.read_csv(io.StringIO(contnet("predict", "model", data).out))
+    np.testing.assert_allclose(predicted, [[7.5, 1.5], [9.5, 2.5], [8.5, 0.5]])
+    model = load_model("model")
+    with open_table(data, ReadOptions(labels), model.schema.expected) as table:
+        found = [table.names[one.schema.locate(table)[1]] for one in model.per_target]
+    assert found == ["a", "b"]
 
 
 def test_one_column_of_labels_may_hold_commas():
