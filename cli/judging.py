@@ -61,7 +61,7 @@ def evaluate(
         open_table(data, reading, model.schema.expected) as table,
         console.progress_display() as progress,
     ):
-        targets = [score_model(model, table, progress, interval)]
+        targets = score_model(model, table, progress, interval)
     options.show_notes(table.notes)
     summaries = [scores.summary() | {"target": scores.target} for scores in targets]
     _show_targets(summaries, _show_scores, as_json=as_json)
@@ -90,7 +90,7 @@ def inspect(
     from contnet.models.model_file import load_model
 
     model = load_model(model_file)
-    targets = [Inspection(model)]
+    targets = list(map(Inspection, model.per_target))
     size = {"file_bytes": model_file.stat().st_size if model_file.is_file() else None}
     _show_targets([target.summary() | size for target in targets], _show_model, as_json=as_json)
     if plot:
@@ -128,7 +128,9 @@ def _on_one_line(label: str) -> str:
 
 def _spelt(value: float | None, name: str = "") -> str:
     form = {"errors": "d", "error_percent": ".2f"}.get(name, ".4g")
-    return "-" if value is None else format(value, form)
+    if value is None:
+        return "-"
+    return format(round(value, 12) + 0.0 if name == "r2" else value, form)
 
 
 def _show_scores(summary: _Summary) -> None:
@@ -247,7 +249,10 @@ def _model_lines(summary: _Summary) -> list[str]:
 
 
 def _reading(column: _Summary) -> str:
+    kind = column["kind"] + "".join(
+        f" ({_on_one_line(column[key])})" for key in ("unit", "date_order") if column[key]
+    )
     if column["kind"] == "category":
-        return f"category: {listed(column['categories'], 4)}"
+        return f"{kind}: {listed(column['categories'], 4)}"
     ends = [end if isinstance(end, str) else f"{end:.6g}" for end in column["range"] or ()]
-    return ", ".join(filter(None, [column["kind"], " to ".join(ends)]))
+    return ", ".join(filter(None, [kind, " to ".join(ends)]))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices
+from contnet.data.dates import SECONDS_A_DAY
 from contnet.kernels import KernelWithWidth
 from contnet.models.computer import local_resources
 from contnet.models.learned_fit import LearnedFit
@@ -190,6 +191,8 @@ class Inspection:
         return {
             "name": column.name,
             "kind": column.kind,
+            "unit": column.unit,
+            "date_order": column.date_order,
             "categories": list(column.categories),
             "range": span and list(span),
             "used": is_used,
@@ -199,4 +202,4 @@ class Inspection:
 
 def as_dates(days: Floats) -> NDArray[np.datetime64]:
     """From days since 1970, to the second."""
-    return np.round(days * 86_400).astype("datetime64[s]")
+    return np.round(days * SECONDS_A_DAY).astype("datetime64[s]")

@@ -1,6 +1,7 @@
 """How well a model predicts a file whose targets are known."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,12 +14,12 @@ from contnet.arrays import Floats, Indices, Progress
 from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table
 from contnet.data.values import distinct_texts, is_missing, is_number
-from contnet.errors import InputError, counted, listed
+from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.calibration import conformal_radius
 from contnet.models.computer import local_resources
 from contnet.models.learned_fit import LearnedFit
 from contnet.models.schema import UNSEEN
-from contnet.models.table_model import TableModel, score_table
+from contnet.models.table_model import TableModel, score_targets
 from contnet.solvers.fit import KernelFit, predict_together
 
 DEFAULT_LEVEL = 0.9
@@ -160,13 +161,16 @@ class RegressionScores:
 
 def score_model(
     model: TableModel, table: Table, progress: Progress, level: float | None = None
-) -> ClassScores | RegressionScores:
-    """Intervals are at `level`, or else at the default level if the model has the rows for it."""
+) -> Sequence[ClassScores | RegressionScores]:
+    """One for each target.
+
+    Intervals are at `level`, or else at the default level if the model has the rows for it.
+    """
     if model.schema.task == "regression":
         return _score_numbers(model, table, progress, level)
     if level is not None:
         raise InputError("--interval is for regression, and this model has classes. Leave it out.")
-    return _score_classes(model, table, progress)
+    return [_score_classes(model, table, progress)]
 
 
 def _training_means(fit: KernelFit | LearnedFit, *, classify: bool) -> Floats | None:
@@ -183,21 +187,27 @@ def _training_means(fit: KernelFit | LearnedFit, *, classify: bool) -> Floats | 
 
 def _score_numbers(
     model: TableModel, table: Table, progress: Progress, level: float | None
-) -> RegressionScores:
-    target, fit = model.schema.target, model.fit
+) -> list[RegressionScores]:
+    models = model.per_target
     if level is None:
         with suppress(InputError):
-            conformal_radius(fit.residuals, fit.residual_weights, DEFAULT_LEVEL)
+            for each in models:
+                conformal_radius(each.fit.residuals, each.fit.residual_weights, DEFAULT_LEVEL)
             level = DEFAULT_LEVEL
-    batches = score_table(model, table, progress, level=level, with_targets=True)
-    rows = np.vstack([np.column_stack([target.read(table, cells), f]) for f, cells in batches])
-    known = ~np.isnan(rows[:, 0])
-    _report_unscored(table, int(np.sum(~known)), len(known))
-    columns, means = rows[known].T, _training_means(fit, classify=False)
-    bounds, mean = columns[2:] if level else None, None if means is None else float(means[0])
-    return RegressionScores(
-        target.name, columns[0], columns[1], level or DEFAULT_LEVEL, bounds, mean
-    )
+    parts: list[list[Floats]] = [[] for _ in models]
+    for batch in score_targets(model, table, progress, level=level, with_targets=True):
+        for each, own, cells, made in zip(models, parts, batch.targets, batch.scores, strict=True):
+            own.append(np.column_stack([each.schema.target.read(table, cells), made]))
+    scores = []
+    for each, name, rows in zip(models, model.targets, map(np.vstack, parts), strict=True):
+        known = ~np.isnan(rows[:, 0])
+        what = f"value of {quoted(name)}" if model.further else "target"
+        _report_unscored(table, int(np.sum(~known)), len(known), what)
+        columns, means = rows[known].T, _training_means(each.fit, classify=False)
+        intervals = level or DEFAULT_LEVEL, columns[2:] if level else None
+        mean = None if means is None else float(means[0])
+        scores.append(RegressionScores(name, columns[0], columns[1], *intervals, mean))
+    return scores
 
 
 def _score_classes(model: TableModel, table: Table, progress: Progress) -> ClassScores:
@@ -217,12 +227,12 @@ def _score_classes(model: TableModel, table: Table, progress: Progress) -> Class
         return codes.setdefault(text, len(codes))
 
     labels, scores = [], []
-    for batch, cells in score_table(model, table, progress, with_targets=True):
-        texts, rows = distinct_texts(cells)
+    for batch in score_targets(model, table, progress, with_targets=True):
+        texts, rows = distinct_texts(batch.targets[0])
         labels.append(np.array(list(map(code, texts)), np.intp)[rows])
-        scores.append(batch[labels[-1] >= 0])
+        scores.append(batch.scores[0][labels[-1] >= 0])
     actual, logits = np.concatenate(labels), np.concatenate(scores)
-    _report_unscored(table, len(actual) - len(logits), len(actual))
+    _report_unscored(table, len(actual) - len(logits), len(actual), "target")
     if unknown := list(codes)[len(target.categories) :]:
         table.notes.warnings.append(
             f"Rows of classes that were not seen in training count as errors: {listed(unknown)}. "
@@ -233,8 +243,8 @@ def _score_classes(model: TableModel, table: Table, progress: Progress) -> Class
     return ClassScores(target.name, tuple(codes), actual[actual >= 0], *answers, shares)
 
 
-def _report_unscored(table: Table, unscored: int, rows: int) -> None:
+def _report_unscored(table: Table, unscored: int, rows: int, what: str) -> None:
     if unscored == rows:
-        raise InputError(f"No row of {table.path} has a target. Use `contnet predict` for it.")
+        raise InputError(f"No row of {table.path} has a {what}. Use `contnet predict` for it.")
     if unscored:
-        table.notes.warnings.append(f"Left out {counted(unscored, 'row')} with no target.")
+        table.notes.warnings.append(f"Left out {counted(unscored, 'row')} with no {what}.")

@@ -16,7 +16,7 @@ from scipy.special import softmax
 from contnet.arrays import Floats, Progress
 from contnet.data.table import Notes, Table
 from contnet.data.values import emptied, is_number, spell
-from contnet.errors import InputError, listed, quoted
+from contnet.errors import InputError, listed, quoted, visible
 from contnet.models.dataset import find_column
 from contnet.models.table_model import TableModel, score_targets
 
@@ -123,7 +123,8 @@ def write_csv(batches: Iterable[Columns], stream: BinaryIO, notes: Notes) -> int
 
     for columns in batches:
         rows = list(zip(*(map(as_text, cells) for cells in columns.values()), strict=True))
-        stream.write(_csv(rows if total else [list(map(as_text, columns)), *rows]))
+        part = _csv(rows if total else [list(map(as_text, columns)), *rows])
+        stream.write(visible(part.decode()).encode() if stream.isatty() else part)
         stream.flush()
         total += len(rows)
     if formulas:

@@ -45,7 +45,7 @@ def _class_figure(scores: ClassScores) -> Figure:
     labels = list(map(_label, scores.classes))
     side = min(7.0, 2.7 + 0.24 * len(labels) + 0.05 * max(map(len, labels)))
     figure = new_figure(side, side + 4.4)
-    left, right = figure.subfigures(1, 2, width_ratios=[side + 0.8, 3.6])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[side + 0.8, 3.6])[0]
     _draw_confusion(left.subplots(), scores, labels, side)
     _draw_calibration(right.subplots(), scores)
     return figure
@@ -140,7 +140,7 @@ def inspection_figure(targets: Sequence[Inspection], extension: str) -> bytes:
             heights.append(0.9 + 0.19 * min(len(inspection.ranked), _MOST_BARS))
             heights.append(0.6 + 2.1 * math.ceil(len(own) / _PANELS_IN_A_ROW))
         figure = new_figure(sum(heights), 8)
-        parts = figure.subfigures(len(heights), height_ratios=heights)
+        parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         for at, inspection in enumerate(targets):
             _draw_importances(parts[2 * at].subplots(), inspection)
             if effects[at]:
@@ -202,4 +202,6 @@ def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
         axes.plot(effect.values, predictions, ".-")
+        if column.unit:
+            axes.set_xlabel(f"{_label(column.name)} ({_label(column.unit)})")
         axes.locator_params(axis="x", nbins=4)

@@ -105,3 +105,23 @@ def test_a_model_too_small_for_intervals_is_still_scored(scored, contnet):
     scores, _ = scored(table(5, 0), table(1, 1), "fixed")
     assert (scores["interval_coverage"], scores["r2"]) == (None, None)
     assert "at least 9" in contnet("evaluate", "model.npz", "test.csv", "--interval", 0.9).err
+
+
+def test_several_targets_are_judged_and_described_as_each_alone(contnet):
+    frame = table(30, 0).assign(z=table(30, 1).y)
+    frame.to_csv("train.csv", index=False)
+    test = table(20, 2).assign(z=table(20, 3).y.where(lambda z: z > 4))
+    test.to_csv("test.csv", index=False)
+
+    def judged(*roles):
+        assert contnet("fit", "train.csv", "--prior", "fixed", *roles, "-o", "m.npz").status == 0
+        commands = ("evaluate", "m.npz", "test.csv"), ("inspect", "m.npz")
+        return [json.loads(contnet(*words, "--json").out) for words in commands]
+
+    scores, described = judged("--target", "y", "--target", "z")
+    assert "== z ==" in contnet("evaluate", "m.npz", "test.csv").out
+    for at, (target, other) in enumerate(["yz", "zy"]):
+        own_scores, own = judged("--target", target, "--drop", other)
+        assert own_scores["rows"] == test[target].count()
+        assert scores["targets"][at] == own_scores
+        assert described["targets"][at]["columns"] == own["columns"]

@@ -24,6 +24,7 @@ def test_control_characters_are_spelt_out_only_in_a_terminal(contnet, monkeypatc
     for words in [
         ("fit", "train.csv", "-o", model),
         ("fit", "train.csv", "--target", "nothing", "-o", model),
+        ("predict", model, "train.csv", "--proba", "--keep", 2),
         ("evaluate", model, "train.csv"),
         ("evaluate", model, f"absent{ODD}.csv"),
         ("inspect", model),
