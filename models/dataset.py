@@ -107,7 +107,8 @@ def read_datasets(path: Path, options: DataOptions) -> list[Dataset]:
     if weight_at is not None:
         frame = without_weightless_rows(table, frame, weight_at)
     columns, targets = _read_targets(table, frame, targets_at, options.task, categorical)
-    if not (has_target := ~np.isnan(targets).all(axis=1)).all():
+    has_target = np.asarray(~np.isnan(targets).all(axis=1))
+    if not has_target.all():
         frame, targets = frame[has_target], targets[has_target]
     weights = None if weight_at is None else read_weights(table, frame, weight_at)
     if options.balance_classes:
@@ -150,7 +151,7 @@ def read_datasets(path: Path, options: DataOptions) -> list[Dataset]:
 def _for_target(shared: Dataset, target: Column, cells: Floats) -> Dataset:
     rows = ~np.isnan(cells) if np.isnan(cells).any() else slice(None)
     weights, groups, times = (
-        None if column is None else column[rows]
+        cast(Any, None if column is None else column[rows])
         for column in (shared.weights, shared.groups, shared.times)
     )
     for flag, column in (("--group", groups), ("--time", times)):

@@ -1,5 +1,6 @@
 """The infinite network (§3.3) as scikit-learn estimators: a regressor and a classifier."""
 
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, Literal, Self, overload
 
@@ -29,7 +30,12 @@ __all__ = ["SignKernelClassifier", "SignKernelRegressor"]
 
 class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
     _fit: KernelFit
+    _further: tuple[KernelFit, ...] = ()
+    """If each output has a fit of its own, those after the first."""
     _flat_targets = False
+
+    def _by_fit(self, columns_of: Callable[[KernelFit], Floats]) -> Floats:
+        return np.hstack([columns_of(fit) for fit in (self._fit, *self._further)])
 
     @property
     def kernel_(self) -> Kernel:
@@ -49,19 +55,19 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def dual_coef_(self) -> Floats:
-        return self._shaped(self._fit.coefficients)
+        return self._shaped(self._by_fit(lambda fit: fit.coefficients))
 
     @property
     def intercept_(self) -> Any:
-        return self._fit.bias[0] if self._flat_targets else self._fit.bias
+        return self._fit.bias[0] if self._flat_targets else self._by_fit(lambda fit: fit.bias)
 
     @property
-    def lambda_(self) -> float:
-        return self._fit.lam
+    def lambda_(self) -> Any:
+        return self._by_fit(lambda fit: np.array([fit.lam])) if self._further else self._fit.lam
 
     @property
-    def loo_error_(self) -> float:
-        return self._fit.error
+    def loo_error_(self) -> Any:
+        return self._by_fit(lambda fit: np.array([fit.error])) if self._further else self._fit.error
 
     @property
     def solver_(self) -> str:
@@ -69,7 +75,7 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def residual_(self) -> float:
-        return self._fit.status.residual
+        return max(fit.status.residual for fit in (self._fit, *self._further))
 
     @property
     def n_merged_(self) -> int:
@@ -97,7 +103,7 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)
-        return self._fit.predict(queries, local_resources())
+        return self._by_fit(lambda fit: fit.predict(queries, local_resources()))
 
     def _shaped(self, values: Floats) -> Floats:
         return values[:, 0] if self._flat_targets else values
@@ -113,6 +119,9 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
     ----------
     lam : float or "auto", default="auto"
         The weight decay λ. "auto" minimises the squared leave-one-out residuals, 0 included.
+    lam_per_target : bool, default=False
+        Whether each column of a 2-D y is fitted alone, so that a noisy one does not blur a clean
+        one. That takes a solve for each. By default they share one λ and one solve.
     kernel : str, kernel object or function, default="sign"
         One of "sign", "gaussian", "laplace", "erf", "arc-cosine" and "relu", an object from
         `contnet.kernels`, or your own k(X, Y), which gives an (n, m) matrix.
@@ -136,7 +145,8 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
     theta_ : float
         The sign kernel's θ.
     lambda_ : float
-        The λ that was used.
+        The λ that was used. With `lam_per_target` and several outputs, it and `loo_error_` are
+        arrays (outputs,).
     loo_error_ : float
         The leave-one-out root-mean-square error: exact after a direct fit, and from a subsample
         after an iterative one.
@@ -156,12 +166,19 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
     >>> by_hand = model.kernel_([[0.5]], model.rows_) @ model.dual_coef_ + model.intercept_
     >>> by_hand.round(6).tolist()
     [2.0]
+    >>> X, y = [[0], [1], [2], [3]], [[0, 1], [1, -1], [2, 1], [3, -1]]
+    >>> clean, noisy = SignKernelRegressor(lam_per_target=True).fit(X, y).lambda_
+    >>> bool(clean < noisy)
+    True
     """
+
+    lam_per_target = False  # For pickles from before this parameter.
 
     def __init__(
         self,
         lam: float | Literal["auto"] = "auto",
         *,
+        lam_per_target: bool = False,
         kernel: str | KernelFunction = "sign",
         sigma: float | None = None,
         solver: SolverName = "auto",
@@ -169,6 +186,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         random_state: Any = 0,
     ) -> None:
         self.lam = lam
+        self.lam_per_target = lam_per_target
         self.kernel = kernel
         self.sigma = sigma
         self.solver = solver
@@ -193,7 +211,13 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         rows, values = checked_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
         targets = finite_array(values, "y").reshape(len(rows), -1)
         weights = checked_weights(sample_weight, len(rows))
-        self._fit = fit_kernel_machine(settings, rows, targets, weights, progress, classify=False)
+        if not isinstance(self.lam_per_target, bool | np.bool_):
+            raise InputError(f"lam_per_target must be True or False, not {self.lam_per_target!r}.")
+        fits = []
+        for part in np.hsplit(targets, targets.shape[1] if self.lam_per_target else 1):
+            # No comprehension: a warning's stack level counts on being called from here.
+            fits += [fit_kernel_machine(settings, rows, part, weights, progress, classify=False)]
+        self._fit, self._further = fits[0], tuple(fits[1:])
         self._flat_targets = values.ndim == 1
         return self
 
@@ -210,18 +234,21 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         mean = self._shaped(self._scores(X))
         if not return_std:
             return mean
-        if self._fit.solver == "iterative":
+        if any(fit.solver == "iterative" for fit in (self._fit, *self._further)):
             raise InputError(
                 "return_std needs a dense factorisation, and this model was fitted iteratively. "
                 'Use predict_interval, or fit with solver="direct".'
             )
-        deviation = predictive_deviation(self._fit, self._queries(X), local_resources())
+        queries = self._queries(X)
+        deviation = self._by_fit(lambda fit: predictive_deviation(fit, queries, local_resources()))
         return mean, self._shaped(deviation)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold about `level` of new rows like the training ones."""
         centre = self._scores(X)
-        radius = conformal_radius(self._fit.residuals, self._fit.residual_weights, level)
+        radius = self._by_fit(
+            lambda fit: conformal_radius(fit.residuals, fit.residual_weights, level)
+        )
         return self._shaped(centre - radius), self._shaped(centre + radius)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats
 from contnet.data.columns import read_numbers
@@ -14,7 +15,7 @@ _REMEDY = ", since --weight needs numbers"
 
 def without_weightless_rows(table: Table, frame: pd.DataFrame, position: int) -> pd.DataFrame:
     """A row of weight 0 must leave no trace, not even a class or a category."""
-    weightless = read_numbers(table, frame[position], "number", _REMEDY) == 0
+    weightless: NDArray[np.bool_] = read_numbers(table, frame[position], "number", _REMEDY) == 0
     if weightless.all():
         raise InputError(
             f"--weight: {column_phrase(table.names[position])} of {table.path} is always 0. "

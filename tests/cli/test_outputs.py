@@ -97,6 +97,14 @@ def test_fit_refuses(fit, options, message):
     assert not Path("m.npz").exists()
 
 
+def test_several_targets_may_come_from_a_file_of_labels(fit):
+    fit(table(), *BOTH)
+    expected = load_model("m.npz").predict(table(5, seed=1))
+    table()[["noisy", "clean"]].to_csv("labels.csv", index=False)
+    fit(table()[["a", "b"]], *BOTH, "--labels", "labels.csv")
+    assert load_model("m.npz").predict(table(5, seed=1)) == pytest.approx(expected)
+
+
 def test_compare_refuses_a_second_target(contnet):
     table().to_csv("train.csv", index=False)
     outcome = contnet("compare", "train.csv", *BOTH)

@@ -361,3 +361,21 @@ def test_20000_rows_are_fitted_directly_on_two_threads():
     residual, error = map(float, output.split())
     assert residual < 1e-8
     assert error < 0.05
+
+
+def test_a_lambda_per_target_is_each_column_fitted_alone():
+    random = np.random.default_rng(0)
+    x, new = random.normal(size=(60, 2)), random.normal(size=(5, 2))
+    y = np.column_stack([np.sin(x[:, 0]), random.normal(size=60)])
+
+    def outputs(model):
+        figures = model.lambda_, model.loo_error_, model.dual_coef_, model.intercept_
+        return *figures, *model.predict(new, return_std=True), *model.predict_interval(new)
+
+    model = SignKernelRegressor(lam_per_target=True).fit(x, y)
+    assert model.lambda_[0] < model.lambda_[1]
+    for index, column in enumerate(y.T):
+        alone = outputs(SignKernelRegressor().fit(x, column))
+        for ours, theirs in zip(outputs(model), alone, strict=True):
+            assert_allclose(ours[..., index], theirs, atol=1e-9)
+    assert isinstance(model.set_params(lam_per_target=False).fit(x, y).lambda_, float)

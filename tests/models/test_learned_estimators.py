@@ -219,3 +219,12 @@ def test_local_fits_give_errors_and_survive_the_model_file(classify, contnet, mo
 def test_bad_input_is_named(given, cause):
     with pytest.raises(InputError, match=cause):
         LearnedPriorRegressor().fit(**{"X": np.eye(50), "y": np.arange(50)} | given)
+
+
+def test_rows_far_outside_the_training_range_give_a_warning():
+    x = np.arange(12.0)[:, None]
+    model = LearnedPriorRegressor().fit(x, x[:, 0] ** 2)
+    with pytest.warns(UserWarning, match="1 row far outside the training range"):
+        model.predict([[5], [500]])
+    with pytest.raises(InputError, match="between 0 and 1"):
+        model.predict_interval(x, level=None)
