@@ -160,12 +160,15 @@ def write_parquet(batches: Iterable[Columns], stream: BinaryIO, _: Notes) -> int
             "Writing Parquet needs pyarrow. Install contnet[parquet], or name a .csv file."
         ) from error
 
+    def typed(cells: NDArray[Any]) -> Any:
+        if cells.dtype == object:
+            return pa.array(cells, pa.string(), mask=cells == "")
+        return pa.array(cells, from_pandas=True)
+
     total, writer = 0, None
     with ExitStack() as stack:
         for columns in batches:
-            part = pa.table(
-                {name: pa.array(cells, from_pandas=True) for name, cells in columns.items()}
-            )
+            part = pa.table({name: typed(cells) for name, cells in columns.items()})
             writer = writer or stack.enter_context(ParquetWriter(stream, part.schema))
             writer.write_table(part.cast(writer.schema))
             total += len(part)

@@ -145,21 +145,6 @@ def score_targets(
         yield Batch(scores, [cells[at] for at in targets_at], cells)
 
 
-def score_table(
-    model: TableModel,
-    table: Table,
-    progress: Progress,
-    *,
-    level: float | None = None,
-    with_targets: bool = False,
-) -> Iterator[tuple[Floats, Any]]:
-    """`score_targets` for a model of one target: each batch's scores and target cells."""
-    if model.further:
-        raise InputError("This model has several targets, and only one can be scored here.")
-    for batch in score_targets(model, table, progress, level=level, with_targets=with_targets):
-        yield batch.scores[0], batch.targets[0] if with_targets else None
-
-
 def _locate_target(model: TableModel, table: Table) -> int:
     schema, used = model.schema, np.unique(model.preprocessing.sources)
     schema = replace(schema, features=tuple(schema.features[index] for index in used))

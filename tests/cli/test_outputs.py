@@ -208,7 +208,7 @@ def test_parquet_has_types_and_exact_text(fit, contnet, monkeypatch, labels, kin
     made, model = parquet.read_table("p.parquet"), load_model("m.npz")
     assert list(map(str, made.schema.types)) == ["string", kind, "double", "double"]
     assert parquet.read_metadata("p.parquet").num_row_groups == 3
-    assert made["id"].to_pylist() == IDS
+    assert made["id"].to_pylist() == [text or None for text in IDS]
     assert made["prediction"].to_pylist() == list(model.predict(new))
     assert made[3].to_pylist() == pytest.approx(model.predict_proba(new)[:, 1], rel=1e-12)
 

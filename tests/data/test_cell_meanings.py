@@ -17,7 +17,7 @@ from contnet.data.reading import open_table
 from contnet.data.table import ReadOptions
 from contnet.models.fitting import FitSettings
 from contnet.models.model_file import save_model
-from contnet.models.table_model import fit_model, score_table
+from contnet.models.table_model import fit_model, score_targets
 
 from support.user_files import as_text, cells_of, load, said, save
 
@@ -30,7 +30,7 @@ def fitted(train, **options):
 
 def predicted(model, new, **reading):
     with open_table(save(new, "new"), ReadOptions(**reading), model.schema.expected) as table:
-        parts = [scores[:, 0] for scores, _ in score_table(model, table, no_progress)]
+        parts = [batch.scores[0][:, 0] for batch in score_targets(model, table, no_progress)]
     return pytest.approx(np.concatenate(parts).tolist(), abs=1e-6)
 
 

@@ -127,7 +127,7 @@ def test_the_interval_is_the_conformal_quantile_and_needs_enough_rows():
     model = SignKernelRegressor().fit(x, y[:, 0])
     lower, upper = model.predict_interval(x, 0.9)
     assert_allclose((upper - lower) / 2, np.sort(np.abs(model._fit.residuals[:, 0]))[17])
-    with pytest.raises(InputError, match="at least 99 training rows"):
+    with pytest.raises(InputError, match="at least 99 held-out rows"):
         model.predict_interval(x, 0.99)
 
 
