@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices
-from contnet.data.dates import SECONDS_A_DAY
+from contnet.data.dates import HOURS, MINUTES, SECONDS_A_DAY
 from contnet.kernels import KernelWithWidth
 from contnet.models.computer import local_resources
 from contnet.models.learned_fit import LearnedFit
@@ -188,6 +188,8 @@ class Inspection:
             span = [float(f"{end:.12g}") for end in (values.min(), values.max())]
         if span and column.kind == "date":
             span = [str(moment).removesuffix("T00:00:00") for moment in as_dates(np.array(span))]
+        elif span and holds_times(column):
+            span = list(map(as_clock, span))
         return {
             "name": column.name,
             "kind": column.kind,
@@ -198,6 +200,16 @@ class Inspection:
             "used": is_used,
             "importance": float(self.importances[feature]),
         }
+
+
+def holds_times(column: Column) -> bool:
+    return column.kind == "number" and column.unit in (HOURS, MINUTES)
+
+
+def as_clock(days: float) -> str:
+    """A time of day or a duration, as h:mm:ss."""
+    minutes, seconds = divmod(round(abs(days) * SECONDS_A_DAY), 60)
+    return f"{'-' * bool(days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 def as_dates(days: Floats) -> NDArray[np.datetime64]:

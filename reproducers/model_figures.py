@@ -11,7 +11,7 @@ from matplotlib.figure import Figure, SubFigure
 
 from contnet.arrays import Floats
 from contnet.errors import counted
-from contnet.models.inspection import Effect, Inspection, as_dates
+from contnet.models.inspection import Effect, Inspection, as_clock, as_dates, holds_times
 from contnet.models.metrics import ClassScores, RegressionScores
 from contnet.reproducers.style import BLUE, GREY, PALETTE, figure_style, literal, new_figure, render
 
@@ -200,6 +200,10 @@ def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
         locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif holds_times(column):
+        axes.plot(effect.values, predictions, ".-")
+        ticks = np.linspace(effect.values[0], effect.values[-1], 3)
+        axes.set_xticks(ticks, list(map(as_clock, ticks)))
     else:
         axes.plot(effect.values, predictions, ".-")
         if column.unit:

@@ -87,3 +87,14 @@ def test_a_model_of_nothing(contnet):
     contnet("fit", "flat.csv", "-o", "model.npz")
     outcome = contnet("inspect", "model.npz", "--plot", "plot.svg")
     assert (outcome.status, "unused" in outcome.out) == (0, True)
+
+
+def test_units_times_and_date_orders_are_shown(contnet):
+    rows = "".join(f"{n}/1/2024,{n}:30,{n % 7}.5 kg,{n / 7}\n" for n in range(8, 20))
+    Path("log.csv").write_text(f"day,start,load,y\n{rows}")
+    contnet("fit", "log.csv", "-o", "model.npz")
+    shown = contnet("inspect", "model.npz", "--plot", "plot.svg").out
+    assert "date (dmy), 2024-01-08 to 2024-01-19" in shown
+    assert "number (h:mm), 8:30:00 to 19:30:00" in shown
+    assert "number (kg), 0.5 to 6.5" in shown
+    assert all(label in Path("plot.svg").read_text() for label in ("14:00:00", "load (kg)"))
