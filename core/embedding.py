@@ -82,9 +82,14 @@ class Basis:
         return len(self.sources)
 
     def only(self, kept: NDArray[Any]) -> Self:
-        return replace(
-            self, **{name: array[kept] for name, array in vars(self).items() if array.ndim == 1}
-        )
+        per_feature = ("sources", "shapes", "origins", "factors")
+        return replace(self, **{name: getattr(self, name)[kept] for name in per_feature})
+
+    @cached_property
+    def _ranks(self) -> list[tuple[Floats, Floats]]:
+        """For each rank, the values and the ranks between which it is linear."""
+        knots = map(np.unique, self.quantiles[self.sources[self.shapes == Shape.RANK]])
+        return [(values, np.linspace(-1, 1, len(values))) for values in knots]
 
     def __call__(self, values: Floats, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         """The features (n, features)."""
@@ -95,9 +100,8 @@ class Basis:
         for shape, part in zip(Shape, map(slice, ends, ends[1:]), strict=False):
             z = filled.take(self.sources[part], axis=1)
             if shape == Shape.RANK:
-                for column, source in zip(z.T, self.sources[part], strict=True):
-                    knots = np.unique(self.quantiles[source])
-                    column[:] = np.interp(column, knots, np.linspace(-1, 1, len(knots)))
+                for column, knots in zip(z.T, self._ranks, strict=True):
+                    column[:] = np.interp(column, *knots)
             with np.errstate(over="ignore"):
                 z -= self.origins[part]
                 z *= self.factors[part]

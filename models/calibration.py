@@ -130,7 +130,7 @@ class Noise:
         design -= (means := design.mean(axis=0))
         values, axes = np.linalg.eigh(design.T @ design)
         design, unit = design @ axes, float(np.abs(residuals).mean()) or 1e-300
-        sizes = np.maximum(np.abs(residuals) / unit, 1e-3)
+        sizes, squares = np.maximum(np.abs(residuals) / unit, 1e-3), design**2
 
         def solve(penalty: float) -> tuple[float, Floats, Floats, float]:
             logs, gains = np.zeros(len(sizes)), 1 / (values + penalty)
@@ -138,7 +138,7 @@ class Noise:
                 goal = logs + np.minimum(sizes * np.exp(-logs), 6) - 1
                 slopes = gains * (goal @ design)
                 logs = goal.mean() + design @ slopes
-            leverage = np.minimum(design**2 @ gains + 1 / len(sizes), 0.9)
+            leverage = np.minimum(squares @ gains + 1 / len(sizes), 0.9)
             logs -= leverage / (1 - leverage) * (goal - logs)
             return float((sizes * np.exp(-logs) + logs).sum()), logs, axes @ slopes, goal.mean()
 

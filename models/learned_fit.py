@@ -188,7 +188,8 @@ def _fit_parts(
     priors = min(_FOLDS if count <= _ALL_FOLDS_ROWS else 1 + is_small, int(folds.max()) + 1)
     inner = replace(resources, threads=1) if is_small else resources
     # What a fit costs beside the learning of its prior, as measured.
-    solving = (count * size**2 * (1 if size == count else 3.5) / 4e10) * (3 if classify else 1)
+    solving = count * size**2 / 4e10 if size == count else count * size / 2.2e7 / inner.threads
+    solving *= 3 if classify else 1
     done, lock = 0.0, threading.Lock()
 
     def advance(work: float) -> None:

@@ -13,7 +13,7 @@ from contnet.solvers.patch import ALONE, LEAST_PENALTY, Inverse, Reals, distance
 
 _STEPS, _DENSE_STEPS = 120, 200
 _NEAR_SHARE = 0.75
-_BATCH, _BATCH_SHARE = 384, 0.5
+_BATCH, _DENSE_BATCH, _BATCH_SHARE = 384, 512, 0.5
 _RATE = 0.16
 _DIRECTIONS = 4
 _WEIGHT_DEVIATIONS = (3.0, 2.0, 1.5, 1.2, 1.6)
@@ -22,7 +22,7 @@ one for all features, and one each for its shape, its column, the two together, 
 _DIRECTION_DEVIATION = 0.5
 _START = {Shape.PLAIN: 0.3, Shape.CLIPPED: 0.7, Shape.RANK: 0.6, Shape.LEVEL: 1.0}
 _START |= {Shape.MISSING: 1.0, Shape.CYCLE: 0.5, Shape.RAMP: 1.4 / MOST_RAMPS**0.5}
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE, _DENSE_NEGLIGIBLE = 1e-4, 1e-3
 """The features that together hold this share of the embedding's variance are dropped."""
 _ROBUSTNESS = 4.0
 """An error counts by its square up to about this many mean squares, and by its size beyond."""
@@ -181,12 +181,12 @@ def learn_prior(
     A random batch of a `dense` table shows only its coarse structure. So after a while, most of
     each batch is drawn from around one row. `stepped` is told of each further share of the work.
     """
-    steps, points = _DENSE_STEPS if dense else _STEPS, None
+    steps, norms = _DENSE_STEPS if dense else _STEPS, None
     random, count = np.random.default_rng(seed), len(examples)
     objective = Objective(basis, examples.targets.shape[1] * classify, count)
     is_plain = examples.times is None and not examples.grouped
     features = replace(examples, values=basis(examples.values, np.float32))
-    size = min(_BATCH, int(_BATCH_SHARE * count))
+    size = min(_DENSE_BATCH if dense else _BATCH, int(_BATCH_SHARE * count))
     chances = _chances(examples.targets, size) if classify else np.ones(count)
     parameters = objective.first_guess(random)
     rates, (mean, square) = np.full(len(parameters), _RATE), np.zeros((2, len(parameters)))
@@ -195,9 +195,11 @@ def learn_prior(
         turns = random.exponential(size=count) / chances
         if dense and step > steps // 4 and step % 10 == 1:
             weights = objective.prior(parameters).embedding.weights
-            points = features.values * weights.astype(np.float32)
-        if points is not None:
-            turns[_around(points, turns, int(_NEAR_SHARE * size))] = -1
+            metric = (weights**2).astype(np.float32)
+            norms = np.square(features.values) @ metric
+        if norms is not None:
+            squares = norms - features.values @ (2 * metric * features.values[turns.argmin()])
+            turns[_around(squares, turns, int(_NEAR_SHARE * size))] = -1
         batch = features[np.argpartition(turns, size)[:size]]
         judges = batch.weights
         if batch.times is not None:
@@ -211,13 +213,12 @@ def learn_prior(
             change = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-5)
             parameters -= rates * min(1, 2.05 - 2 * step / steps) * change
         stepped(1 / steps)
-    prior = objective.prior(parameters)
-    return prior._replace(embedding=_pruned(prior.embedding, features.values))
+    prior, negligible = objective.prior(parameters), _DENSE_NEGLIGIBLE if dense else _NEGLIGIBLE
+    return prior._replace(embedding=_pruned(prior.embedding, features.values, negligible))
 
 
-def _around(points: Reals, turns: Floats, count: int) -> Indices:
-    """Of the rows nearest to the one whose turn is first, the half whose turns come first."""
-    squares = np.einsum("ij,ij->i", points, points) - 2 * (points @ points[turns.argmin()])
+def _around(squares: Reals, turns: Floats, count: int) -> Indices:
+    """Of the rows with the least squared distances, the half whose turns come first."""
     near = np.argpartition(squares, 2 * count)[: 2 * count]
     return near[np.argsort(turns[near])[:count]]
 
@@ -229,10 +230,10 @@ def _chances(targets: Floats, size: int) -> Floats:
     return np.asarray(np.clip(wanted / shares, 1, max(1, len(targets) / size / 2)))
 
 
-def _pruned(embedding: Embedding, features: Reals) -> Embedding:
+def _pruned(embedding: Embedding, features: Reals, negligible: float) -> Embedding:
     gains = embedding.weights**2 * (1 + (embedding.directions**2).sum(axis=1))
     variances = features.var(axis=0) * gains
     order = np.argsort(variances)
     weights = embedding.weights.copy()
-    weights[order[np.cumsum(variances[order]) < _NEGLIGIBLE * variances.sum()]] = 0
+    weights[order[np.cumsum(variances[order]) < negligible * variances.sum()]] = 0
     return replace(embedding, weights=weights)

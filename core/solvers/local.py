@@ -25,6 +25,7 @@ ONE_FIT_ROWS = 4500
 _OVERLAP = 3.5
 """How many neighbourhoods hold a row, on average."""
 _BLENDED, _CANDIDATES = 3, 8
+_LEAST_SHARE = 0.05
 _AXES = 32
 _BYTES_A_PAIR = 40
 _ROWS_AT_ONCE = 1024
@@ -98,6 +99,8 @@ def _shares(squares: Floats) -> Floats:
     if squares.shape[1] > 1:
         edge = squares[:, : _BLENDED + 1][:, -1:] + 1e-300
         shares = (np.maximum(edge - squares, 0) / (squares + 0.1 * edge)) ** 2
+        # A share too small to matter is not worth a neighbourhood's time.
+        shares = np.maximum(shares - _LEAST_SHARE * shares[:, :1], 0)
         shares[:, 0] += 1e-30
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
@@ -145,7 +148,15 @@ class LocalFit:
             found = np.vstack([tiles(part)(slice(None), None) @ alpha for part in parts])
             return which, shares[places, None] * (found + self.bias[centre])
 
-        resources.stream(score, jobs, lambda done: np.add.at(scores, *done))
+        finished = 0
+
+        def receive(done: tuple[Indices, Floats]) -> None:
+            nonlocal finished
+            scores[done[0]] += done[1]
+            finished += 1
+            resources.progress("Predicting", finished, len(jobs))
+
+        resources.stream(score, jobs, receive)
         return scores
 
 
