@@ -98,7 +98,7 @@ def fit(
     ] = None,
     memory: Annotated[
         str | None,
-        _option("--memory", "SIZE", "The solver's budget, as 4GB. Default: from what is free."),
+        _option("--memory", "SIZE", "The memory budget, as 4GB. Default: from what is free."),
     ] = None,
     seed: Annotated[
         int, _option("--seed", "N", "Draws the batches and subsamples. Default: 0.")
@@ -165,6 +165,7 @@ def fit(
     datasets = read_datasets(
         train,
         DataOptions(*columns, reading, group, time, (target or [])[1:], *weighting),
+        memory,
     )
     notes = datasets[0].notes
     options.show_notes(notes)

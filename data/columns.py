@@ -4,13 +4,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from contnet.arrays import Floats
 from contnet.data.dates import HOURS, MINUTES, SECONDS_A_DAY, DateOrder, parse_date, parse_time
@@ -27,6 +25,7 @@ from contnet.data.values import (
     parse_number,
     parse_truth,
     plain,
+    plain_numbers,
     unit_of,
 )
 from contnet.errors import InputError, quoted
@@ -36,7 +35,6 @@ FEW_VALUES = 20
 YES_OR_NO = "yes/no"
 """The unit of a column in which `TRUE`, `yes` and `1` are one value."""
 _CELLS_SAMPLED = 200
-_OFTEN_MISSING = ("", " ", "NA", "N/A", "n/a", "#N/A", "?", "-", "null", "NULL", "None")
 _RANGE = re.compile(r"[<>≤≥].*\d.*|.*\d ?(\+|[-–] ?\d|to \d|(or |and )?(more|less|over|plus)).*")
 _CODE = re.compile(r"[A-Za-z]{1,9}[-_/]?\d\w*|\d+[A-Za-z]{1,2}")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
@@ -58,7 +56,7 @@ def infer_kind(column: pd.Series) -> Kind:
     column of categories, unless the numbers are so few that they may be codes.
     """
     cells = column.to_numpy()
-    if cells.dtype != object or any(_plain_numbers(cells, mark) is not None for mark in ".,"):
+    if cells.dtype != object or any(plain_numbers(cells, mark) is not None for mark in ".,"):
         return "number"
     counts = _filled_counts(column)
 
@@ -123,7 +121,7 @@ def infer_notation(table: Table, column: pd.Series, kind: Kind) -> Notation:
         return Notation(kind, date_order=_date_order(table, column))
     sample = column.to_numpy()[:: max(1, len(column) // _CELLS_SAMPLED)]
     for mark in ".,":
-        numbers = _plain_numbers(sample, mark)
+        numbers = plain_numbers(sample, mark)
         if numbers is not None and ((numbers < 0) | (numbers > 0) & (numbers != 1)).any():
             return Notation()
     counts = _filled_counts(column)
@@ -213,7 +211,7 @@ def read_numbers(
     if cells.dtype != object:
         values = cells.astype(np.float64)
     elif notation.kind == "number" and len(marks) == 1:
-        values = _plain_numbers(cells, marks)
+        values = plain_numbers(cells, marks)
     elif notation.kind == "date":
         # What one block of a file has settled holds for the later ones.
         order = table.date_order or notation.date_order or table.date_orders.get(_position(column))
@@ -268,24 +266,6 @@ def typed_column(table: Table, column: pd.Series, as_text: bool) -> Any:
         return pd.to_datetime(np.round(values * SECONDS_A_DAY * 1000), unit="ms")
     are_whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if are_whole else values
-
-
-def _plain_numbers(cells: NDArray[np.object_], decimal: str) -> Floats | None:
-    """The quick way, for a column whose numbers Python can read once they have a decimal point."""
-    joined = "\0".join(cells)
-    if "_" in joined or (decimal == "," and "." in joined):  # Python reads 1_2 as 12.
-        return None
-    if decimal == ",":
-        pointed = joined.replace(",", ".").split("\0")
-        if len(pointed) != len(cells):
-            return None
-        cells = np.array(pointed, dtype=object)
-    with suppress(ValueError):
-        return cells.astype(np.float64)
-    with suppress(ValueError):
-        missing = pd.Series(cells, dtype=object).isin(_OFTEN_MISSING)
-        return np.where(missing, np.nan, cells).astype(np.float64)
-    return None
 
 
 def _parse(cell: str, notation: Notation, decimal_marks: str) -> float | None:

@@ -29,9 +29,6 @@ MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 2_000
 """In one text column."""
 MAX_CLASSES = 1_000
-MAX_ROWS_HELD = 2_000_000
-MAX_CELLS_HELD = 250_000_000
-"""In a table that is read whole, before and after one-hot encoding. `predict` holds no table."""
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_LINE_CHARACTERS = 2**24
 MAX_EMPTY_ROWS = 2**20
@@ -62,11 +59,6 @@ def require_at_most(limit: int, count: int, what: str, source: object, remedy: s
 
 def require_few_columns(count: int, source: object) -> None:
     require_at_most(MAX_COLUMNS, count, "columns", source, "Give each example a row of its own.")
-
-
-def require_holdable(rows: int, columns: int, source: object) -> None:
-    require_at_most(MAX_ROWS_HELD, rows, "rows", source, "Use a sample of the rows.")
-    require_at_most(MAX_CELLS_HELD, rows * columns, "cells", source, "Use fewer rows or columns.")
 
 
 @contextmanager

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 from contnet.data.dates import DATE_ORDERS, DateOrder
-from contnet.data.files import require_holdable
+from contnet.data.holding import hold
 from contnet.errors import InputError, listed, quoted
+from contnet.resources import Resources
 
 LABEL = "label"
 _LIST_WIDTH = 56
@@ -118,13 +120,16 @@ class Table:
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"
 
-    def read_whole(self) -> pd.DataFrame:
-        blocks, rows = [], 0
-        for block in self.blocks:
-            rows += len(block)
-            require_holdable(rows, len(self.names), self.path)
-            blocks.append(block)
-        return pd.concat(blocks)
+    def read_whole(
+        self, resources: Resources | None = None, numbers: Collection[int] = ()
+    ) -> pd.DataFrame:
+        """All the rows, within the budget or else the free memory.
+
+        The columns in `numbers` need not keep their spelling if every cell is a plain number.
+        """
+        resources = resources or Resources(memory=psutil.virtual_memory().available)
+        numbers = set(numbers if len(self.decimal_marks) == 1 else ())
+        return hold(self.blocks, numbers, self.decimal_marks, resources, self.path)
 
 
 def numbered_name(position: int) -> str:

@@ -4,12 +4,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from contnet.arrays import Indices
+from contnet.arrays import Floats, Indices
 from contnet.data.dates import DATE_ORDERS, HOURS, parse_date, parse_time
 from contnet.data.units import is_known_unit, split_unit
 
@@ -17,6 +19,7 @@ _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "?", "-", "--", "."}
     | {"—", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+_OFTEN_MISSING = ("", " ", "NA", "N/A", "n/a", "#N/A", "?", "-", "null", "NULL", "None")
 _MINUS_SIGNS = str.maketrans("−–", "--")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui"), 1.0)
@@ -65,6 +68,24 @@ def parse_number(cell: str, decimal: str) -> float | None:
         return float(text.replace(found["gap"] or " ", "").replace(decimal, "."))
     except ValueError:  # A letter such as İ, which matches i when case is ignored.
         return None
+
+
+def plain_numbers(cells: NDArray[np.object_], decimal: str) -> Floats | None:
+    """The quick way, for a column whose numbers Python can read once they have a decimal point."""
+    joined = "\0".join(cells)
+    if "_" in joined or (decimal == "," and "." in joined):  # Python reads 1_2 as 12.
+        return None
+    if decimal == ",":
+        pointed = joined.replace(",", ".").split("\0")
+        if len(pointed) != len(cells):
+            return None
+        cells = np.array(pointed, dtype=object)
+    with suppress(ValueError):
+        return cells.astype(np.float64)
+    with suppress(ValueError):
+        missing = pd.Series(cells, dtype=object).isin(_OFTEN_MISSING)
+        return np.where(missing, np.nan, cells).astype(np.float64)
+    return None
 
 
 def is_number(cell: str) -> bool:

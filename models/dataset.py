@@ -16,6 +16,7 @@ from contnet.data.reading import open_table
 from contnet.data.table import Notes, ReadOptions, Table, column_phrase, listed_columns, name_key
 from contnet.data.values import clean_text, distinct_texts, parse_number
 from contnet.errors import InputError, counted, did_you_mean, quoted
+from contnet.models.computer import local_resources, parse_size
 from contnet.models.far_values import span_of, warn_of_codes
 from contnet.models.inference import (
     infer_feature,
@@ -23,9 +24,13 @@ from contnet.models.inference import (
     looks_like_identifier,
     with_yes_or_no,
 )
-from contnet.models.preprocessing import Preprocessing
+from contnet.models.preprocessing import NUMERIC, Preprocessing
 from contnet.models.schema import Column, DecimalMark, Schema, Task, meaning, read_values
 from contnet.models.weights import balanced, read_weights, without_weightless_rows
+from contnet.resources import Resources
+
+_MATRIX_COPIES = 3
+"""The matrix, and what a fit makes of it: its distinct rows, and those rows centred."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +81,30 @@ class Dataset:
     def classes(self) -> tuple[str, ...]:
         return self.schema.target.categories
 
-    def preprocessing(self, rows: Indices | slice = slice(None)) -> Preprocessing:
-        """Learn from these rows alone. Call the result on any rows of `values`."""
+    @property
+    def size(self) -> int:
+        """The bytes that its arrays take."""
+        arrays = self.values, self.targets, self.weights, self.groups, self.times
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def preprocessing(
+        self, rows: Indices | slice = slice(None), resources: Resources | None = None
+    ) -> Preprocessing:
+        """Learn from these rows alone. Call the result on any rows of `values`.
+
+        It is refused if a fit to all of them would pass the budget, or else the free memory.
+        """
         features = self.schema.features
-        return Preprocessing.learn(features, self.values[rows], standardize=self.standardize)
+        steps = Preprocessing.learn(features, self.values[rows], standardize=self.standardize)
+        count, inputs = len(self.values), len(steps.sources)
+        purpose, remedy = f"A matrix of {count:,} rows and {inputs:,} inputs", "Use fewer rows"
+        if (steps.levels != NUMERIC).any():
+            widest = features[np.bincount(steps.sources[steps.levels != NUMERIC]).argmax()]
+            purpose += ", with the categories one-hot encoded,"
+            remedy = f"Pass --drop {quoted(widest.name)}, use fewer rows"
+        size = _MATRIX_COPIES * 8 * count * inputs
+        (resources or local_resources()).require(size, purpose, f"{remedy}, or allow more memory.")
+        return steps
 
 
 def read_dataset(path: Path, options: DataOptions) -> Dataset:
@@ -87,8 +112,12 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
     return dataset
 
 
-def read_datasets(path: Path, options: DataOptions) -> list[Dataset]:
-    """One for each target, of the rows that have it. The first one's notes tell of the file."""
+def read_datasets(path: Path, options: DataOptions, memory: str | None = None) -> list[Dataset]:
+    """One for each target, of the rows that have it. The first one's notes tell of the file.
+
+    Reading stays within `memory`, such as "4GB", and within what is free.
+    """
+    resources = local_resources(None if memory is None else parse_size(memory))
     wanted = [] if options.target is None else [options.target, *options.further_targets]
     with open_table(path, options.reading, targets=wanted) as table:
         options = replace(options, categorical=(*options.categorical, *table.categorical))
@@ -99,7 +128,8 @@ def read_datasets(path: Path, options: DataOptions) -> list[Dataset]:
         group_at = _other_column(table, options.group, "--group", targets_at)
         time_at = _other_column(table, options.time, "--time", targets_at)
         weight_at = _other_column(table, options.weight, "--weight", targets_at)
-        frame = table.read_whole()
+        numeric = set(feature_positions) - categorical - {time_at}
+        frame = table.read_whole(resources, numeric)
     header = ", with a header" if table.has_header else ""
     size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
     table.notes.facts.append(f"Read {path}: {size} ({table.format}{header})")

@@ -101,6 +101,12 @@ def fit_learned_prior(
     basis = Basis.of(examples.values, kinds)
     if not (len(basis) and scaling.factor.any()):
         raise CannotLearnError("the features or the target never vary")
+    sample = min(len(examples), _MOST_ROWS_USED)
+    resources.require(
+        2 * 4 * sample * len(basis),  # The features in float32, and a weighted copy.
+        f"Learning a prior from {sample:,} rows of {len(basis):,} features",
+        "Use fewer columns, or allow more memory.",
+    )
     if not classify:
         examples = replace(examples, targets=scaling(examples.targets))
 

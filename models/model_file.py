@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from contnet import __version__
-from contnet.arrays import LARGEST_VALUE, Scaling
+from contnet.arrays import LARGEST_VALUE, Floats, Indices, Scaling
 from contnet.data import files
 from contnet.data.dates import DateOrder
 from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES
@@ -23,6 +23,7 @@ from contnet.embedding import Basis, Embedding, Shape
 from contnet.errors import InputError
 from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
 from contnet.models.calibration import Noise
+from contnet.models.computer import local_resources
 from contnet.models.learned_fit import LearnedFit
 from contnet.models.preprocessing import NUMERIC, Preprocessing
 from contnet.models.schema import Column, DecimalMark, Schema
@@ -281,11 +282,41 @@ def _all_arrays(model: TableModel) -> _Arrays:
 
 
 def _arrays(model: TableModel) -> _Arrays:
-    fit, rows = model.fit, {"rows": _narrowest(model.fit.rows)}
+    fit, steps = model.fit, model.preprocessing
     if isinstance(fit, LearnedFit):
-        return {"sources": model.preprocessing.sources} | _flattened(fit) | rows
-    named = vars(model.preprocessing) | vars(model.preprocessing.scaling) | vars(fit) | rows
-    return {name: named[name] for name in ARRAYS + _OPTIONAL if named[name].size}
+        return {"sources": steps.sources} | _flattened(fit) | {"rows": _narrowest(fit.rows)}
+    named = vars(steps) | vars(steps.scaling) | vars(fit)
+    arrays = {name: named[name] for name in ARRAYS + _OPTIONAL if named[name].size}
+    if not (one_hot := _one_hot_inputs(steps.sources, steps.levels)):
+        return arrays | {"rows": _narrowest(fit.rows)}
+    codes = np.full((len(fit.rows), len(one_hot)), -1, np.int16)
+    for column, inputs in zip(codes.T, one_hot, strict=True):
+        for at in inputs:
+            column[fit.rows[:, at] == 1] = steps.levels[at]
+    return arrays | {"rows": _narrowest(fit.rows[:, steps.levels == NUMERIC]), "codes": codes}
+
+
+def _one_hot_inputs(sources: Indices, levels: Indices) -> list[Indices]:
+    """The inputs of each column of categories."""
+    return [np.flatnonzero(sources == source) for source in np.unique(sources[levels != NUMERIC])]
+
+
+def _one_hot_rows(arrays: _Arrays) -> Floats:
+    """The rows with all their inputs, from their numbers and their `codes`."""
+    numbers, codes, levels = arrays["rows"], arrays["codes"], arrays["levels"]
+    one_hot, count = _one_hot_inputs(arrays["sources"], levels), len(arrays["row_weights"])
+    if codes.shape != (count, len(one_hot)) or numbers.shape != (count, np.sum(levels == NUMERIC)):
+        raise ValueError("its rows and codes do not suit its inputs")
+    if codes.dtype.kind != "i" or numbers.dtype.kind not in "uf":
+        raise ValueError(f"its rows and codes have the types {numbers.dtype} and {codes.dtype}")
+    local_resources().require(8 * count * len(levels), "The model", "Use a larger computer.")
+    rows = np.empty((count, len(levels)))
+    rows[:, levels == NUMERIC] = numbers
+    for column, inputs in zip(codes.T, one_hot, strict=True):
+        if not np.isin(column, [-1, *levels[inputs]]).all():
+            raise ValueError("a code has no input")
+        rows[:, inputs] = column[:, None] == levels[inputs]
+    return rows
 
 
 def _flattened(record: Any, prefix: str = "") -> _Arrays:
@@ -321,6 +352,8 @@ def _whole_model(document: Document, arrays: _Arrays) -> TableModel:
 
 def _model(document: Document, arrays: _Arrays) -> TableModel:
     if not document.learned:
+        if "codes" in arrays:
+            arrays = arrays | {"rows": _one_hot_rows(arrays)}
         arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & _OPTIONAL)}
         check_arrays(document, arrays)
     if odd := [name for name, array in arrays.items() if array.dtype.kind not in "iuf"]:

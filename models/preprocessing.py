@@ -1,7 +1,8 @@
 """From a table's values to the matrix that a kernel sees, batch by batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import repeat
 from operator import call
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling, blocks
-from contnet.data.files import require_few_columns, require_holdable, rows_per_block
+from contnet.data.files import require_few_columns, rows_per_block
 from contnet.data.table import Table, listed_columns
 from contnet.errors import InputError, counted
 from contnet.models.far_values import far_outside
@@ -60,9 +61,7 @@ class Preprocessing:
                 outputs.append((source, NUMERIC))
         # If nothing varies, one output that is always 0 makes the model predict a constant.
         sources, levels = np.array(outputs or [(0, NUMERIC)], np.intp).T
-        name = "With its text columns one-hot encoded, the table"
-        require_few_columns(len(sources), name)
-        require_holdable(len(values), len(sources), name)
+        require_few_columns(len(sources), "With its text columns one-hot encoded, the table")
         return cls(sources, levels, fill[sources], Scaling(mean[sources], factor[sources]))
 
     @classmethod
@@ -104,20 +103,63 @@ def _imputed(values: NDArray[Any]) -> tuple[Floats, Floats]:
 
 # Each call to an estimator has a cost in its training rows, which larger batches spread.
 _ROWS_A_BATCH, _CELLS_A_BATCH = 4096, 2**22
+_MOST_ROWS_GATHERED, _MOST_CELLS_GATHERED = 10**6, 2**25
+_READING_SHARE = 0.25
+"""Of the time that a gathered batch takes."""
 
 
 def read_batches(
-    table: Table, schema: Schema, steps: Sequence[Preprocessing], progress: Progress
-) -> Iterator[tuple[Iterator[Floats], pd.DataFrame]]:
-    """Each batch's matrix by each of `steps`, and its cells. The notes count what is filled in."""
+    table: Table,
+    schema: Schema,
+    steps: Sequence[Preprocessing],
+    progress: Progress,
+    kept: Sequence[int],
+    gathered: int,
+) -> Iterator[tuple[Iterator[Floats], pd.DataFrame, Callable[[float], None]]]:
+    """Each batch's matrix by each of `steps`, its cells, and where to report the share scored.
+
+    A batch has about `gathered` rows, if that is more than usual. Of the table's own columns, its
+    cells have only the `kept` ones. The notes count what is filled in.
+    """
     # Features that did not vary in training are neither required nor read.
     used = np.unique(np.concatenate([each.sources for each in steps]))
     schema = replace(schema, features=tuple(schema.features[index] for index in used))
     steps = [replace(each, sources=np.searchsorted(used, each.sources)) for each in steps]
-    positions, _ = schema.locate(table)
     inputs = (len(each.sources) for each in steps)
     widest = max(*inputs, len(table.names), len(schema.target.categories))
     size = max(1, min(_ROWS_A_BATCH, _CELLS_A_BATCH // widest))
+    gathered = min(gathered, _MOST_ROWS_GATHERED, _MOST_CELLS_GATHERED // widest)
+
+    def report(start: float, stop: float, share: float) -> None:
+        progress("Predicting", start + (stop - start) * share, 1.0)
+
+    def scored(start: float, stop: float, share: float) -> None:
+        report(start, stop, _READING_SHARE + (1 - _READING_SHARE) * share)
+
+    pieces, start = _read_pieces(table, schema, size, kept), 0.0
+    while True:
+        waiting, rows = [], 0
+        for piece in pieces:
+            waiting.append(piece)
+            rows += len(piece[0])
+            report(start, piece[2], _READING_SHARE)
+            if rows >= gathered:
+                break
+        if not waiting:
+            return
+        values, stop = np.concatenate([piece[0] for piece in waiting]), waiting[-1][2]
+        cells = pd.concat([piece[1] for piece in waiting])
+        waiting.clear()
+        yield map(call, steps, repeat(values)), cells, partial(scored, start, stop)
+        start = stop
+
+
+def _read_pieces(
+    table: Table, schema: Schema, size: int, kept: Sequence[int]
+) -> Iterator[tuple[NDArray[Any], pd.DataFrame, float]]:
+    """The values and cells of at most `size` rows at a time, and the share of the file so far."""
+    positions, _ = schema.locate(table)
+    unwanted = sorted(set(range(len(table.names))) - set(kept))
     is_category = np.array([column.kind == "category" for column in schema.features])
     missing, unseen, far = np.zeros((3, len(positions)), np.int64)
     done, empty_rows, first_empty = 0.0, 0, None
@@ -134,9 +176,10 @@ def read_batches(
         outside = block.index[np.flatnonzero(is_far.any(axis=1))]
         far_rows, first_far = far_rows + len(outside), first_far or next(iter(outside), None)
         start, done = done, max(done, table.share_read())
+        cells = block.drop(columns=unwanted).copy()  # A view would keep all the text.
         for rows in blocks(len(block), size):
-            progress("Predicting", start + (done - start) * rows.start / len(block), 1.0)
-            yield map(call, steps, repeat(values[rows])), block.iloc[rows]
+            share = min(rows.stop / len(block), 1)
+            yield values[rows], cells.iloc[rows], start + (done - start) * share
 
     def described(counts: NDArray[Any], noun: str) -> str:
         names = [schema.features[index].name for index in np.flatnonzero(counts)]

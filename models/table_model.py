@@ -1,8 +1,9 @@
 """A model of a user's table: its columns, their preprocessing and a fit."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,26 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Progress, Scaling, no_progress, one_against_all
+from contnet.arrays import Floats, Progress, Scaling, blocks, no_progress, one_against_all
 from contnet.data.reading import frame_table
 from contnet.data.table import Notes, Table, column_phrase
 from contnet.errors import InputError, quoted
 from contnet.models.calibration import check_level, conformal_radius
-from contnet.models.computer import local_resources
+from contnet.models.computer import local_resources, parse_size
 from contnet.models.dataset import Dataset
 from contnet.models.fitting import FitSettings, fit_kernel_machine
 from contnet.models.learned_fit import CannotLearnError, LearnedFit, fit_learned_prior
 from contnet.models.preprocessing import NUMERIC, Preprocessing, read_batches
 from contnet.models.schema import Schema
+from contnet.resources import Resources
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.learning import Examples
 from contnet.solvers.patch import ALONE
 
 __all__ = ["TableModel"]
+
+_ROWS_HANDED_OVER = 2**15
+"""At once, since their scores may be turned into text."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,7 @@ class Batch:
     targets: list[pd.Series]
     """The targets' cells, if they were asked for."""
     cells: pd.DataFrame
+    """Those, and any columns that the blocks hold beyond the table's own."""
 
 
 def score_targets(
@@ -122,7 +128,7 @@ def score_targets(
     with_targets: bool = False,
 ) -> Iterator[Batch]:
     """Score every target in one pass over the table. A `level` adds the bounds of an interval."""
-    models, resources = model.per_target, local_resources()
+    models, computer = model.per_target, local_resources()
     radii = [
         None if level is None else conformal_radius(m.fit.residuals, m.fit.residual_weights, level)
         for m in models
@@ -130,8 +136,18 @@ def score_targets(
     if with_targets and model.further and table.has_labels:
         raise InputError("This model has several targets. Give each as a column, not as labels.")
     targets_at = [_locate_target(each, table) for each in models] if with_targets else []
+    # Local fits embed their training rows again for each batch, so they need as many new rows.
+    fits = [each.fit for each in models if isinstance(each.fit, LearnedFit)]
+    gathered = max((len(fit.rows) for fit in fits if fit.neighbourhoods > 1), default=0)
 
-    def scored(each: TableModel, matrix: Floats, radius: Floats | None) -> Floats:
+    def scored(
+        stepped: Callable[[float], None], index: int, matrix: Floats, radius: Floats | None
+    ) -> Floats:
+        def advance(_: str, done: float, total: float) -> None:
+            stepped((index + done / total) / len(models))
+
+        each = models[index]
+        resources = replace(computer, progress=advance if gathered else no_progress)
         fit = each.fit
         scores = (fit.logits if each.schema.target.categories else fit.predict)(matrix, resources)
         if radius is None:
@@ -140,9 +156,12 @@ def score_targets(
         return np.hstack([scores, scores - reach, scores + reach])
 
     steps = [each.preprocessing for each in models]
-    for matrices, cells in read_batches(table, model.schema, steps, progress):
-        scores = list(map(scored, models, matrices, radii))
-        yield Batch(scores, [cells[at] for at in targets_at], cells)
+    batches = read_batches(table, model.schema, steps, progress, targets_at, gathered)
+    for matrices, cells, stepped in batches:
+        scores = list(map(partial(scored, stepped), range(len(models)), matrices, radii))
+        for rows in blocks(len(cells), _ROWS_HANDED_OVER):
+            some = cells.iloc[rows]
+            yield Batch([own[rows] for own in scores], [some[at] for at in targets_at], some)
 
 
 def _locate_target(model: TableModel, table: Table) -> int:
@@ -172,10 +191,24 @@ def fit_targets(
 
     def fitted(dataset: Dataset) -> TableModel:
         name = f"{quoted(dataset.schema.target.name)}: " * (len(datasets) > 1)
-        return fit_model(dataset, lambda stage, *work: progress(name + stage, *work), settings)
+        left = _beside(settings, sum(other.size for other in datasets if _is_apart(other, dataset)))
+        return fit_model(dataset, lambda stage, *work: progress(name + stage, *work), left)
 
     first, *further = map(fitted, datasets)
     return replace(first, further=tuple(further))
+
+
+def _is_apart(first: Dataset, second: Dataset) -> bool:
+    return not np.may_share_memory(first.values, second.values)
+
+
+def _beside(settings: FitSettings, held: int) -> FitSettings:
+    """With a budget less the bytes that are held. One taken from the free memory lacks them."""
+    if settings.memory is None:
+        return settings
+    budget = Resources(memory=parse_size(settings.memory))
+    budget.require(held + 1, "The table", "Use fewer rows or columns, or allow more memory.")
+    return replace(settings, memory=budget.memory - held)
 
 
 def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
@@ -184,12 +217,14 @@ def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> Ta
     classes = len(dataset.classes)
     targets = one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
     weights = np.ones(len(targets)) if dataset.weights is None else dataset.weights
+    settings = _beside(settings, dataset.size)
     if settings.prior == "learned":
         try:
             return _fit_learned(dataset, targets, weights, progress, settings)
         except CannotLearnError as reason:
             dataset.notes.facts.append(f"Prior: fixed, since {reason}")
-    steps = dataset.preprocessing(slice(None) if weights.all() else np.flatnonzero(weights))
+    weighted = slice(None) if weights.all() else np.flatnonzero(weights)
+    steps = dataset.preprocessing(weighted, settings.resources(None))
     if dataset.standardize and np.ptp(weights[weights > 0]):
         steps = _standardized_by_weight(steps, dataset.values, weights)
     judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}
@@ -220,8 +255,8 @@ def _fit_learned(
     if not len(sources):
         raise CannotLearnError("no feature varies")
     steps = Preprocessing.unchanged(sources)
-    blocks = np.full(len(targets), ALONE) if dataset.groups is None else dataset.groups
-    examples = Examples(steps(values), targets, weights, blocks, dataset.times)
+    groups = np.full(len(targets), ALONE) if dataset.groups is None else dataset.groups
+    examples = Examples(steps(values), targets, weights, groups, dataset.times)
     examples = examples if weights.all() else examples[np.flatnonzero(weights)]
     kinds: list[str] = [dataset.schema.features[source].kind for source in sources]
     resources, classify = settings.resources(progress), bool(dataset.classes)

@@ -189,8 +189,6 @@ def test_a_pipe():
     ("module", "limit", "message"),
     [
         (files, "MAX_COLUMNS", "more columns"),
-        (files, "MAX_ROWS_HELD", "more rows"),
-        (files, "MAX_CELLS_HELD", "more cells"),
         (layout, "MAX_EMPTY_ROWS", "more empty rows"),
         (files, "MAX_UNPACKED_BYTES", "more unpacked bytes"),
         (files, "MAX_LINE_CHARACTERS", "more characters"),

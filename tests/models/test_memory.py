@@ -1,0 +1,119 @@
+"""What reading, fitting and predicting hold, and that they refuse before they allocate."""
+
+import tracemalloc
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from contnet import InputError
+from contnet.arrays import no_progress
+from contnet.data import files
+from contnet.data.reading import frame_table, open_table
+from contnet.data.table import ReadOptions
+from contnet.models import preprocessing, table_model
+from contnet.models.dataset import DataOptions, read_dataset, read_datasets
+from contnet.models.fitting import FitSettings
+from contnet.models.learned_fit import LearnedFit
+from contnet.models.model_file import load_model, save_model
+from contnet.models.table_model import fit_model, score_targets
+
+PATH = Path("t.csv")
+
+
+@contextmanager
+def peak_below(size):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < size
+    finally:
+        tracemalloc.stop()
+
+
+def numbers(rows, columns):
+    values = np.random.default_rng(0).normal(size=(rows, columns)).round(5)
+    frame = pd.DataFrame(values).add_prefix("x")
+    frame.to_csv(PATH, index=False)
+    return frame
+
+
+def categories(rows, columns):
+    codes = np.random.default_rng(0).integers(0, rows // 2, (rows, columns))
+    frame = pd.DataFrame(codes).add_prefix("c").map(lambda code: f"kind {code}" if code else "")
+    frame.assign(y=np.sin(np.arange(rows))).to_csv(PATH, index=False)
+    return read_dataset(PATH, DataOptions())
+
+
+def test_numbers_are_not_held_as_strings_and_reading_stops_at_the_budget(monkeypatch):
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 2000)
+    frame = numbers(5000, 10)
+    with open_table(PATH, ReadOptions()) as table, peak_below(35 * frame.size):
+        held = table.read_whole(numbers=range(10))
+    np.testing.assert_array_equal(held, frame)
+    with pytest.raises(InputError, match=r"first [\d,]+ rows of t.csv needs .* 300.0 kB is avail"):
+        read_datasets(PATH, DataOptions(), "300kB")
+
+
+@pytest.mark.parametrize("last", ["word", "1e200", "1_0"])
+def test_a_late_cell_that_is_no_plain_number_brings_the_spellings_back(monkeypatch, last):
+    monkeypatch.setattr(files, "CELLS_PER_BLOCK", 30)
+    cells = [*["01", "1.50", "NA", "", "+2e0"] * 3, last]
+    PATH.write_text("x,y\n" + "".join(f"{cell},1.0\n" for cell in cells))
+    with open_table(PATH, ReadOptions()) as table:
+        held = table.read_whole(numbers=[0, 1])
+    assert held.to_dict("list") == {0: cells, 1: [1] * 16}
+    assert list(held.index) == list(range(2, 18))
+
+
+def test_a_one_hot_matrix_is_refused_before_it_is_made():
+    dataset = categories(1000, 5)  # Its matrix takes 17 MB.
+    message = r"one-hot encoded, needs .* MB is available to it. Pass --drop 'c\d'"
+    with peak_below(2e6), pytest.raises(InputError, match=message):
+        fit_model(dataset, no_progress, FitSettings(memory="20MB"))
+
+
+def test_the_table_and_the_learning_sample_count_against_the_budget():
+    numbers(500, 10)
+    dataset = read_dataset(PATH, DataOptions())
+    assert dataset.size == 40_000
+    with pytest.raises(InputError, match=r"The table needs 40.0 kB"):
+        fit_model(dataset, no_progress, FitSettings(memory="30kB"))
+    with pytest.raises(InputError, match=r"Learning a prior .* 60.0 kB is available"):
+        fit_model(dataset, no_progress, FitSettings(memory="100kB", prior="learned"))
+
+
+def test_a_model_file_holds_categories_as_codes():
+    model = fit_model(categories(200, 4), no_progress, FitSettings())
+    save_model(model, Path("m.npz"))
+    assert Path("m.npz").stat().st_size < model.fit.rows.size
+    np.testing.assert_equal(vars(load_model("m.npz").fit), vars(model.fit))
+
+
+def test_local_fits_get_batches_as_large_as_their_training_rows(monkeypatch):
+    frame = numbers(150, 3)
+    model = fit_model(read_dataset(PATH, DataOptions()), no_progress, FitSettings(prior="learned"))
+    new, sizes, shares, predict = pd.concat([frame] * 3)[:400], [], [], LearnedFit.predict
+    expected = model.predict(new)
+
+    def counting(fit, queries, resources):
+        sizes.append(len(queries))
+        resources.progress("Predicting", 1, 2)
+        return predict(fit, queries)
+
+    monkeypatch.setattr(preprocessing, "_ROWS_A_BATCH", 50)
+    monkeypatch.setattr(table_model, "_ROWS_HANDED_OVER", 70)
+    monkeypatch.setattr(LearnedFit, "predict", counting)
+    model.predict(new)
+    assert sizes == [50] * 8
+    monkeypatch.setattr(LearnedFit, "neighbourhoods", 2)
+    table = frame_table(new, model.schema.expected)
+    batches = list(score_targets(model, table, lambda *at: shares.append(at[1]), with_targets=True))
+    assert sizes[8:] == [150, 150, 100]
+    assert len(shares) == 8 + 3
+    assert {tuple(batch.cells) for batch in batches} == {(2,)}
+    np.testing.assert_array_equal(pd.concat(batch.targets[0] for batch in batches), new["x2"])
+    scores = np.vstack([batch.scores[0] for batch in batches])
+    np.testing.assert_allclose(scores[:, 0], expected, atol=1e-9)
