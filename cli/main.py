@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
-from contnet.cli import experiments, judging, own_data
+from contnet.cli import cache, experiments, judging, own_data
 from contnet.cli.console import format_warning, show_error
 from contnet.errors import InputError, RunError
 
@@ -28,6 +28,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "reproduce": experiments.reproduce,
         "check": experiments.check,
         "diff": experiments.diff,
+        "cache": cache.cache,
     },
     "Use your own data or code": {
         "fit": own_data.fit,

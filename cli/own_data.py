@@ -100,6 +100,14 @@ def fit(
         str | None,
         _option("--memory", "SIZE", "The memory budget, as 4GB. Default: from what is free."),
     ] = None,
+    cluster: Annotated[
+        str | None,
+        _option(
+            "--cluster",
+            "ADDRESS",
+            "Fit a large table's neighbourhoods through this Dask scheduler.",
+        ),
+    ] = None,
     seed: Annotated[
         int, _option("--seed", "N", "Draws the batches and subsamples. Default: 0.")
     ] = 0,
@@ -123,6 +131,11 @@ def fit(
     fixing += ["--no-standardize"] * no_standardize
     if fixing and prior == PriorName.LEARNED:
         raise InputError(f"{fixing[0]} is for the fixed prior. Leave it out, or --prior learned.")
+    if cluster and (fixing or prior == PriorName.FIXED):
+        raise InputError(
+            "The fixed prior is one exact fit, which a cluster cannot share. "
+            f"Leave out --cluster, or {fixing[0] if fixing else '--prior fixed'}."
+        )
     options.require_output(out, train, given["labels"])
     options.reserve_output(context, out)
 
@@ -152,6 +165,11 @@ def fit(
         random_state=seed,
         prior="fixed" if fixing or prior == PriorName.FIXED else "learned",
     )
+    if cluster:
+        from contnet.reproducers.cluster import connect
+
+        remote = context.with_resource(connect(cluster))
+        settings = replace(settings, cluster=remote)
     reading = replace(options.read_options(given), missing=tuple(missing or ()))
     task_name = cast("Task | None", task and task.value)
     columns = (
@@ -174,6 +192,12 @@ def fit(
     with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:
         warnings.simplefilter("always", ConvergenceWarning)
         model = fit_targets(datasets, progress, settings)
+        if cluster and not remote.was_used:
+            warnings.warn(
+                "The cluster was not used: this table is too small for neighbourhoods, "
+                "or no prior could be learnt on it.",
+                stacklevel=1,
+            )
     for warning in caught:
         console.show_warning(str(warning.message))
         said["warnings"].append(str(warning.message))

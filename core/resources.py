@@ -2,21 +2,34 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from contnet.arrays import Progress, no_progress
 from contnet.errors import InputError
 
 Item = TypeVar("Item")
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 LARGEST_SYMMETRIC = 10_000
 """OpenBLAS's threaded `syrk`, on which its Cholesky rests, overruns a fixed buffer and kills the
 process from about 15,000 rows on, depending on the CPU. Its other products work in blocks."""
+
+
+class Remote(Protocol):
+    """Other machines. They do as `Resources.stream` does, on items that take `memory` bytes."""
+
+    def stream(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        receive: Callable[[Result], object],
+        memory: float,
+    ) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Resources:
     memory: float = math.inf
     progress: Progress = no_progress
     serial_blas: Callable[[], AbstractContextManager[object]] = nullcontext
+    cluster: Remote | None = None
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, on all threads, with one BLAS thread each."""
@@ -57,6 +71,24 @@ class Resources:
                     receive(waiting.popleft().result())
             while waiting:
                 receive(waiting.popleft().result())
+
+    def distribute(
+        self,
+        function: Callable[[Job], Result],
+        make: Callable[[Item], Job],
+        items: Sequence[Item],
+        receive: Callable[[Result], object],
+        memory: float,
+    ) -> None:
+        """As `stream`, on the cluster if there is one. Each job is made here, and then sent.
+
+        So `function` and the jobs must pickle. One job takes `memory` bytes at most.
+        """
+        if self.cluster is None or len(items) < 2:
+            self.stream(lambda item: function(make(item)), items, receive)
+            return
+        with self.serial_blas():
+            self.cluster.stream(function, map(make, items), receive, memory)
 
     def safe_for_symmetric(self, rows: int) -> AbstractContextManager[object]:
         """Around one call that factorises, or forms AᵀA, with a result of so many rows."""

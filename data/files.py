@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 import time
@@ -82,7 +83,8 @@ def open_file(path: Path, stack: ExitStack) -> IO[bytes]:
         stream = stack.enter_context(os.fdopen(os.open(path, os.O_RDONLY), "rb"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    return stream if stream.seekable() else copied(stream, path, stack)
+    is_pipe = stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)  # On Windows it claims to seek.
+    return stream if stream.seekable() and not is_pipe else copied(stream, path, stack)
 
 
 def unpack(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
@@ -92,8 +94,14 @@ def unpack(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
         return file if stream is file else copied(stream, path, stack)
 
 
+def temporary_file(stack: ExitStack) -> IO[bytes]:
+    """A plain file. Windows gives a wrapper around one, which not every library takes."""
+    opened = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    return getattr(opened, "file", opened)
+
+
 def copied(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    copy = temporary_file(stack)
     while chunk := stream.read(_CHUNK_BYTES):
         _require_unpackable(copy.tell() + len(chunk), path)
         try:
@@ -221,7 +229,8 @@ def require_writable_folder(folder: Path) -> None:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"Cannot write in {folder}: {nearest} is a file. Name a folder.")
-        with tempfile.TemporaryFile(dir=nearest):
+        # On Windows, `tempfile` would try name after name in a folder that refuses them all.
+        with _partial_file(nearest / "trial"):
             pass
     except OSError as error:
         raise InputError(
@@ -238,6 +247,13 @@ def require_writable_file(path: Path) -> None:
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if path.is_file() and not os.access(path, os.W_OK):
         raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
+    if sys.platform == "win32" and path.is_file():
+        try:
+            path.open("r+b").close()
+        except PermissionError as error:  # An open file cannot be replaced there.
+            raise InputError(
+                f"Cannot write {path}: another program has it open. Close it."
+            ) from error
     if not _is_stream(path):
         require_writable_folder(path.parent)
 
@@ -261,8 +277,10 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
                 _flush_to_disk(stream)
             partial.replace(target)
     except OSError as error:
+        in_use = sys.platform == "win32" and isinstance(error, PermissionError)
         raise RunError(
             f"Could not write {path}: {error.strerror or error}. What was there is unchanged."
+            + " If another program has it open, close it there." * in_use
         ) from error
 
 

@@ -3,7 +3,6 @@
 import io
 import re
 import shutil
-import tempfile
 import warnings
 import zipfile
 from collections import defaultdict
@@ -21,7 +20,14 @@ from openpyxl.styles.numbers import is_timedelta_format
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
-from contnet.data.files import MAX_EMPTY_ROWS, peek, reporting_damage, require_at_most, share_read
+from contnet.data.files import (
+    MAX_EMPTY_ROWS,
+    peek,
+    reporting_damage,
+    require_at_most,
+    share_read,
+    temporary_file,
+)
 from contnet.data.layout import Record, lay_out, with_decimal_mark
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.data.values import spell
@@ -61,7 +67,7 @@ def _transitional(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
         names = strict.namelist()
         if not any(_STRICT.search(strict.read(n)) for n in names if n.endswith("workbook.xml")):
             return stream
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy = temporary_file(stack)
         with zipfile.ZipFile(copy, "w") as ordinary:
             for name in names:
                 with strict.open(name) as old, ordinary.open(name, "w", force_zip64=True) as new:

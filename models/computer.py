@@ -1,6 +1,7 @@
 """What this computer offers: CPUs and memory, within a container's or a shell's limits."""
 
 import math
+import os
 import re
 import sys
 import threading
@@ -16,12 +17,15 @@ from contnet.arrays import Progress, no_progress
 from contnet.errors import InputError
 from contnet.resources import Resources
 
+BYTES_PER_PROCESS = 200e6
+"""What Python and the libraries take, before any work."""
+
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _THREAD_ADDRESS_SPACE = 200e6
 _CGROUP_FILES = (
-    ("", "memory.max", "memory.current", "inactive_file"),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    ("", "memory.max", "memory.current", ""),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
 
 
@@ -34,7 +38,17 @@ def local_resources(memory: float | None = None, progress: Progress = no_progres
 def thread_count() -> int:
     """The CPUs that this process may use, or fewer if BLAS has been told to use fewer."""
     limits = [library.num_threads for library in _blas().lib_controllers]
+    if not limits:
+        # Apple's Accelerate cannot be held to one thread for a while, so it keeps its share.
+        return max(
+            1, _threads_set_by("OMP_NUM_THREADS") // _threads_set_by("VECLIB_MAXIMUM_THREADS")
+        )
     return max(1, min([cpu_count(), *limits]))
+
+
+def _threads_set_by(variable: str) -> int:
+    value = os.environ.get(variable, "")
+    return min(int(value) if value.isdecimal() else 0, cpu_count()) or cpu_count()
 
 
 @cache
@@ -76,12 +90,14 @@ def _cgroups(root: Path) -> Iterator[float]:
             own = Path(line.split(":", 2)[-1].lstrip("/"))
             groups.update(map(str, (own, *own.parents)))
     for group in groups:
-        for controller, limit, used, reclaimable in _CGROUP_FILES:
+        for controller, limit, used, prefix in _CGROUP_FILES:
             folder = root / "sys/fs/cgroup" / controller / group
             with suppress(OSError, ValueError):  # No such version, or the limit is "max".
                 room = int((folder / limit).read_text()) - int((folder / used).read_text())
                 stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield room + int(stats.get(reclaimable, 0))
+                # The kernel drops cached files, active or not, before it refuses memory.
+                cached = (f"{prefix}active_file", f"{prefix}inactive_file")
+                yield room + sum(int(stats.get(name, 0)) for name in cached)
 
 
 @cache

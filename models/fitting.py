@@ -25,7 +25,7 @@ from contnet.models import calibration, validation
 from contnet.models.computer import available_memory, local_resources, parse_size
 from contnet.models.margin_losses import fit_margin_loss
 from contnet.models.validation import check_choice, check_magnitude, is_finite_number
-from contnet.resources import Resources
+from contnet.resources import Remote, Resources
 from contnet.solvers.fit import KernelFit, Validation
 from contnet.solvers.problem import MergedRows, Problem
 from contnet.solvers.selection import SolverName, fit_kernel_ridge
@@ -49,6 +49,8 @@ class FitSettings:
     random_state: Any = 0
     prior: Literal["learned", "fixed"] = "fixed"
     """Of a table's model. A learned prior takes only `memory` and `random_state` from the rest."""
+    cluster: Remote | None = None
+    """Where a learned prior's neighbourhoods are fitted, if not here."""
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, get_args(SolverName))
@@ -68,7 +70,7 @@ class FitSettings:
             budget = parse_size(self.memory)
         else:
             budget = available_memory() * (1 if self.solver == "direct" else _DEFAULT_MEMORY_SHARE)
-        return local_resources(budget, progress or no_progress)
+        return replace(local_resources(budget, progress or no_progress), cluster=self.cluster)
 
     def seed(self) -> int:
         with validation.as_input_error():

@@ -1,19 +1,16 @@
 """A cell is a piece of an experiment's work. Here cells are run, and cached once finished."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from contnet.data.datasets import load_letters, load_usps
-from contnet.data.files import cache_folder, write_files
-from contnet.errors import InputError, RunError
+from contnet.errors import InputError
 from contnet.models.computer import local_resources
 from contnet.reproducers import costs
+from contnet.reproducers.cache import CellCache, checksum
 from contnet.reproducers.store import code_checksum, data_checksum, versions
 from contnet.reproducers.workers import (
     CellBatch,
@@ -26,36 +23,6 @@ from contnet.reproducers.workers import (
 from contnet.resources import Resources
 
 Cell = TypeVar("Cell")
-
-
-class CellCache:
-    """One file a cell, renamed into place, so runs that overlap or die corrupt nothing."""
-
-    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
-        self._folder, self._warn = folder, warn
-        self._writable = True
-
-    def get(self, key: str) -> Rows | None:
-        """The stored rows, or None if the entry is absent or damaged."""
-        try:
-            checksum, rows = json.loads((self._folder / f"{key}.json").read_bytes())
-        except (OSError, ValueError, TypeError):
-            return None
-        return rows if checksum == _checksum([key, rows]) else None
-
-    def put(self, key: str, rows: Rows) -> None:
-        """Store the rows, unless one of them comes from a solve that failed."""
-        if self._writable and all(row.get("trusted", True) for row in rows):
-            entry = json.dumps([_checksum([key, rows]), rows])
-            try:
-                write_files({self._folder / f"{key}.json": entry.encode()})
-            except RunError as error:
-                self._writable = False
-                self._warn(f"Going on without saving cells to the cache. {error}")
-
-
-def _checksum(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 class _PlannedError(Exception):
@@ -169,7 +136,7 @@ class Context:
 
         def key_of(cell: Cell) -> str:
             """It changes with anything that could change the cell's numbers."""
-            return _checksum([shared, fingerprint(cell)]) if cache else str(id(cell))
+            return checksum([shared, fingerprint(cell)]) if cache else str(id(cell))
 
         keyed = [{key_of(cell): cell for cell in batch} for batch in batches]
         keys = [key for batch in keyed for key in batch]
@@ -198,8 +165,7 @@ class Context:
 
     @cached_property
     def _cache(self) -> CellCache | None:
-        folder = cache_folder() / "cells"
-        return CellCache(folder, self.options.warn) if self.options.cache else None
+        return CellCache(self.options.warn) if self.options.cache else None
 
 
 def _each(function: Callable[..., Rows], cells: Sequence[Any], *shared: Any) -> list[Rows]:

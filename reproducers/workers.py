@@ -5,7 +5,6 @@ import functools
 import hashlib
 import io
 import json
-import logging
 import math
 import os
 import pickle
@@ -14,7 +13,6 @@ import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,21 +24,20 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import cloudpickle
+import psutil
 from numpy.typing import NDArray
 
 from contnet.arrays import Progress, no_progress
 from contnet.data.files import real_path
 from contnet.errors import InputError, RunError, did_you_mean
-from contnet.models.computer import available_memory, cpu_count, local_resources
-from contnet.reproducers.store import code_checksum, data_checksum
+from contnet.models.computer import BYTES_PER_PROCESS, available_memory, cpu_count, local_resources
+from contnet.reproducers.cluster import connect
 from contnet.resources import Resources
 
 Rows: TypeAlias = list[dict[str, Any]]
 Data: TypeAlias = Mapping[str, NDArray[Any]]
 _Finished: TypeAlias = Generator[tuple[int, list[Rows]], None, None]
 
-CONNECT_SECONDS, WORKER_SECONDS, _POLL_SECONDS = 4.0, 30.0, 1.0
-_BYTES_PER_PROCESS = 200e6
 _MANY_TASKS = 100
 _THREAD_SCALING = 0.75  # t threads make one cell about t^0.75 times as fast.
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -69,8 +66,8 @@ class CellBatch:
     function: Callable[[Sequence[Any], Data, Resources], Sequence[Rows]]
     cells: Sequence[Any]
 
-    def __call__(self, data: Data, progress: Progress = no_progress) -> list[Rows]:
-        results = self.function(self.cells, data, local_resources(progress=progress))
+    def __call__(self, data: Data, resources: Resources) -> list[Rows]:
+        results = self.function(self.cells, data, resources)
         # Through JSON, so that fresh rows have exactly the types of cached ones.
         plain: list[Rows] = json.loads(json.dumps(results, default=lambda value: value.tolist()))
         return plain
@@ -173,7 +170,9 @@ def run_tasks(
     """Each task's position and results, as it ends. One task takes `memory` bytes at most."""
     jobs = options.jobs
     if options.cluster:
-        yield from _run_on_cluster(list(map(_pickled, tasks)), data, options.cluster)
+        packed = list(map(_pickled, tasks))
+        with connect(options.cluster) as cluster:
+            yield from cluster.as_finished(packed, data, memory)
         return
     allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory), memory)
     if jobs and allowed < jobs:
@@ -181,13 +180,15 @@ def run_tasks(
             f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more."
         )
     if min(allowed, len(tasks)) == 1:
-        yield from enumerate(task(data, options.progress) for task in tasks)
+        yield from enumerate(
+            task(data, local_resources(progress=options.progress)) for task in tasks
+        )
     else:
         yield from _run_in_processes(list(map(_pickled, tasks)), data, min(allowed, len(tasks)))
 
 
 def affordable_jobs(jobs: int, memory: float) -> int:
-    return max(1, min(jobs, cpu_count(), int(available_memory() // (memory + _BYTES_PER_PROCESS))))
+    return max(1, min(jobs, cpu_count(), int(available_memory() // (memory + BYTES_PER_PROCESS))))
 
 
 def _automatic_jobs(tasks: int, memory: float) -> int:
@@ -196,9 +197,9 @@ def _automatic_jobs(tasks: int, memory: float) -> int:
     Small ones repay the start of a process only if they are many. Half of the free memory is
     left alone.
     """
-    if memory < _BYTES_PER_PROCESS and tasks < _MANY_TASKS:
+    if memory < BYTES_PER_PROCESS and tasks < _MANY_TASKS:
         return 1
-    most = min(tasks, cpu_count(), int(available_memory() / 2 // (memory + _BYTES_PER_PROCESS)))
+    most = min(tasks, cpu_count(), int(available_memory() / 2 // (memory + BYTES_PER_PROCESS)))
 
     def duration(jobs: int) -> float:
         return math.ceil(tasks / jobs) / math.pow(cpu_count() // jobs, _THREAD_SCALING)
@@ -241,110 +242,26 @@ def _interrupts_ignored() -> Iterator[None]:
 
 
 def _run(index: int, task: bytes, data: Data) -> tuple[int, list[Rows]]:
-    return index, pickle.loads(task)(data)
+    return index, pickle.loads(task)(data, local_resources())
 
 
 def _follow_parent(parent: int) -> None:
-    """End this worker if its parent is killed."""
+    """Leave Ctrl-C to the parent, and end this worker if the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Windows it is not inherited.
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        _outlive(parent)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run_on_cluster(tasks: Sequence[bytes], data: Data, address: str) -> _Finished:
-    """Dask reruns what a lost worker had."""
-    try:
-        import distributed
-    except ImportError as error:
-        raise InputError(
-            '--cluster needs Dask. In a clone of contnet, run: pip install ".[cluster]"'
-        ) from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Faults get one message, below.
-    with _connect(address) as client:
-        try:
-            _require_contnet(client, address)
-            with warnings.catch_warnings():
-                # As a task, the data stays with the scheduler, which can hand it to any worker.
-                # Scattered data would be lost with the last worker that held it.
-                warnings.filterwarnings("ignore", "Sending large graph")
-                shared = client.submit(dict, list(data.items()), key=f"data-{data_checksum(data)}")
-            pending = {
-                client.submit(_run_far, task, shared, code_checksum(), pure=False): index
-                for index, task in enumerate(tasks)
-            }
-            while pending:
-                for future in _finished(client, list(pending), address):
-                    yield pending.pop(future), future.result()
-        except distributed.KilledWorker as error:
-            raise RunError(
-                f"A cell killed several workers of {address}. Give each worker more memory."
-            ) from error
-        except (OSError, distributed.CancelledError) as error:
-            raise _lost(address) from error
-
-
-def _connect(address: str) -> Any:
-    import distributed
-
-    try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS)
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"--cluster {address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786."
-        ) from error
-    except OSError as error:
-        raise RunError(
-            f"No Dask scheduler answered at {address} within {CONNECT_SECONDS:g} s. "
-            "Start one with `dask scheduler`, or leave out --cluster."
-        ) from error
-
-
-def _require_contnet(client: Any, address: str) -> None:
-    def installed() -> bool:  # Nested, so that it is sent by value and runs without contnet.
-        from importlib.util import find_spec
-
-        return find_spec("contnet") is not None
-
-    answers = {
-        address: client.run_on_scheduler(installed),
-        **client.run(installed, on_error="ignore"),
-    }
-    if without := [name for name, answer in answers.items() if not answer]:
-        raise RunError(f"contnet is not installed on {', '.join(without)}. Install it there.")
-
-
-def _finished(client: Any, futures: list[Any], address: str) -> list[Any]:
-    """Wait for some of the futures, but not for ever on a cluster that has no workers."""
-    import distributed
-
-    last_seen_workers = time.monotonic()
-    while not (done := [future for future in futures if future.done()]):
-        if client.status != "running":
-            raise _lost(address)
-        if client.nthreads():
-            last_seen_workers = time.monotonic()
-        elif time.monotonic() - last_seen_workers > WORKER_SECONDS:
-            raise RunError(
-                f"The scheduler at {address} has had no workers for {WORKER_SECONDS:g} s. "
-                f"Start some with `dask worker {address} --nthreads 1`."
-            )
-        with suppress(TimeoutError):
-            distributed.wait(futures, _POLL_SECONDS, return_when="FIRST_COMPLETED")
-    return done
-
-
-def _lost(address: str) -> RunError:
-    return RunError(f"Lost the scheduler at {address}. Run again to go on from the finished cells.")
-
-
-def _run_far(task: bytes, data: Data, expected_code: str) -> list[Rows]:
-    if code_checksum() != expected_code:
-        raise RunError("A worker has another version of contnet. Install this one and restart it.")
-    return _run(0, task, data)[1]
+def _outlive(pid: int) -> None:
+    """`os.getppid` would not do: on Windows it stays the same when the parent has gone."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
 
 
 def load_from_file(reference: str, default: str) -> Any:

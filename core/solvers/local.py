@@ -208,7 +208,7 @@ def fit_locally(
         stepped(1 / len(members))
 
     make = partial(patch, lam, prior.sharpness)
-    resources.stream(lambda rows: make(rows).fit(), members, receive)
+    resources.distribute(Patch.fit, make, members, receive, _BYTES_A_PAIR * size**2)
     coefficients, bias, _ = zip(*fits, strict=True)
     starts = np.cumsum([0, *map(len, members)])
     arrays = starts, np.concatenate(members), np.vstack(coefficients), np.vstack(bias)

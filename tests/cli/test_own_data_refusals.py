@@ -87,3 +87,10 @@ def test_a_fit_that_would_be_noise_is_refused(contnet):
     assert outcome.status == 1
     assert "Try λ" in outcome.err
     assert snapshot() == before
+
+
+@pytest.mark.parametrize("flags", [("--prior", "fixed"), ("--lambda", 1)])
+def test_a_cluster_is_refused_with_the_fixed_prior(flags, contnet):
+    outcome = contnet("fit", "absent.csv", "-o", "model", "--cluster", "unused", *flags)
+    assert outcome.status == 2
+    assert f"Leave out --cluster, or {flags[0]}" in outcome.err

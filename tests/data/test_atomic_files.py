@@ -1,10 +1,14 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from contnet.data.files import atomic_writer, write_files
 
+from support import needs_posix
 
+
+@needs_posix
 def test_a_rewritten_file_stays_private():
     path = Path("model.npz")
     path.touch(0o600)
@@ -12,6 +16,7 @@ def test_a_rewritten_file_stays_private():
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
 
 
+@needs_posix
 def test_a_redirected_descriptor_is_appended_to():
     Path("all.csv").write_bytes(b"old\n")
     with (
@@ -35,6 +40,7 @@ def test_a_killed_runs_partial_file_is_removed_and_a_live_ones_is_not():
     with atomic_writer(Path("slow")) as stream:
         stream.write(b"whole")
         abandoned.write_bytes(b"half")
+        os.utime(abandoned, (1e9, 1e9))  # Windows has no lock to go by, and goes by age.
         write_files({Path("quick"): b""})
         assert not abandoned.exists()
     assert sorted(map(str, Path().iterdir())) == [foreign.name, "quick", "slow"]

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -16,12 +18,12 @@ CGROUPS = {
         "sys/fs/cgroup/job/step/memory.max": "max\n",
         "sys/fs/cgroup/job/memory.max": "5000\n",
         "sys/fs/cgroup/job/memory.current": "2000\n",
-        "sys/fs/cgroup/job/memory.stat": "anon 1500\ninactive_file 500\n",
+        "sys/fs/cgroup/job/memory.stat": "anon 1500\nactive_file 300\ninactive_file 200\n",
     },
     "version 1": {
         "sys/fs/cgroup/memory/memory.limit_in_bytes": "5000\n",
         "sys/fs/cgroup/memory/memory.usage_in_bytes": "2000\n",
-        "sys/fs/cgroup/memory/memory.stat": "total_inactive_file 500\n",
+        "sys/fs/cgroup/memory/memory.stat": "total_active_file 300\ntotal_inactive_file 200\n",
     },
 }
 
@@ -41,6 +43,7 @@ def test_sizes():
             parse_size(size)
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="Accelerate cannot be limited")
 def test_blas_is_serial_inside_a_parallel_map_and_restored_after_it():
     with threadpool_limits(cpu_count()):
         resources = local_resources()

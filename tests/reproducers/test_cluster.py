@@ -1,19 +1,25 @@
 """A real Dask scheduler and two worker processes, all on loopback."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import distributed
 import numpy as np
 import pytest
 
-from contnet import RunError
-from contnet.reproducers import workers as _cluster
+from contnet import InputError, RunError
+from contnet.models import learned_fit
+from contnet.reproducers import cluster as _cluster
+from contnet.reproducers.cache import cached_cells
 from contnet.reproducers.cells import Context
 from contnet.reproducers.workers import RunOptions
+from contnet.solvers import local
 
 from support.own_code import write_own_code
 from support.tables import read_table, small_letters
@@ -30,8 +36,8 @@ class Cluster:
         self.address = f"tcp://127.0.0.1:{port}"
         self.scheduler = self._start("scheduler", "--port", str(port))
 
-    def add_workers(self, count):
-        words = [self.address, "--nthreads", "1", "--no-nanny"]
+    def add_workers(self, count, *flags):
+        words = [self.address, "--nthreads", "1", "--no-nanny", *flags]
         self.workers += [self._start("worker", *words) for _ in range(count)]
         with distributed.Client(self.address, timeout=60) as client:
             if count:
@@ -85,16 +91,87 @@ def test_the_same_numbers_as_a_local_run_and_a_killed_worker_loses_nothing(clust
     assert cluster.workers[0].wait(5) < 0
 
 
+def test_a_fit_is_the_same_byte_for_byte_though_a_worker_is_killed(cluster, contnet, monkeypatch):
+    cluster.add_workers(2)
+    rows = np.random.default_rng(0).normal(size=(600, 3))
+    rows[:, 2] += 3 * np.sin(rows[:, 0])
+    np.savetxt("small.csv", rows[:45], delimiter=",")
+    np.savetxt("large.csv", rows, delimiter=",")
+    for module in (local, learned_fit):
+        monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
+    monkeypatch.setattr(learned_fit, "_ALL_FOLDS_ROWS", 100)
+    monkeypatch.setattr(learned_fit, "neighbourhood_size", lambda rows, _: min(rows, 100))
+    stream, received, in_flight = _cluster.Cluster.stream, [], []
+
+    def stream_and_kill(self, function, items, receive, memory):
+        def counted():
+            for drawn, item in enumerate(items, 1):
+                in_flight.append(drawn - len(received))
+                yield item
+
+        def receive_and_kill(result):
+            received.append(receive(result))
+            if len(received) == 10:
+                cluster.workers[0].kill()
+
+        stream(self, function, counted(), receive_and_kill, memory)
+
+    monkeypatch.setattr(_cluster.Cluster, "stream", stream_and_kill)
+    assert contnet("fit", "large.csv", "-o", "here").status == 0
+    outcome = contnet("fit", "large.csv", "-o", "far", "--cluster", cluster.address)
+    assert (outcome.status, "not used" in outcome.err) == (0, False)
+    assert Path("far").read_bytes() == Path("here").read_bytes()
+    assert len(received) >= 20 > 8 >= max(in_flight)
+    assert cluster.workers[0].wait(5) < 0
+    assert "too small" in contnet("fit", "small.csv", "-o", "m", "--cluster", cluster.address).err
+
+
+def test_a_frozen_scheduler_ends_the_run_and_finished_cells_stay(cluster, monkeypatch):
+    cluster.add_workers(1)
+    monkeypatch.setattr(_cluster, "SILENT_SECONDS", 3)
+    finished = []
+
+    def freeze(stage, done, total):
+        finished.append(done)
+        if done == 2:
+            cluster.scheduler.send_signal(signal.SIGSTOP)
+
+    with pytest.raises(RunError, match="silent for 3 s"):
+        run_slow_cells(cluster, freeze)
+    assert 2 <= len(cached_cells()) == finished[-1] < 12
+
+
+def python_elsewhere():
+    """A `python_version` that gives 3.9.1 in this process alone."""
+    here = os.getpid()
+    return lambda: "3.9.1" if os.getpid() == here else sys.version.split()[0]
+
+
 def test_a_cluster_that_cannot_do_the_work_gets_a_clear_error(cluster, contnet, monkeypatch):
     cluster.add_workers(0)
     with monkeypatch.context() as patch:
         patch.setattr(_cluster, "WORKER_SECONDS", 1)
         assert "no workers for 1 s" in contnet(*small_letters(), "--cluster", cluster.address).err
 
-    cluster.add_workers(1)
+    cluster.add_workers(1, "--name", "small", "--memory-limit", "1GB")
     with monkeypatch.context() as patch:
         patch.setattr(_cluster, "code_checksum", lambda: "another")
-        assert "another version" in contnet(*small_letters(), "--cluster", cluster.address).err
+        refusal = contnet(*small_letters(), "--cluster", cluster.address).err
+        assert "another version of contnet" in refusal
+        assert "worker small (tcp://127.0.0.1" in refusal
+    with monkeypatch.context() as patch:
+        patch.setattr(_cluster, "platform", SimpleNamespace(python_version=python_elsewhere()))
+        refusal = contnet(*small_letters(), "--cluster", cluster.address).err
+        assert "another version of Python. This is 3.9.1" in refusal
+        assert "worker small (tcp://127.0.0.1" in refusal
+
+    def room(cell, data, resources):
+        return [{"memory": resources.memory}]
+
+    context = Context(RunOptions(cluster=cluster.address, cache=False))
+    assert context.run_cells("", room, [0]) == [{"memory": 750e6}]
+    with pytest.raises(InputError, match=r"needs 800\.0 MB .* 750\.0 MB .* worker small"):
+        context.run_cells("", room, [0], memory=800e6)
 
     with pytest.raises(RunError, match="Lost the scheduler"):
         run_slow_cells(cluster, lambda _, done, total: done == 2 and cluster.scheduler.kill())
