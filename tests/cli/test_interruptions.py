@@ -39,8 +39,9 @@ def cached_cells():
     return len(list(cache_folder().glob("cells/*.json")))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_goes_on_to_the_right_result(stop, contnet):
+    stop = getattr(signal, stop)  # Windows, which has no SIGKILL, must still import this file.
     words, rng = (*small_letters(), "--runs", 20), random.Random(0)
     for _ in range(2):
         target, process = cached_cells() + rng.randint(1, 20), start(*words, "--out", "o")

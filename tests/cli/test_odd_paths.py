@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support import needs_posix
 from support.user_files import save
 
 TABLE = "x,y\n" + "".join(f"{x},{x * x / 2}\n" for x in range(20))
@@ -51,6 +52,7 @@ def test_names_that_are_not_utf8(contnet):
         ["diff", "loop", "loop"],
     ],
 )
+@needs_posix
 def test_a_link_that_loops(contnet, model, command):
     Path("loop").symlink_to("loop")
     outcome = contnet(*command)
@@ -58,6 +60,7 @@ def test_a_link_that_loops(contnet, model, command):
     assert "symbolic link" in outcome.err
 
 
+@needs_posix
 def test_a_model_is_whole_in_a_descriptor_and_is_never_appended(contnet, model):
     with Path("copy").open("wb") as stream:
         assert contnet(*FIT, f"/dev/fd/{stream.fileno()}").status == 0
@@ -65,6 +68,7 @@ def test_a_model_is_whole_in_a_descriptor_and_is_never_appended(contnet, model):
     assert Path("copy").read_bytes() == model
 
 
+@needs_posix
 def test_a_model_is_whole_in_a_pipe(contnet, model):
     os.mkfifo("pipe")
     with ThreadPoolExecutor() as threads:
@@ -73,6 +77,7 @@ def test_a_model_is_whole_in_a_pipe(contnet, model):
     assert received.result() == model
 
 
+@needs_posix
 def test_a_model_on_standard_output_is_kept_apart_from_the_summary(contnet, model, monkeypatch):
     with Path("copy").open("w") as stream, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", stream)
