@@ -28,9 +28,7 @@ from contnet.models.preprocessing import NUMERIC, Preprocessing
 from contnet.models.schema import Column, DecimalMark, Schema, Task, meaning, read_values
 from contnet.models.weights import balanced, read_weights, without_weightless_rows
 from contnet.resources import Resources
-
-_MATRIX_COPIES = 3
-"""The matrix, and what a fit makes of it: its distinct rows, and those rows centred."""
+from contnet.solvers.problem import TILE
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,15 @@ class Dataset:
             widest = features[np.bincount(steps.sources[steps.levels != NUMERIC]).argmax()]
             purpose += ", with the categories one-hot encoded,"
             remedy = f"Pass --drop {quoted(widest.name)}, use fewer rows"
-        size = _MATRIX_COPIES * 8 * count * inputs
-        (resources or local_resources()).require(size, purpose, f"{remedy}, or allow more memory.")
+        resources = resources or local_resources()
+        size = matrix_size(count, inputs, resources)
+        resources.require(size, purpose, f"{remedy}, or allow more memory.")
         return steps
+
+
+def matrix_size(rows: int, inputs: int, resources: Resources) -> int:
+    """The bytes of a fit's matrix in its three forms, and of each thread's band in three more."""
+    return 3 * 8 * inputs * (rows + min(rows, TILE * resources.threads))
 
 
 def read_dataset(path: Path, options: DataOptions) -> Dataset:

@@ -17,7 +17,7 @@ from contnet.data.table import Notes, Table, column_phrase
 from contnet.errors import InputError, quoted
 from contnet.models.calibration import check_level, conformal_radius
 from contnet.models.computer import local_resources, parse_size
-from contnet.models.dataset import Dataset
+from contnet.models.dataset import Dataset, matrix_size
 from contnet.models.fitting import FitSettings, fit_kernel_machine
 from contnet.models.learned_fit import CannotLearnError, LearnedFit, fit_learned_prior
 from contnet.models.preprocessing import NUMERIC, Preprocessing, read_batches
@@ -26,6 +26,7 @@ from contnet.resources import Resources
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.learning import Examples
 from contnet.solvers.patch import ALONE
+from contnet.solvers.selection import DIRECT_ROWS
 
 __all__ = ["TableModel"]
 
@@ -224,7 +225,11 @@ def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> Ta
         except CannotLearnError as reason:
             dataset.notes.facts.append(f"Prior: fixed, since {reason}")
     weighted = slice(None) if weights.all() else np.flatnonzero(weights)
-    steps = dataset.preprocessing(weighted, settings.resources(None))
+    resources = settings.resources(None)
+    steps = dataset.preprocessing(weighted, resources)
+    if settings.solver == "direct" or (settings.solver == "auto" and len(targets) <= DIRECT_ROWS):
+        # Only the iterative solver counts the matrix itself.
+        settings = _beside(settings, matrix_size(len(targets), len(steps.sources), resources))
     if dataset.standardize and np.ptp(weights[weights > 0]):
         steps = _standardized_by_weight(steps, dataset.values, weights)
     judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}

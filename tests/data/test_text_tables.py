@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from contnet import InputError
 from contnet.data import columns, files, layout
-from contnet.data.values import parse_number
+from contnet.data.values import _OFTEN_MISSING, parse_number, plain_numbers
 from contnet.models.dataset import DataOptions, read_dataset
 
 from support.user_files import HEADER, as_text, cells_of, load, said, sample_rows
@@ -208,10 +208,10 @@ def test_a_number_reads_back_in_either_notation(number):
 
 
 @settings(max_examples=300)
-@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(columns._OFTEN_MISSING))
+@given(st.text("019.,-+e _\0", max_size=5) | st.sampled_from(_OFTEN_MISSING))
 def test_the_quick_way_to_read_numbers_agrees_with_the_slow_one(cell):
     for mark in ".,":
-        quick = columns._plain_numbers(np.array([cell], dtype=object), mark)
+        quick = plain_numbers(np.array([cell], dtype=object), mark)
         if quick is not None:
             np.testing.assert_equal(quick[0], columns._parse(cell, columns.Notation(), mark))
 

@@ -75,6 +75,14 @@ def test_a_one_hot_matrix_is_refused_before_it_is_made():
         fit_model(dataset, no_progress, FitSettings(memory="20MB"))
 
 
+def test_a_wide_fit_stays_within_a_budget_that_it_nearly_needs():
+    dataset = categories(200, 10)
+    with pytest.raises(InputError, match="one-hot"):
+        fit_model(dataset, no_progress, FitSettings(memory="8MB"))
+    with peak_below(10e6):
+        fit_model(dataset, no_progress, FitSettings(memory="10MB"))
+
+
 def test_the_table_and_the_learning_sample_count_against_the_budget():
     numbers(500, 10)
     dataset = read_dataset(PATH, DataOptions())
