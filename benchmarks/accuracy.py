@@ -1,4 +1,4 @@
-"""The default fit beside scikit-learn's usual choices, on public tables."""
+"""The fixed prior beside scikit-learn's usual choices, on public tables."""
 
 import sys
 import tempfile
@@ -125,7 +125,7 @@ def fit_time() -> None:
                 seconds(KernelRidge(1e-3, kernel="rbf").fit, split.x, targets),
             )
             programs = (
-                contnet("fit", file, "-o", Path(folder) / "model.npz").seconds,
+                contnet("fit", file, "--prior", "fixed", "-o", Path(folder) / "model.npz").seconds,
                 measure(sys.executable, "-c", _PEER_PROGRAM, file).seconds,
             )
             times.append((calls, programs))

@@ -1,4 +1,4 @@
-"""Fits that are too large for a dense factorisation."""
+"""Fits with the fixed prior that are too large for a dense factorisation."""
 
 import json
 import sys
@@ -17,6 +17,7 @@ from contnet.data.table import ReadOptions
 from contnet.models.dataset import DataOptions, read_dataset
 from contnet.models.model_file import load_model
 from contnet.reproducers.style import figure_style, new_figure, render
+from contnet.solvers.fit import KernelFit
 
 _HEADER = [
     "Fit",
@@ -56,9 +57,10 @@ def _mnist(part: str) -> tuple[Path, Path]:
 def _fit_and_evaluate(name: str, fit: list[object], evaluate: list[object]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.npz"
-        fitted = contnet("fit", *fit, "-o", model)
+        fitted = contnet("fit", *fit, "--prior", "fixed", "-o", model)
         score = json.loads(contnet("evaluate", model, *evaluate, "--json").output)
         record = load_model(model).fit
+    assert isinstance(record, KernelFit)
     rows, report = record.training_rows, record.status
     return [
         name,

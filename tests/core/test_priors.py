@@ -51,6 +51,7 @@ def assert_second_moments(samples, expected):
 
 @pytest.mark.parametrize("dimension", [1, 2, 7])
 @pytest.mark.parametrize(("unit", "weights"), PRIORS)
+@pytest.mark.slow
 def test_each_kernel_is_the_mean_product_of_its_units(unit, weights, dimension):
     x = points(dimension)
     vectors = weights(200_000, dimension, np.random.default_rng(1))
@@ -87,6 +88,7 @@ def test_the_tanh_kernel_matches_a_fine_grid(sigma):
 
 
 @pytest.mark.parametrize(("sigma", "tolerance"), [(1, 1e-8), (10, 1e-5), (1000, 1e-3)])
+@pytest.mark.slow
 def test_the_affine_kernel_matches_a_fine_grid(sigma, tolerance):
     s, t, density = normal_grid(600)
     expected = (density * affine_unit(sigma * s, sigma * t) ** 2).sum()

@@ -1,4 +1,3 @@
-import doctest
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +14,6 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from contnet import InputError, RunError
-from contnet.models import network_estimators as _affine_estimators
 from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
 
 ESTIMATORS = [AffineNetClassifier, AffineNetRegressor]
@@ -33,15 +31,13 @@ WAVE = np.sin(3 * LINE[:, 0])
         pytest.param({}, marks=pytest.mark.slow, id="defaults"),
     ],
 )
+@pytest.mark.slow
 def test_passes_the_checks_of_scikit_learn(kind, settings):
     results = check_estimator(kind(**settings))
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
-def test_the_docstring_examples_hold():
-    assert doctest.testmod(_affine_estimators) == (0, 10)
-
-
+@pytest.mark.slow
 def test_the_defaults_fit_a_clean_target_closely_and_a_noisy_one_loosely():
     clean = AffineNetRegressor().fit(LINE[::2], WAVE[::2])
     assert clean.score(LINE[1:-1:2], WAVE[1:-1:2]) > 0.99

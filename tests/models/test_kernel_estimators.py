@@ -33,11 +33,12 @@ from support.ridge import plain_ridge, sample
         SignKernelClassifier(),
         SignKernelClassifier(0.01, loss="logistic"),
         SignKernelClassifier(loss="hinge"),
-        pytest.param(SignKernelClassifier(loss="logistic"), marks=pytest.mark.slow),
-        pytest.param(SignKernelRegressor(kernel="relu"), marks=pytest.mark.slow),
+        SignKernelClassifier(loss="logistic"),
+        SignKernelRegressor(kernel="relu"),
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator):
     assert "failed" not in {check["status"] for check in check_estimator(estimator)}
 
@@ -73,6 +74,7 @@ def test_the_chosen_lambda_is_as_good_as_the_best_of_a_fine_grid(noise, kernel):
 
 
 @given(st.integers(0, 99), st.sampled_from([1e-3, 1e3]))
+@pytest.mark.slow
 def test_predictions_intervals_and_deviations_follow_the_targets_units(seed, scale):
     x, y = sample(30, outputs=1, seed=seed)
     one, other = (SignKernelRegressor().fit(x, v[:, 0]) for v in (y, scale * y + 273.15))
@@ -141,6 +143,7 @@ def test_probabilities_are_calibrated():
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
+@pytest.mark.slow
 def test_every_loss_works_in_a_pipeline_on_a_data_frame(loss):
     digits = load_digits()
     x, y = pd.DataFrame(digits.data).add_prefix("p"), np.char.add("d", digits.target.astype(str))

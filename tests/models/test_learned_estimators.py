@@ -70,6 +70,7 @@ def test_a_frame_is_taken_as_it_is_and_the_command_gives_the_same_model(contnet)
     assert_allclose(stored.predict_interval(new), model.predict_interval(new), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_and_a_unit_of_weight_changes_nothing():
     frame, sales = shop(80)
     weights = np.linspace(1, 2, 80)

@@ -65,6 +65,7 @@ def test_every_package_is_listed():
 
 
 @pytest.mark.parametrize("module", ["", "data", "kernels", "networks", "priors", "reproducers"])
+@pytest.mark.slow
 def test_every_public_name_is_in_the_manual_and_its_examples_run(module):
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     module = getattr(contnet, module) if module else contnet

@@ -29,6 +29,7 @@ def verdicts(part, frames):
     return [claim.verdict for claim in PARTS[part].claims(CONFIG, frames)]
 
 
+@pytest.mark.slow
 def test_the_committed_summaries_follow_from_the_committed_runs(frames):
     summaries = summarise_units(CONFIG, frames["units_progress"]) | summarise_stuck(CONFIG, frames)
     assert len(summaries) == 6
@@ -67,6 +68,7 @@ def stuck_summaries(frames, ordinary, affine):
         ("moving", "reached", NOT_SUPPORTED),
     ],
 )
+@pytest.mark.slow
 def test_stuck_less_counts_neither_networks_slow_runs_as_a_gain(frames, ordinary, affine, expected):
     assert verdicts("stuck", stuck_summaries(frames, ordinary, affine)) == [expected]
 

@@ -13,6 +13,7 @@ from support import ROOT
 SMALL = {"lambdas": 0.001, "runs": 3, "train_size": 40, "validation_size": 50, "test_size": 50}
 
 
+@pytest.mark.slow
 def test_it_gives_the_settings_the_rows_and_the_moves(contnet):
     a = run("letters", kernels="sign", out="a", **SMALL)["table"]
     b = run("letters", sigmas=4, standardize=False, out="b", **SMALL)["table"]

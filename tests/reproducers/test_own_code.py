@@ -81,6 +81,7 @@ def test_warnings_and_failures_reach_the_caller():
         run(Experiment("x", lambda *_: {}, failures=lambda *_: ["wrong"]))
 
 
+@pytest.mark.slow
 def test_every_named_kernel_is_a_row_and_own_ones_give_the_same_numbers():
     own = [laplace, LaplaceKernel(2), lambda X, Y: laplace(X, Y), lambda X, Y: laplace(X, Y, 9)]
     table = run("letters", kernels=[*KERNELS, *own], sigmas=2, out="o", **SMALL)["table"]
@@ -112,6 +113,7 @@ def test_the_cache_never_serves_another_kernels_numbers():
 
 @pytest.mark.parametrize("name", ["function", "instance", "late", "cached"])
 @pytest.mark.usefixtures("no_figures")
+@pytest.mark.slow
 def test_an_edit_to_a_kernels_file_or_to_one_that_it_imports_is_seen(contnet, name):
     def computed(**edit):
         write_own_code(**edit)

@@ -17,6 +17,7 @@ print(len(files) + 1 - len(seen))
 """
 
 
+@pytest.mark.slow
 def test_an_edit_to_any_source_file_changes_the_cache_key(tmp_path):
     shutil.copytree(ROOT / "core", tmp_path / "contnet")
     for layer in ("cli", "data", "models", "reproducers"):

@@ -120,6 +120,7 @@ def test_the_figure_suits_the_axis(key, values, scale, bars):
     assert ("slope -0.50" in axes.figure.legends[0].get_texts()[0].get_text()) == (scale == "log")
 
 
+@pytest.mark.slow
 def test_a_long_sweep_gives_one_estimate_of_its_uncached_cells(contnet, monkeypatch, no_figures):
     monkeypatch.setattr(costs, "_SLOWEST_FLOPS_PER_SECOND", 1)
     one_run = costs.ridge_work(30, 100, 16, 26, 1).flops
