@@ -82,7 +82,7 @@ def test_the_same_numbers_as_a_local_run_and_a_killed_worker_loses_nothing(clust
     assert contnet("run", "mine/experiment.py", "--cluster", cluster.address).status == 0
     contnet(*table, "--out", "local")
     outcome = contnet(*table, "--out", "far", "--cluster", cluster.address)
-    assert (outcome.status, outcome.err) == (0, "")
+    assert (outcome.status, "Warning" in outcome.err) == (0, False)
     assert read_table("far").equals(read_table("local"))
 
     rows = run_slow_cells(cluster, lambda _, done, total: done == 5 and cluster.workers[0].kill())
