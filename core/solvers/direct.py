@@ -36,6 +36,17 @@ def _factorise(matrix: NDArray[Any]) -> NDArray[Any]:
     return matrix
 
 
+def _head_of_factor(gram: KernelOperator, shift: Floats, penalty: Floats) -> Floats:
+    """The first columns of `Cholesky`'s L, in float64."""
+    columns = gram.first_columns()
+    width = columns.shape[1]
+    columns -= shift[:, None] + shift[:width]
+    corner = linalg.cholesky(columns[:width] + np.diag(penalty[:width]), lower=True)
+    head = np.asarray(linalg.solve_triangular(corner, columns.T, lower=True), np.float64).T
+    head[:width] = corner
+    return head
+
+
 class Cholesky:
     """LLᵀ = M, a positive definite matrix that acts as K + λW⁻¹ does on the admissible α.
 
@@ -44,11 +55,22 @@ class Cholesky:
     The solution is then α = GY with G = L⁻ᵀ(I − qqᵀ)L⁻¹, for the unit vector q along L⁻¹1.
 
     Takes m³/3 operations, and as many again to `invert`. Raises `LinAlgError` if M is not
-    positive definite in the given precision.
+    positive definite in the given precision. `space`, a discarded factor's `lower` of the same
+    type, saves the page faults of fresh memory.
+
+    With `exact_head`, the first columns are eliminated in float64. What they leave of a smooth
+    kernel is small, and so are its rounding errors: float32 then serves for a far smaller λ.
     """
 
     def __init__(
-        self, gram: KernelOperator, penalty: Floats, *, bias: bool, dtype: DTypeLike = np.float64
+        self,
+        gram: KernelOperator,
+        penalty: Floats,
+        *,
+        bias: bool,
+        dtype: DTypeLike = np.float64,
+        exact_head: bool = False,
+        space: NDArray[Any] | None = None,
     ) -> None:
         self.dtype = np.dtype(dtype)
         if bias:
@@ -58,11 +80,16 @@ class Cholesky:
             # adding a constant far below the diagonal's rounding.
             rounding = float(np.spacing(np.ones((), dtype)))
             shift = np.full(len(gram), -(rounding**1.5) / 2)
-        matrix = gram.lower_triangle(shift, dtype)
+        matrix = np.zeros((len(gram), len(gram)), dtype) if space is None else space
+        head = _head_of_factor(gram, shift, penalty) if exact_head else None
+        gram.fill_triangle(matrix, shift, head)
         matrix[np.diag_indices_from(matrix)] += penalty
+        if head is not None:  # The identity stands in for it, so that the rest is not copied.
+            matrix[:, : head.shape[1]] = np.eye(*head.shape, dtype=dtype)
         # LAPACK sees this C-ordered lower triangle as a Fortran-ordered upper one: no copies.
-        upper = _factorise(matrix.T)
-        self._lower: NDArray[Any] = upper.T
+        self.lower: NDArray[Any] = _factorise(matrix.T).T
+        if head is not None:
+            self.lower[:, : head.shape[1]] = head
         self._inverted = False
         self._constraint = np.zeros(len(gram), dtype)
         if bias:
@@ -73,7 +100,7 @@ class Cholesky:
         """Replace L by L⁻¹, in place."""
         if self._inverted:
             return
-        upper = self._lower.T
+        upper = self.lower.T
         trtri: Any = lapack.strtri if self.dtype == np.float32 else lapack.dtrtri
         (trmm,) = linalg.get_blas_funcs(("trmm",), (upper,))
         # Wide panels leave nearly all the work to `trmm`, which is faster than `trtri`.
@@ -88,17 +115,17 @@ class Cholesky:
 
     def whiten(self, values: NDArray[Any]) -> NDArray[Any]:
         """(I − qqᵀ)L⁻¹·values for values (m, c): G is this map's transpose times itself."""
-        return self._constrain(self._triangular(values))
+        return self.constrain(self._triangular(values))
 
     def unwhiten(self, values: NDArray[Any]) -> Floats:
         """The transpose of `whiten`."""
-        product = self._triangular(self._constrain(values), transposed=True)
+        product = self._triangular(self.constrain(values), transposed=True)
         return product.astype(np.float64, order="C")
 
     def inverse_diagonal(self) -> Floats:
         """The diagonal of G."""
         self.invert()
-        squares = np.einsum("ij,ij->j", self._lower, self._lower)
+        squares = np.einsum("ij,ij->j", self.lower, self.lower)
         along_constraint = self._triangular(self._constraint[:, None], transposed=True)[:, 0]
         return np.asarray(squares - along_constraint**2, np.float64)
 
@@ -106,24 +133,25 @@ class Cholesky:
         """Columns `rows` (ascending) of L⁻¹ less their leading zeros, and that block of G."""
         assert self._inverted
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
-        below = self._lower[rows[0] :]
+        below = self.lower[rows[0] :]
         columns = below[:, rows[0] : rows[-1] + 1] if consecutive else below.take(rows, axis=1)
         along_constraint = self._constraint[rows[0] :] @ columns
         return columns, columns.T @ columns - np.outer(along_constraint, along_constraint)
 
-    def _constrain(self, values: NDArray[Any]) -> NDArray[Any]:
+    def constrain(self, values: NDArray[Any]) -> NDArray[Any]:
+        """(I − qqᵀ)·values."""
         # einsum, since waking NumPy's BLAS threads between SciPy's calls makes the two compete.
         along = np.einsum("i,ij->j", self._constraint, values)
-        return np.asarray(values - np.outer(along, self._constraint).T)  # In Fortran order.
+        return np.asarray(values - np.outer(self._constraint, along))
 
     def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
         """L⁻¹·values or L⁻ᵀ·values."""
-        (routine,) = linalg.get_blas_funcs(("trmm" if self._inverted else "trsm",), (self._lower,))
-        right = np.array(values, self.dtype, order="F")
-        product: NDArray[Any] = routine(
-            1.0, self._lower.T, right, lower=0, trans_a=not transposed, overwrite_b=1
-        )
-        return product
+        names = ("trmv", "trmm") if self._inverted else ("trsv", "trsm")
+        for_one, for_many = linalg.get_blas_funcs(names, (self.lower,))
+        upper, rows = self.lower.T, np.array(values, self.dtype, order="C").T
+        if len(rows) == 1:  # Several times as fast, since it does not repack the factor.
+            return np.asarray(for_one(upper, rows[0], trans=not transposed)[:, None])
+        return np.asarray(for_many(1.0, upper, rows, side=1, trans_a=transposed, overwrite_b=1).T)
 
 
 @dataclass(frozen=True)
@@ -131,6 +159,7 @@ class _Downdate:
     fold: int
     first_row: int
     columns: NDArray[Any]
+    softness: NDArray[Any]
     block_factor: tuple[NDArray[Any], bool]
 
 
@@ -157,7 +186,7 @@ class FoldInverse:
                 columns, block = factor.inverse_columns(rows)
                 block[np.diag_indices_from(block)] += softness[rows, fold]
                 block_factor = linalg.cho_factor(block.T, overwrite_a=True, check_finite=False)
-            return _Downdate(fold, rows[0], columns, block_factor)
+            return _Downdate(fold, rows[0], columns, softness[rows, fold, None], block_factor)
 
         if changed.any():
             factor.invert()
@@ -169,12 +198,15 @@ class FoldInverse:
         by_fold = np.hsplit(white, values.shape[1])
 
         def correct(downdate: _Downdate) -> None:
-            part = by_fold[downdate.fold][downdate.first_row :]
-            # The products are transposed to keep the Fortran order of `white`.
-            held = linalg.cho_solve(
-                downdate.block_factor, (part.T @ downdate.columns).T, check_finite=False
-            )
-            part -= (held.T @ downdate.columns.T).T
+            whole, columns = by_fold[downdate.fold], downdate.columns
+            part = whole[downdate.first_row :]
+            held: Any = 0.0
+            # Nearly all of `part` cancels. In float32 a second pass removes what rounding left.
+            for _ in range(2 if white.dtype == np.float32 else 1):
+                gap = (part.T @ columns).T - downdate.softness * held
+                step = linalg.cho_solve(downdate.block_factor, gap, check_finite=False)
+                part -= columns @ step
+                whole[:], held = self.factor.constrain(whole), held + step
 
         self._resources.map(correct, self._downdates)
         return self._systems.project(self.factor.unwhiten(white).reshape(values.shape))
@@ -218,6 +250,7 @@ def predictive_deviation(model: KernelFit, queries: Floats, resources: Resources
 _SHORTCUTS_FROM_ROWS = 2000
 _MOST_REFINING_STEPS = 16
 _REUSE_CONTRACTION = 0.6
+_STALLED_STEPS, _STALLED_RESIDUAL = 4, 1e-2
 
 
 def require_direct_memory(rows: int, outputs: int, folds: int, resources: Resources) -> None:
@@ -259,13 +292,8 @@ class DirectSolver:
 
     def solve(self, lam: float) -> list[KernelFit]:
         """Each fold's fit for λ, by the cheapest way that works."""
-        solution = None
-        if len(self.gram) >= _SHORTCUTS_FROM_ROWS:
-            if self._last_factor_is_near(lam):
-                solution = self._refine(lam, "reused cholesky + cg", self._last)
-            if not solution and self._float32_will_do(lam) and self._factorise(lam, np.float32):
-                solution = self._refine(lam, "float32 cholesky + cg")
-        return solution or self.solve_plainly(lam)
+        shortcut = len(self.gram) >= _SHORTCUTS_FROM_ROWS and self._solve_cheaply(lam)
+        return shortcut or self.solve_plainly(lam)
 
     def solve_plainly(self, lam: float) -> list[KernelFit]:
         """The solution for λ from its own float64 factorisation, which `factor` then holds.
@@ -284,47 +312,61 @@ class DirectSolver:
             "kernel is positive definite."
         )
 
-    def _factorise(self, lam: float, dtype: DTypeLike) -> FoldInverse | None:
+    def _factorise(
+        self, lam: float, dtype: DTypeLike, exact_head: bool = False
+    ) -> FoldInverse | None:
+        space = self.factor.lower if self._inverse and self.factor.dtype == dtype else None
         self._inverse = None  # Frees the last factor before the next is allocated.
-        penalty = lam / self.systems.full_weights
+        penalty, bias = lam / self.systems.full_weights, self.systems.bias
         try:
-            factor = Cholesky(self.gram, penalty, bias=self.systems.bias, dtype=dtype)
+            factor = Cholesky(
+                self.gram, penalty, bias=bias, dtype=dtype, exact_head=exact_head, space=space
+            )
             self._inverse = FoldInverse(factor, self.systems, lam, self.gram.resources)
         except linalg.LinAlgError:
             return None
         return self._inverse
 
-    def _float32_will_do(self, lam: float) -> bool:
-        """Whether λ alone keeps the matrix well clear of float32's rounding errors."""
+    def _solve_cheaply(self, lam: float) -> list[KernelFit] | None:
+        """By the last factor if its λ is near, or else in float32 if that is likely to pay."""
+        least = lam  # About the least eigenvalue, which must stay clear of float32's rounding.
+        if self._inverse:
+            last, norm = self._inverse.lam, self._inverse_norm()
+            near = abs(lam - last) * norm < _REUSE_CONTRACTION
+            if near and (solution := self._refine(lam, "reused cholesky + cg")):
+                return solution
+            if last * norm < 0.8:  # So K itself adds a quarter of that λ.
+                least += last / 4
         rounding = float(np.finfo(np.float32).eps) * math.sqrt(len(self.gram)) * self.gram.spread
-        return 10 * rounding < lam < 1e20 * rounding
+        exact_head = least <= 10 * rounding
+        # An exact head and its further steps are repaid only if folds need the factor inverted.
+        if lam >= 1e20 * rounding or (exact_head and self.systems.weights.shape[1] == 1):
+            return None
+        if not self._factorise(lam, np.float32, exact_head):
+            return None
+        return self._refine(lam, "float32 cholesky + cg")
 
-    def _last_factor_is_near(self, lam: float) -> bool:
-        """Estimates |Δλ|·‖GW⁻¹‖, which sets the rate of convergence, by power iteration."""
-        if self._inverse is None:
-            return False
-        change = abs(lam - self._inverse.lam) / self.systems.full_weights[:, None]
+    def _inverse_norm(self) -> float:
+        """Estimates the last factor's ‖GW⁻¹‖, from below, by power iteration."""
         vector = np.random.default_rng(0).standard_normal((len(self.gram), 1))
         for _ in range(3):
             vector /= np.linalg.norm(vector) or 1.0
-            vector = change * self.factor.unwhiten(self.factor.whiten(vector))
-            if not np.linalg.norm(vector) < _REUSE_CONTRACTION:
-                return False
-        return True
+            vector = self.factor.unwhiten(self.factor.whiten(vector))
+            vector /= self.systems.full_weights[:, None]
+        return float(np.linalg.norm(vector))
 
-    def _refine(
-        self, lam: float, method: str, start: tuple[Floats, Floats] | None = None
-    ) -> list[KernelFit] | None:
-        """Conjugate gradients from `start`, which is α and Kα, or from 0."""
+    def _refine(self, lam: float, method: str) -> list[KernelFit] | None:
+        """Conjugate gradients from the last solve's α and Kα, or from 0."""
         assert self._inverse is not None
         systems = self.systems
-        alpha, kernel_alpha = start or (np.zeros_like(systems.targets),) * 2
+        alpha, kernel_alpha = self._last or (np.zeros_like(systems.targets),) * 2
         remaining = systems.targets - systems.apply(lam, alpha, kernel_alpha)
         for found in ridge_iterates(self.gram, systems, lam, self._inverse, remaining):
             if found.residual <= REFINED_RESIDUAL:
                 alpha, kernel_alpha = alpha + found.solution, kernel_alpha + found.by_product
                 return self._solution(lam, alpha, kernel_alpha, method, found.steps)
-            if found.steps == _MOST_REFINING_STEPS:
+            stalled = found.steps >= _STALLED_STEPS and not found.residual < _STALLED_RESIDUAL
+            if stalled or found.steps == _MOST_REFINING_STEPS:
                 break
         return None
 

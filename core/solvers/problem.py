@@ -264,19 +264,23 @@ class KernelOperator:
         variance = self.kernel.diagonal(self.rows).mean() - self.row_means.mean()
         return max(float(variance), 0.0) or 1.0
 
-    def lower_triangle(self, shift: Floats, dtype: DTypeLike) -> NDArray[Any]:
-        """Kᵢⱼ − shiftᵢ − shiftⱼ on and below the diagonal, and 0 above. Needs every tile."""
-        matrix = np.zeros((len(self), len(self)), dtype)
+    def first_columns(self) -> Floats:
+        """A copy of K's columns in the first band. Needs every tile."""
+        return np.vstack([tiles[0] for tiles in self._stored])
+
+    def fill_triangle(self, matrix: NDArray[Any], shift: Floats, head: Floats | None) -> None:
+        """Kᵢⱼ − shiftᵢ − shiftⱼ − headᵢ·headⱼ on and below the diagonal. Needs every tile."""
 
         def fill(index: int) -> None:
             band = self._bands[index]
             for columns, tile in zip(self._bands, self._stored[index], strict=False):
                 shifted = tile - shift[band, None]
                 shifted -= shift[columns]
+                if head is not None:
+                    shifted -= head[band] @ head[columns].T
                 matrix[band, columns] = np.tril(shifted) if columns == band else shifted
 
         self.resources.map(fill, range(len(self._bands)))
-        return matrix
 
     def _tiles(self, index: int, space: NDArray[Any] | None = None) -> Iterator[NDArray[Any]]:
         """Computes a band's tiles, one after another in `space` if it is given."""

@@ -102,6 +102,38 @@ def test_a_narrow_kernel_leaves_no_subnormal_numbers_in_a_float32_factor(bias):
     assert sizes[sizes > 0].min() ** 2 > np.finfo(np.float32).tiny
 
 
+@pytest.mark.parametrize("bias", [True, False])
+def test_an_exact_head_lets_float32_solve_folds_at_a_tiny_lambda(bias, monkeypatch):
+    monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
+    monkeypatch.setattr(problems, "TILE", 64)
+    rng, kernel = np.random.default_rng(0), GaussianKernel(12.0)
+    x, y = rng.standard_normal((300, 8)), rng.standard_normal((300, 2))
+    folds = np.array_split(np.arange(300), 5)
+    solver = DirectSolver(kernel, x, RidgeSystems(MergedRows.of(x), y, held_out=folds, bias=bias))
+    with pytest.raises(np.linalg.LinAlgError):
+        direct.Cholesky(solver.gram, np.full(300, 1e-12), bias=bias, dtype=np.float32)
+    assert solver.solve(1e-12)[0].status.method == "float32 cholesky + cg"
+    for fold, held in enumerate(folds):
+        kept = np.setdiff1d(np.arange(300), held)
+        expected = plain_ridge(kernel, x[kept], y[kept], 1e-12, x[held], bias=bias)
+        assert_allclose(solver.fitted[held, fold], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("sigma", "method"), [(0.7, "float32 cholesky + cg"), (3, "cholesky")])
+def test_float32_serves_a_tiny_lambda_if_the_last_factor_shows_that_it_can(
+    sigma, method, monkeypatch
+):
+    monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
+    monkeypatch.setattr(direct, "_REUSE_CONTRACTION", 0)
+    rng, kernel = np.random.default_rng(0), GaussianKernel(sigma)
+    x, y = rng.standard_normal((100, 4)), rng.standard_normal((100, 2))
+    solver = DirectSolver(kernel, x, RidgeSystems(MergedRows.of(x), y))
+    solver.solve(1e-3)
+    (fit,) = solver.solve(1e-9)
+    assert fit.status.method == method
+    assert_allclose(fit.predict(x + 0.1), plain_ridge(kernel, x, y, 1e-9, x + 0.1), atol=1e-4)
+
+
 def test_a_reused_factor_starts_from_the_last_solution(monkeypatch):
     monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
     x, y = sample(40)
