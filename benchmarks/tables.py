@@ -1,11 +1,14 @@
-"""Tables 1 and 2 beside the loop over `KernelRidge` that a user would write."""
+"""Tables 1 and 2 beside the loop over `KernelRidge` that a user would write, and their floor."""
 
 import tempfile
 import warnings
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
+import pandas as pd
+from scipy.linalg import LinAlgWarning, lapack
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import euclidean_distances
 
@@ -17,33 +20,73 @@ from contnet.reproducers.tables import LETTERS, USPS
 from contnet.reproducers.tables.grid import Setup, prepared_rows
 from contnet.reproducers.workers import Data
 
+_FOUR_CELLS = "--kernel", "gaussian", "--sigma", "4", "--sigma", "6"
+
 
 def run() -> None:
     rows = []
     for experiment, data in ((USPS, Context().usps()), (LETTERS, Context().letters())):
         config: Any = experiment.config()
-        with tempfile.TemporaryDirectory() as out:
-            ours = contnet(experiment.name, "--no-cache", "--out", out)
-        sample = _one_run_of_each_cell(config, data, blur=experiment is USPS)
-        theirs, splits = config.runs * sum(sample), config.splits()
-        # The plain way factorises once for each cell and split; folds add a triangular inverse.
-        factorisations = len(sample) * len(splits) * (2 if experiment is USPS else 1)
-        floor = factorisations * cholesky_seconds(splits[0].train_size)
-        rows.append(
-            [
-                experiment.title,
-                f"{ours.seconds:.1f} s",
-                f"{theirs:.0f} s ({len(sample)} of {config.runs * len(sample)} fits timed)",
-                f"{theirs / ours.seconds:.1f}×",
-                f"{floor:.1f} s",
-                f"{ours.seconds / floor:.2f}",
-                f"{ours.gigabytes:.2f} GB",
-            ]
-        )
+        peer = _one_fit_of_each_kind(config, data, blur=experiment is USPS)
+        commands: dict[str, tuple[str, ...]] = {experiment.title: ()}
+        if experiment is USPS:
+            commands["Four USPS cells"] = _FOUR_CELLS
+        for title, flags in commands.items():
+            with tempfile.TemporaryDirectory() as out:
+                ours = contnet(experiment.name, *flags, "--no-cache", "--out", out)
+                runs = pd.read_csv(Path(out, "runs.csv"))
+            kinds = list(zip(runs["kernel"], runs["lambda"], strict=True))
+            theirs, floor = sum(peer[kind] for kind in kinds), _floor(config, data, runs)
+            rows.append(
+                [
+                    title,
+                    f"{ours.seconds:.1f} s",
+                    f"{theirs:.0f} s ({len(set(kinds))} of {len(kinds)} fits timed)",
+                    f"{theirs / ours.seconds:.1f}×",
+                    f"{floor:.1f} s",
+                    f"{ours.seconds / floor:.2f}",
+                    f"{ours.gigabytes:.2f} GB",
+                ]
+            )
     show(["Work", "contnet", "scikit-learn", "Faster by", "Floor", "Ours ÷ floor", "Memory"], rows)
+    print(
+        "scikit-learn's time is that of one fit for each kernel and λ, at the middle σ, "
+        "multiplied by the number of such fits."
+    )
 
 
-def _one_run_of_each_cell(config: Any, data: Data, *, blur: bool) -> list[float]:
+def _floor(config: Any, data: Data, runs: pd.DataFrame) -> float:
+    """The seconds that the products and factorisations behind `runs` take at this machine's rates.
+
+    A kernel on a split needs its inner products. Each λ needs a factor in the precision that it
+    used, unless it reused one, and as much again for the inverse if there are folds. It also
+    needs one product for its residual and one for its predictions. Refining steps are left out.
+    """
+    split, (rows, features) = config.splits()[0], data["rows"].shape
+    part = split.partition(rows)
+    size, new = len(part.train) - runs["merged_rows"].min(), len(part.validation) + len(part.test)
+    solves = runs[runs["run"] == 0] if part.folds else runs
+    kernels = len(solves.drop_duplicates(["kernel", "sigma", "run"]))
+    flops = kernels * 2 * features * size * (size / 2 + new)
+    flops += len(runs) * 2 * (data["targets"].max() + 1) * size * (size + new)
+    single, double = (solves["method"].str.startswith(way).sum() for way in ("float32", "cholesky"))
+    product_rate, single_rate = _rates()
+    factors = single * size**3 / 3 / single_rate + double * cholesky_seconds(size)
+    return float(flops / product_rate + factors * (2 if part.folds else 1))
+
+
+@cache
+def _rates() -> tuple[float, float]:
+    """Operations a second in a float64 product and in a float32 factorisation, at best of three."""
+    square = np.ones((2000, 2000))
+    product = min(seconds(np.matmul, square, square) for _ in range(3))
+    matrices = (np.eye(6000, dtype=np.float32, order="F") + 0.5 for _ in range(3))
+    factor = min(seconds(lapack.spotrf, matrix, 0, 0, 1) for matrix in matrices)
+    return 2 * 2000**3 / product, 6000**3 / 3 / factor
+
+
+def _one_fit_of_each_kind(config: Any, data: Data, *, blur: bool) -> dict[tuple[str, float], float]:
+    """The peer's seconds for each kernel and λ. It does the same operations whatever σ is."""
     split = config.splits()[0]
     part = split.partition(len(data["targets"]))
     train, validation = part.train, part.validation
@@ -53,11 +96,12 @@ def _one_run_of_each_cell(config: Any, data: Data, *, blur: bool) -> list[float]
     rows = prepared_rows(setup, data)
     targets = one_against_all(data["targets"], data["targets"].max() + 1)[train]
     queries = rows[np.concatenate([validation, part.test])]
-    return [
-        seconds(_fit_and_predict, rows[train], targets, queries, sigma, lam)
-        for _, sigma in config.table_rows()
+    widths = {"sign": None, "gaussian": config.sigmas[len(config.sigmas) // 2]}
+    return {
+        (kernel, lam): seconds(_fit_and_predict, rows[train], targets, queries, sigma, lam)
+        for kernel, sigma in widths.items()
         for lam in config.lambdas
-    ]
+    }
 
 
 def _fit_and_predict(
