@@ -76,7 +76,7 @@ def score_catboost(train: Path, test: Path, task: str) -> dict[str, float]:
     def pool(path: Path) -> Any:
         frame = read(path)
         text = list(frame.iloc[:, :-1].select_dtypes(exclude=["number", "bool"]))
-        frame[text] = frame[text].fillna("")
+        frame = frame.fillna(dict.fromkeys(text, ""))
         return catboost.Pool(frame.iloc[:, :-1], frame.iloc[:, -1], cat_features=text)
 
     kind = catboost.CatBoostRegressor if task == "regression" else catboost.CatBoostClassifier

@@ -77,7 +77,8 @@ def hold(
 ) -> pd.DataFrame:
     """The blocks, joined. A column among `numbers` may come back as the numbers that it spells."""
     columns: list[_Column] = []
-    kept, rows, size = [], 0, 0
+    kept: list[pd.DataFrame] = []
+    rows = size = 0
     for block in blocks:
         is_text = block.dtypes.to_numpy() == np.dtype(object)
         if not kept and len(is_text) <= _MOST_COLUMNS_PACKED and is_text.mean() > 0.5:
