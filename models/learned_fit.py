@@ -26,6 +26,8 @@ _MOST_ROWS_USED = 20_000
 """To learn a prior, and to judge it."""
 _COPIES_AS_EVIDENCE = 20
 """If so many rows have copies with their own target, any row's copy is likely to have it too."""
+_LEAST_WEIGHT = 1e-12
+"""Over the mean weight. A lighter row counts for nothing either, but λ over it overflows."""
 
 
 class CannotLearnError(Exception):
@@ -163,7 +165,8 @@ def _without_copies(given: Examples, problem: Problem) -> tuple[Examples, Indice
     kept = np.flatnonzero(owners == np.arange(count))
     weights = np.bincount(owners, given.weights)[kept]
     examples = given if len(kept) == count else given[kept]
-    return replace(examples, weights=weights / weights.mean()), group[kept]
+    weights = np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
+    return replace(examples, weights=weights), group[kept]
 
 
 def _folds(examples: Examples, classify: bool, seed: int) -> Indices:

@@ -217,3 +217,12 @@ def test_an_interval_needs_a_level(fit):
     fit(table())
     with pytest.raises(InputError, match="between 0 and 1"):
         load_model("m.npz").predict_interval(table(), level=None)
+
+
+def test_weights_that_decay_to_next_to_nothing_leave_the_heavy_rows_to_decide(fit, predict):
+    train, new = table(60)[["a", "b", "clean"]], table(20, seed=1)
+    weights = np.r_[np.ones(50), np.logspace(-20, -200, 10)]
+    train.loc[50:, "clean"] *= -1
+    fit(train.assign(w=weights), "--target", "clean", "--weight", "w", prior="learned")
+    errors = predict(new)["prediction"].astype(float) - new["clean"]
+    assert errors.abs().median() < 0.1
