@@ -259,8 +259,11 @@ def require_writable_file(path: Path) -> None:
 
 
 @contextmanager
-def atomic_writer(path: Path) -> Iterator[BinaryIO]:
-    """A binary file that replaces `path` only if the block ends without an error."""
+def atomic_writer(path: Path, *, tidy: bool = True) -> Iterator[BinaryIO]:
+    """A binary file that replaces `path` only if the block ends without an error.
+
+    With `tidy`, it first lists the folder and removes what killed runs have left there.
+    """
     if _is_stream(path):
         with path.open("ab") as stream:
             yield stream
@@ -268,7 +271,8 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     target = real_path(path)  # A link keeps pointing at the new content.
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        _remove_abandoned(target.parent)
+        if tidy:
+            _remove_abandoned(target.parent)
         with _partial_file(target) as partial:
             with partial.open("wb") as stream:
                 if target.exists():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from contnet.data.datasets import CHECKSUMS
-from contnet.data.files import cache_folder, write_files
+from contnet.data.files import atomic_writer, cache_folder
 from contnet.errors import RunError
 from contnet.reproducers.workers import Rows
 
@@ -44,12 +44,14 @@ class CellCache:
     def put(self, key: str, rows: Rows) -> None:
         """Store the rows, unless one of them comes from a solve that failed."""
         if self._writable and all(row.get("trusted", True) for row in rows):
-            if not self._pruned:  # Only once, so that a run never loses its own cells.
-                self._pruned = True
+            # Only once: a run must not lose its own cells, and a full folder is slow to list.
+            is_first, self._pruned = not self._pruned, True
+            if is_first:
                 _prune()
             entry = json.dumps([checksum([key, rows]), rows])
             try:
-                write_files({self._folder / f"{key}.json": entry.encode()})
+                with atomic_writer(self._folder / f"{key}.json", tidy=is_first) as stream:
+                    stream.write(entry.encode())
             except RunError as error:
                 self._writable = False
                 self._warn(f"Going on without saving cells to the cache. {error}")

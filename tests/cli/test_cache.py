@@ -41,3 +41,10 @@ def test_the_cells_that_were_used_longest_ago_are_pruned(monkeypatch):
     assert computed([1, 3, 5]) == 1
     assert len(cache.cached_cells()) == 3
     assert computed([1, 3, 5]) == 0
+
+
+def test_a_run_looks_for_abandoned_files_once_and_not_for_each_cell(monkeypatch):
+    listed = []
+    monkeypatch.setattr("contnet.data.files._remove_abandoned", listed.append)
+    assert computed([1, 2, 3]) == 3
+    assert [folder.name for folder in listed] == ["cells"]
