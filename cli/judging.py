@@ -14,11 +14,6 @@ _MEASURES = {
     "classification": ("errors", "error_percent", "balanced_accuracy", "log_loss", "roc_auc"),
     "regression": ("rmse", "mae", "r2", "interval_coverage", "interval_width"),
 }
-_HELD_OUT = {
-    "rows": "each predicted from the others",
-    "groups": "each predicted without its group",
-    "time": "the latest, predicted from the earlier ones",
-}
 
 _Summary = dict[str, Any]
 _JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
@@ -211,6 +206,8 @@ def _show_model(summary: _Summary) -> None:
 
 
 def _model_lines(summary: _Summary) -> list[str]:
+    from contnet.models.fit_summary import HOW_HELD_OUT
+
     classes, estimate = summary["classes"], summary["estimate"]
     kind = f", {counted(len(classes), 'class')}: {listed(classes)}" if classes else ""
     header = "with a header" if summary["has_header"] else "with no header"
@@ -237,7 +234,7 @@ def _model_lines(summary: _Summary) -> list[str]:
         lines.append(f"Estimated {figure}")
         lines.append(
             f"That is on {counted(estimate['rows'], 'training row')}{unseen}, "
-            f"{_HELD_OUT[estimate['held_out']]}."
+            f"{HOW_HELD_OUT[estimate['held_out']]}."
         )
     if summary["left_out"]:
         lines.append(f"Not features: {listed(summary['left_out'])}")

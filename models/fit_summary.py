@@ -13,6 +13,11 @@ from contnet.models.learned_fit import LearnedFit
 from contnet.models.table_model import TableModel
 from contnet.solvers.fit import KernelFit
 
+HOW_HELD_OUT = {
+    "rows": "each predicted from all the others",
+    "groups": "each predicted without its group",
+    "time": "the latest, predicted from the earlier ones",
+}
 _COLUMNS_NAMED = 6
 
 
@@ -58,7 +63,7 @@ def fit_figures(model: TableModel, dataset: Dataset) -> dict[str, Any]:
         "baseline_error": _baseline_error(dataset),
         "log_loss": learned.log_loss if learned and dataset.classes else None,
         "validation": fit.validation,
-        "judged_rows": _judged_rows(fit),
+        "judged_rows": judged_rows(fit),
         "fixed_prior": fixed,
         "notes": dataset.notes.facts,
     }
@@ -73,7 +78,7 @@ def _baseline_error(dataset: Dataset) -> float:
     return float(np.cov(offsets, aweights=dataset.weights, ddof=0) ** 0.5)
 
 
-def _judged_rows(fit: KernelFit | LearnedFit) -> int:
+def judged_rows(fit: KernelFit | LearnedFit) -> int:
     return fit.judged_rows if isinstance(fit, LearnedFit) else len(fit.residual_rows)
 
 
@@ -133,7 +138,7 @@ def _error(fit: KernelFit | LearnedFit, dataset: Dataset) -> list[str]:
     kind = "Leave-one-out" if is_plain else "Held-out"
     if not math.isfinite(fit.error):
         return [f"{kind} error: unknown, with so few rows"]
-    naive, used = _baseline_error(dataset), _judged_rows(fit)
+    naive, used = _baseline_error(dataset), judged_rows(fit)
     if dataset.classes:
         lines = [f"{kind} error: {fit.error:.2%} (always the most common class: {naive:.2%})"]
     else:
@@ -141,13 +146,8 @@ def _error(fit: KernelFit | LearnedFit, dataset: Dataset) -> list[str]:
     if isinstance(fit, LearnedFit) and dataset.classes:
         lines.append(f"Held-out log loss: {fit.log_loss:.4g}")
     if not is_plain:
-        way = {
-            "rows": "each predicted from all the others",
-            "groups": "each predicted without its group",
-            "time": "the latest, predicted from the earlier ones",
-        }
         unseen = " that the prior had not seen" * isinstance(fit, LearnedFit)
-        lines.append(f"That is on {counted(used, 'row')}{unseen}, {way[fit.validation]}.")
+        lines.append(f"That is on {counted(used, 'row')}{unseen}, {HOW_HELD_OUT[fit.validation]}.")
     elif used < fit.training_rows:
         calibrated = "probabilities" if dataset.classes else "intervals"
         lines += [

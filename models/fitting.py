@@ -122,12 +122,9 @@ def fit_kernel_machine(
             stacklevel=4,
         )
     fit = replace(fit, training_rows=len(rows), row_weights=problem.systems.full_weights)
-    fit = replace(fit, validation=validation_of(groups, times))
+    held_out: Validation = "groups" if groups is not None else "rows" if times is None else "time"
+    fit = replace(fit, validation=held_out)
     return _with_recall(fit, problem, resources, classify) if lam is None else fit
-
-
-def validation_of(groups: Indices | None, times: Floats | None) -> Validation:
-    return "groups" if groups is not None else "rows" if times is None else "time"
 
 
 def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:

@@ -14,6 +14,7 @@ from contnet.arrays import Floats, Indices
 from contnet.data.dates import HOURS, MINUTES, SECONDS_A_DAY
 from contnet.kernels import KernelWithWidth
 from contnet.models.computer import local_resources
+from contnet.models.fit_summary import judged_rows
 from contnet.models.learned_fit import LearnedFit
 from contnet.models.preprocessing import NUMERIC
 from contnet.models.schema import Column
@@ -177,7 +178,7 @@ class Inspection:
             name: value if math.isfinite(value) else None for name, value in figures.items()
         } | {
             "held_out": fit.validation,
-            "rows": fit.judged_rows if isinstance(fit, LearnedFit) else len(fit.residual_rows),
+            "rows": judged_rows(fit),
         }
 
     def _column(self, feature: int) -> dict[str, Any]:

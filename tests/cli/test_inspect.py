@@ -79,7 +79,7 @@ def test_format_1(contnet, name):
     assert sum(shares) == pytest.approx(1)
     assert len(set(shares)) == len(shares)
     assert all(column["range"] or column["categories"] for column in columns)
-    assert "each predicted from the others" in contnet("inspect", path).out
+    assert "each predicted from all the others" in contnet("inspect", path).out
 
 
 def test_a_model_of_nothing(contnet):
