@@ -93,6 +93,8 @@ def _are_codes(counts: dict[str, int]) -> bool:
     if len(counts) > FEW_VALUES:
         return False
     repeat = 2 * len(counts) <= sum(counts.values())
+    if not repeat and any(mark in text for text in counts.keys() - odd for mark in ".,"):
+        return False  # Distinct fractions are measurements.
     return bool(odd) and all(
         _RANGE.fullmatch(text) or (repeat and (counts[text] > 1 or 2 * len(counts) <= FEW_VALUES))
         for text in odd

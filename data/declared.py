@@ -43,7 +43,7 @@ def read_parquet(
         from pyarrow import parquet, types
     except ImportError as error:
         raise InputError(
-            f"{path} is {_PARQUET}, which needs pyarrow: pip install 'contnet[parquet]'."
+            f"{path} is {_PARQUET}, which needs pyarrow: in a clone, pip install '.[parquet]'."
         ) from error
     with reporting_damage(path, _PARQUET):
         file = parquet.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)

@@ -107,7 +107,7 @@ def fit_kernel_machine(
     if has_width(settings.kernel) and sigma is None:
         sigma = typical_distance(rows, weights) / 2  # scikit-learn's gamma="scale"
     # A copy, or a later change to the user's object would change the fitted model.
-    kernel = make_kernel(deepcopy(settings.kernel), rows, sigma)
+    kernel = make_kernel(deepcopy(settings.kernel), problem.merged.rows, sigma)
     lam = None if settings.lam == "auto" else float(settings.lam)
     if settings.loss == "squared":
         fit = fit_kernel_ridge(kernel, problem, lam, settings.solver, resources, seed)

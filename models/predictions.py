@@ -157,7 +157,7 @@ def write_parquet(batches: Iterable[Columns], stream: BinaryIO, _: Notes) -> int
         from pyarrow.parquet import ParquetWriter
     except ImportError as error:
         raise InputError(
-            "Writing Parquet needs pyarrow. Install contnet[parquet], or name a .csv file."
+            "Writing Parquet needs pyarrow. In a clone, pip install '.[parquet]', or name a .csv."
         ) from error
 
     def typed(cells: NDArray[Any]) -> Any:

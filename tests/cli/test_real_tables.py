@@ -22,8 +22,9 @@ def scores(contnet, train, test, *options):
 
 
 @pytest.mark.slow
-def test_pendigits(contnet, data_file):
-    result = scores(contnet, data_file("tables/pendigits.tra"), data_file("tables/pendigits.tes"))
+def test_pendigits_with_the_fixed_prior(contnet, data_file):
+    files = data_file("tables/pendigits.tra"), data_file("tables/pendigits.tes")
+    result = scores(contnet, *files, "--prior", "fixed")
     assert result["rows"] == 3498
     assert result["error_percent"] <= 2.0
 

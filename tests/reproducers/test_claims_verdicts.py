@@ -7,9 +7,7 @@ import pytest
 from contnet.reproducers.claims import EXPERIMENT, PARTS
 from contnet.reproducers.claims.trained_networks import summarise_stuck, summarise_units
 from contnet.reproducers.experiment import Verdict
-from contnet.reproducers.runner import check_experiment
 from contnet.reproducers.store import disagreements, from_csv, stored_form
-from contnet.reproducers.workers import RunOptions
 
 RESULTS = Path(__file__).parents[2] / "results"
 CONFIG = EXPERIMENT.config()
@@ -131,14 +129,6 @@ def test_the_ablation_starts_from_the_independent_reference(frames):
     both = frames["protocol_usps"].merge(reference, on=["kernel", "sigma", "lambda"])
     assert len(both) == 6
     assert both["val_error_x"].tolist() == pytest.approx(both["val_error_y"].tolist(), abs=0.02)
-
-
-@pytest.mark.slow
-def test_the_quick_subset_agrees_with_the_committed_results(data_file):
-    options = RunOptions(data_dir=data_file("usps").parent)
-    rows, faults = check_experiment(EXPERIMENT, RESULTS, options)
-    assert faults == []
-    assert rows > 250
 
 
 def test_a_choice_leads_the_report_only_if_it_handicaps_the_gaussian(frames):

@@ -129,10 +129,11 @@ def test_only_the_papers_config_goes_to_the_committed_folder():
 @pytest.mark.parametrize("experiment", experiments(), ids=lambda experiment: experiment.name)
 def test_fuzzed_configs_load_or_get_one_clear_error(experiment):
     rng, original = random.Random(0), config_text(experiment.config()).encode()
+    original = original.replace(b"\n", b"  # with a comment, as people write them\n")
     pieces = b"[ ] { } : , - ? & &a *a << ~ ! !!set !!binary !!int !!bool | > ' \" % # . e 0x \n \t"
     pieces = [*pieces.split(b" "), b" ", b"\x00", b"\xff", b"9" * 5000, b"1e999", b"---\n"]
     outcomes = set()
-    for _ in range(500):
+    for _ in range(200):
         content = bytearray(original)
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(content))

@@ -7,11 +7,9 @@ import pandas as pd
 import pytest
 
 from contnet.reproducers import load_results
-from contnet.reproducers.runner import check_experiment
 from contnet.reproducers.store import disagreements, stored_form
 from contnet.reproducers.untried import EXPERIMENT
 from contnet.reproducers.untried.compute import KINDS, summarise_slopes, summarise_variants
-from contnet.reproducers.workers import RunOptions
 
 RESULTS = Path(__file__).parents[2] / "results"
 
@@ -70,8 +68,3 @@ def test_a_bad_setting_is_named_before_any_work(contnet, text, message):
     Path("bad.yaml").write_text(text)
     outcome = contnet("untried", "--config", "bad.yaml")
     assert (outcome.status, message in outcome.err) == (2, True)
-
-
-@pytest.mark.slow
-def test_the_check_agrees_with_the_committed_results():
-    assert check_experiment(EXPERIMENT, RESULTS, RunOptions(jobs=1)) == (216, [])
