@@ -34,7 +34,7 @@ _MINUS_DISTANCE = SignKernel(1.0, constant=0.0)
 
 def neighbourhood_size(rows: int, resources: Resources) -> int:
     """Denser tables do as well with smaller neighbourhoods, which cost less for each row."""
-    wanted = rows if rows <= ONE_FIT_ROWS else 1792 if rows <= 100_000 else 1024
+    wanted = rows if rows <= ONE_FIT_ROWS else 1280 if rows <= 100_000 else 1024
     affordable = (resources.memory / resources.threads / _BYTES_A_PAIR) ** 0.5
     return int(min(wanted, max(affordable, 256)))
 

@@ -136,7 +136,7 @@ def test_the_types_of_parquet():
 def test_parquet_names_its_extra(monkeypatch):
     content = FORMS["parquet"]()
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(InputError, match=r"contnet\[parquet\]"):
+    with pytest.raises(InputError, match=r"\.\[parquet\]"):
         load(content)
     assert load("PAR1,y\n1,0.5\n2,1.5\n").schema.names == ("PAR1", "y")
 
