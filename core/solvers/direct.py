@@ -85,7 +85,7 @@ class Cholesky:
         gram.fill_triangle(matrix, shift, head)
         matrix[np.diag_indices_from(matrix)] += penalty
         if head is not None:  # The identity stands in for it, so that the rest is not copied.
-            matrix[:, : head.shape[1]] = np.eye(*head.shape, dtype=dtype)
+            matrix[:, : head.shape[1]] = np.eye(*head.shape, dtype=self.dtype)
         # LAPACK sees this C-ordered lower triangle as a Fortran-ordered upper one: no copies.
         self.lower: NDArray[Any] = _factorise(matrix.T).T
         if head is not None:

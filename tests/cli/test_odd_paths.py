@@ -23,6 +23,7 @@ def model(contnet):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names.")
+@pytest.mark.slow
 def test_names_that_are_not_utf8(contnet):
     odd = os.fsdecode(b"caf\xe9")
     data, config = save(TABLE, f"{odd}.csv"), save("seed: 1", f"{odd}.yaml")

@@ -264,6 +264,7 @@ def test_evaluate_lists_the_errors_of_a_wide_matrix(contnet, fit):
     assert labels[0] in Path("plot.svg").read_text().replace("\\", "")
 
 
+@pytest.mark.slow
 def test_evaluate_numbers(contnet, fit, predict):
     fit([HEADER, *TRAIN], "--target", "depth", "--sigma", 2)
     actual = numbers([row[2] for row in NEW])

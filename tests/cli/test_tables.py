@@ -13,6 +13,7 @@ from support.tables import read_table, small_letters, snapshot
 FILES = {"table.csv", "runs.csv", "table.md", "table.tex", "errors.png", "errors.pdf", "run.json"}
 
 
+@pytest.mark.slow
 def test_a_run_writes_its_files_and_a_repeat_rewrites_nothing(contnet, tmp_path):
     first = contnet(*small_letters())
     (folder,) = Path("results/trials").iterdir()

@@ -61,6 +61,7 @@ def test_the_offered_theta_works_and_is_the_largest(seed, dimension, power):
         draw(1.002 * theta, x)
 
 
+@pytest.mark.slow
 def test_another_blas_kernel_gives_the_same_draws():
     for name, setting in {"native": {}, "old": {"OPENBLAS_CORETYPE": "Nehalem"}}.items():
         subprocess.run([sys.executable, "-c", DRAW, name], env=os.environ | setting, check=True)

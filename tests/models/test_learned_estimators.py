@@ -107,6 +107,7 @@ def test_a_tiny_table_gets_the_fixed_prior(rows, contnet):
 
 
 @pytest.mark.parametrize("kind", [LearnedPriorClassifier, SignKernelClassifier])
+@pytest.mark.slow
 def test_a_rare_class_gets_its_share_of_probability(kind):
     random = np.random.default_rng(0)
     x = random.normal(size=(1400, 3))

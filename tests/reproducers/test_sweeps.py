@@ -15,6 +15,7 @@ SMALL = {"kernels": "sign", "lambdas": 0.001, "runs": 2, "validation_size": 50, 
 FLAGS = ["letters", *(f"--set={key}={value}" for key, value in SMALL.items())]
 
 
+@pytest.mark.slow
 def test_a_sweep_is_its_runs_stacked_and_shares_their_cache(contnet):
     alone = run("letters", train_size=60, **SMALL)
     outcome = contnet(*FLAGS, "--sweep", "train_size=30,60,30")
