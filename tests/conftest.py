@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def one_blas_thread():
 def sandbox(tmp_path, tmp_path_factory, monkeypatch):
     """Every test runs in an empty folder, with an empty cache and no way to download USPS."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # Running a user's file adds its folder.
     monkeypatch.setenv("CONTNET_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("CONTNET_OFFLINE", "1")
 

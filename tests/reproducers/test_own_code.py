@@ -29,7 +29,6 @@ SMALL = {"train_size": 100, "validation_size": 80, "test_size": 80, "runs": 2, "
 
 @pytest.fixture(autouse=True)
 def own_imports(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield
     sys.modules.pop("beside", None)
