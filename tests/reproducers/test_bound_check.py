@@ -16,6 +16,8 @@ from contnet.reproducers.cells import Context
 from contnet.reproducers.experiment import Verdict
 from contnet.reproducers.runner import compute_frames
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"networks": 3, "cases": 300, "pieces": [16, 32], "dimensions": [1, 3], "units": 20_000}
 CONFIG = EXPERIMENT.config(flags=SMALL | {"train_size": 24})
 
@@ -162,7 +164,6 @@ FAULTS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("statement", FAULTS)
 def test_a_fault_in_the_code_fails_its_statement(monkeypatch, statement):
     module, name, spoil = FAULTS[statement]
@@ -170,7 +171,6 @@ def test_a_fault_in_the_code_fails_its_statement(monkeypatch, statement):
     assert any(f"({statement})" in line for line in EXPERIMENT.failures(CONFIG, compute()))
 
 
-@pytest.mark.slow
 def test_the_command_exits_with_1_when_a_true_statement_fails(contnet, monkeypatch, tmp_path):
     smooth = _theorem2.TARGETS["smooth"]
     monkeypatch.setitem(_theorem2.TARGETS, "smooth", replace(smooth, m2=0.9 * smooth.m2))
@@ -192,7 +192,6 @@ def test_unusable_settings_are_refused(contnet, tmp_path, setting):
     assert setting.split(":")[0] in outcome.err
 
 
-@pytest.mark.slow
 def test_another_seed_passes_and_leaves_the_committed_results_alone(contnet, tmp_path):
     assert contnet("bound-check", "--seed", 1).status == 0
     assert [path.name for path in (tmp_path / "results").iterdir()] == ["trials"]

@@ -22,6 +22,8 @@ from contnet.reproducers.intervals import (
 from contnet.reproducers.workers import RunOptions
 from contnet.solvers.direct import fit_ridge
 
+pytestmark = pytest.mark.slow
+
 UNCACHED = Context(RunOptions(cache=False, jobs=1))
 
 

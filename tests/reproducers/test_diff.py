@@ -10,10 +10,11 @@ from contnet.reproducers import Experiment, load_results, run
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"lambdas": 0.001, "runs": 3, "train_size": 40, "validation_size": 50, "test_size": 50}
 
 
-@pytest.mark.slow
 def test_it_gives_the_settings_the_rows_and_the_moves(contnet):
     a = run("letters", kernels="sign", out="a", **SMALL)["table"]
     b = run("letters", sigmas=4, standardize=False, out="b", **SMALL)["table"]
@@ -53,7 +54,6 @@ def test_a_users_rows_are_matched_by_their_text(contnet, no_figures):
     assert list(load_results("c")["numbers"]["standard_errors"]) == [2, 0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["usps", "bound-check"])
 def test_a_folder_does_not_differ_from_itself(contnet, no_figures, name):
     shown = contnet("diff", ROOT / "results" / name, ROOT / "results" / name).out

@@ -11,11 +11,12 @@ from contnet.reproducers import Config, Experiment, costs, load_results, run
 from contnet.reproducers.sweeps import is_a_size, slope
 from contnet.reproducers.what_if_figures import sweep_figure
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"kernels": "sign", "lambdas": 0.001, "runs": 2, "validation_size": 50, "test_size": 50}
 FLAGS = ["letters", *(f"--set={key}={value}" for key, value in SMALL.items())]
 
 
-@pytest.mark.slow
 def test_a_sweep_is_its_runs_stacked_and_shares_their_cache(contnet):
     alone = run("letters", train_size=60, **SMALL)
     outcome = contnet(*FLAGS, "--sweep", "train_size=30,60,30")
@@ -121,7 +122,6 @@ def test_the_figure_suits_the_axis(key, values, scale, bars):
     assert ("slope -0.50" in axes.figure.legends[0].get_texts()[0].get_text()) == (scale == "log")
 
 
-@pytest.mark.slow
 def test_a_long_sweep_gives_one_estimate_of_its_uncached_cells(contnet, monkeypatch, no_figures):
     monkeypatch.setattr(costs, "_SLOWEST_FLOPS_PER_SECOND", 1)
     one_run = costs.ridge_work(30, 100, 16, 26, 1).flops
