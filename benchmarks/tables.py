@@ -17,7 +17,7 @@ from contnet.arrays import Floats, largest_norm, one_against_all
 from contnet.kernels import sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.tables import LETTERS, USPS
-from contnet.reproducers.tables.grid import Setup, prepared_rows
+from contnet.reproducers.tables.fitting import Setup, prepared_rows
 from contnet.reproducers.workers import Data
 
 _FOUR_CELLS = "--kernel", "gaussian", "--sigma", "4", "--sigma", "6"

@@ -16,7 +16,7 @@ from contnet.reproducers.config import Config, leaves
 from contnet.reproducers.experiment import Experiment, TextTable
 from contnet.reproducers.runner import frame_rules_of, load_results
 from contnet.reproducers.store import FrameRules, Frames, ResultFolder, row_labels
-from contnet.reproducers.tables.grid import CELL, FRAME_RULES, cell_label
+from contnet.reproducers.tables.summary import CELL, FRAME_RULES, cell_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -20,7 +20,8 @@ from contnet.reproducers.style import (
     new_figure,
     plain_log_ticks,
 )
-from contnet.reproducers.tables.grid import lambda_text, row_label
+from contnet.reproducers.tables.learners import row_label
+from contnet.reproducers.tables.summary import lambda_text
 
 _PANELS_IN_A_ROW = 3
 _MOST_SIGMA_TICKS = 8

@@ -25,7 +25,9 @@ from contnet.reproducers.config import (
 )
 from contnet.reproducers.experiment import Experiment, TextTable, compute_frames, with_short_labels
 from contnet.reproducers.store import Frames
-from contnet.reproducers.tables.grid import GridConfig, lambda_text, ranked, row_label
+from contnet.reproducers.tables.grid import GridConfig
+from contnet.reproducers.tables.learners import row_label
+from contnet.reproducers.tables.summary import lambda_text, ranked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,8 +12,10 @@ from contnet.reproducers.experiment import Claim, TextTable, Verdict
 from contnet.reproducers.intervals import interval_text, mean_interval
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
 from contnet.reproducers.tables import LETTERS, USPS, LettersConfig, UspsConfig
-from contnet.reproducers.tables.grid import CELL, lambda_text, row_label, run_grid
+from contnet.reproducers.tables.fitting import run_grid
+from contnet.reproducers.tables.learners import row_label
 from contnet.reproducers.tables.published import MARGIN, published_cells
+from contnet.reproducers.tables.summary import CELL, lambda_text
 from contnet.reproducers.workers import Data
 
 SWITCH_NAMES = {"bias": "bias", "blur": "blur", "standardize": "standardising"}

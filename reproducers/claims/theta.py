@@ -14,7 +14,7 @@ from contnet.reproducers.claims.protocol import table_config
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
 from contnet.reproducers.intervals import interval_text, mean_interval
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
-from contnet.reproducers.tables.grid import run_grid
+from contnet.reproducers.tables.fitting import run_grid
 from contnet.reproducers.tables.published import published_cells
 from contnet.reproducers.workers import Data
 

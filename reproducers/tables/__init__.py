@@ -22,17 +22,12 @@ from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
 from contnet.reproducers.experiment import Experiment
 from contnet.reproducers.store import Frames, data_checksum
 from contnet.reproducers.tables import published, rendering
-from contnet.reproducers.tables.grid import (
-    FRAME_RULES,
-    GridConfig,
-    Sigma,
-    lambda_text,
-    run_grid,
-    tabulate,
-)
+from contnet.reproducers.tables.fitting import run_grid
+from contnet.reproducers.tables.grid import GridConfig, Sigma
 from contnet.reproducers.tables.own_splits import split_rows
 from contnet.reproducers.tables.rendering import PERCENT, untrusted_warnings
 from contnet.reproducers.tables.sampling import Overlap
+from contnet.reproducers.tables.summary import FRAME_RULES, lambda_text, tabulate
 from contnet.reproducers.workers import Rows
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from contnet.data.datasets import USPS_ROWS, USPS_TRAINING_ROWS
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.intervals import mean_interval
 from contnet.reproducers.store import Frames
-from contnet.reproducers.tables import grid
-from contnet.reproducers.tables.grid import GridConfig, cell_label, lambda_text, ranked
+from contnet.reproducers.tables.grid import GridConfig
+from contnet.reproducers.tables.summary import CELL, PAPER_COLUMNS, cell_label, lambda_text, ranked
 
 # σ (None for the sign kernel): (validation error, its ±) for each λ, then the test error.
 _Printed = dict[float | None, tuple[tuple[float, float], tuple[float, float], float]]
@@ -47,7 +47,7 @@ def published_cells(name: str) -> pd.DataFrame:
         for sigma, (*cells, test) in printed.items()
         for lam, cell in zip(lambdas, cells, strict=True)
     ]
-    return pd.DataFrame(rows, columns=grid.CELL + grid.PAPER_COLUMNS).astype({"sigma": float})
+    return pd.DataFrame(rows, columns=CELL + PAPER_COLUMNS).astype({"sigma": float})
 
 
 PAPER_TOLERANCE = 0.75
@@ -103,9 +103,7 @@ def _binomial_error(percent: float, rows: int) -> float:
 
 
 def _test_errors(runs: pd.DataFrame, cell: "pd.Series[Any]") -> "pd.Series[float]":
-    return runs.merge(pd.DataFrame([cell[grid.CELL]]).infer_objects()).set_index("run")[
-        "test_error"
-    ]
+    return runs.merge(pd.DataFrame([cell[CELL]]).infer_objects()).set_index("run")["test_error"]
 
 
 def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int, title: str) -> _Finding:

@@ -18,10 +18,10 @@ from contnet.reproducers.experiment import (
     with_short_labels,
 )
 from contnet.reproducers.store import Frames
-from contnet.reproducers.tables import grid
-from contnet.reproducers.tables.grid import CELL, cell_label, lambda_text, row_label
-from contnet.reproducers.tables.learners import AT_STEP_LIMIT, STEP_LIMIT
+from contnet.reproducers.tables.grid import GridConfig
+from contnet.reproducers.tables.learners import AT_STEP_LIMIT, STEP_LIMIT, row_label
 from contnet.reproducers.tables.sampling import METHODS
+from contnet.reproducers.tables.summary import CELL, cell_label, lambda_text, ranked
 
 PERCENT = "error (%)"
 _UNTRUSTED = "† The solve failed its accuracy check: do not trust the number."
@@ -70,7 +70,7 @@ def lay_out(table: pd.DataFrame, title: str, metric: str, notes: list[str]) -> P
     digits = _decimals(table, metric)
     comparable = "paper_comparable" not in table or bool(table["paper_comparable"].all())
     trusted = table[table["trusted"]]
-    by_validation = grid.ranked(trusted)
+    by_validation = ranked(trusted)
     by_test = trusted[trusted["selected"]].sort_values("test_error", kind="stable")
 
     def entry(index: int, column: str, order: pd.DataFrame) -> Entry:
@@ -271,7 +271,7 @@ def _cells(layout: PaperLayout, escape: _Markup, bold: _Markup, italic: _Markup)
     return rows
 
 
-def untrusted_warnings(config: grid.GridConfig, frames: Frames) -> list[str]:
+def untrusted_warnings(config: GridConfig, frames: Frames) -> list[str]:
     """A warning for each kind of fit that fell short, which names its cells and a remedy."""
 
     def named(runs: pd.DataFrame) -> str:

@@ -20,10 +20,12 @@ from contnet.reproducers.config import Axis, Count
 from contnet.reproducers.experiment import Claim, Experiment, Verdict
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables import USPS_TEST_ROWS, LettersConfig, table_experiment
-from contnet.reproducers.tables.grid import GridConfig, Lambda, run_grid, tabulate
+from contnet.reproducers.tables.fitting import run_grid
+from contnet.reproducers.tables.grid import GridConfig, Lambda
 from contnet.reproducers.tables.learners import Loss, OwnKernel, row_label
 from contnet.reproducers.tables.rendering import difference_text
 from contnet.reproducers.tables.sampling import Overlap
+from contnet.reproducers.tables.summary import tabulate
 
 
 class WideConfig(GridConfig):

@@ -15,7 +15,8 @@ from contnet.data.datasets import Folds, load_letters
 from contnet.reproducers.cells import Context
 from contnet.reproducers.store import disagreements
 from contnet.reproducers.tables import LETTERS, USPS, learners
-from contnet.reproducers.tables.grid import FRAME_RULES, run_grid, tabulate
+from contnet.reproducers.tables.fitting import run_grid
+from contnet.reproducers.tables.summary import FRAME_RULES, tabulate
 from contnet.reproducers.tables.wide import LETTERS_WIDE, USPS_WIDE
 from contnet.training import train_network
 

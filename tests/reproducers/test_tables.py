@@ -10,8 +10,9 @@ from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.experiment import escape_latex, escape_markdown
 from contnet.reproducers.tables import LETTERS, USPS, _beside_the_paper
-from contnet.reproducers.tables.grid import CELL, run_grid, tabulate
+from contnet.reproducers.tables.fitting import run_grid
 from contnet.reproducers.tables.published import paper_gaps
+from contnet.reproducers.tables.summary import CELL, tabulate
 
 from support import REFERENCE, ROOT
 from support.ridge import plain_ridge
