@@ -1,4 +1,4 @@
-"""The model file: JSON and arrays in one .npz, with no pickle. docs/files.md describes it."""
+"""Writing and reading the model file: one .npz with no pickle. docs/files.md describes it."""
 
 import io
 import json
@@ -8,180 +8,45 @@ from contextlib import ExitStack
 from dataclasses import fields, is_dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ValidationError
 
 from contnet import __version__
-from contnet.arrays import LARGEST_VALUE, Floats, Indices, Scaling
+from contnet.arrays import Floats, Indices, Scaling
 from contnet.data import files
-from contnet.data.dates import DateOrder
-from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS, MAX_MODEL_JSON_BYTES
-from contnet.embedding import Basis, Embedding, Shape
+from contnet.data.files import MAX_MODEL_JSON_BYTES
+from contnet.embedding import Basis, Embedding
 from contnet.errors import InputError
-from contnet.kernels import KERNELS, Kernel, KernelName, SignKernel
+from contnet.kernels import KERNELS, Kernel, SignKernel
 from contnet.models.calibration import Noise
 from contnet.models.computer import local_resources
 from contnet.models.learned_fit import LearnedFit
+from contnet.models.model_records import (
+    ARRAYS,
+    FORMAT,
+    OPTIONAL_ARRAYS,
+    VERSION,
+    Arrays,
+    ColumnRecord,
+    Document,
+    FitRecord,
+    KernelRecord,
+    LearnedRecord,
+    check_fixed,
+    check_learned,
+)
 from contnet.models.preprocessing import NUMERIC, Preprocessing
-from contnet.models.schema import Column, DecimalMark, Schema
+from contnet.models.schema import Column, Schema
 from contnet.models.table_model import TableModel
-from contnet.solvers.fit import KernelFit, Status, Validation
+from contnet.solvers.fit import KernelFit, Status
 from contnet.solvers.local import Atlas, LocalFit
 
 __all__ = ["load_model"]
 
-FORMAT, VERSION = "contnet-model", 2
-ARRAYS = (
-    *("sources", "levels", "fill", "mean", "factor"),
-    *("rows", "coefficients", "bias", "row_weights", "residuals", "residual_rows"),
-)
-_OPTIONAL = ("recalled_rows", "recalled_scores", "offsets", "residual_weights")
-"""Format 1 has none of these, and format 2 those that are not empty."""
-_WHOLE_ARRAYS = ("sources", "levels", "residual_rows", "recalled_rows")
-
-_Count = Annotated[int, Field(ge=0)]
-_Size = Annotated[float, Field(ge=0)]
-
-
-class _Record(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, frozen=True, from_attributes=True)
-
-
-class ColumnRecord(_Record):
-    position: _Count
-    kind: Literal["number", "date", "category"]
-    categories: Annotated[tuple[str, ...], Field(max_length=MAX_CATEGORIES)] = ()
-    span: tuple[float, float] | None = None
-    unit: str = ""
-    date_order: DateOrder | None = None
-
-    @model_validator(mode="after")
-    def _categories_suit_the_kind(self) -> Self:
-        if len(set(self.categories)) != len(self.categories) * (self.kind == "category"):
-            raise ValueError("categories are repeated, or belong to a column of numbers")
-        return self
-
-
-class KernelRecord(_Record):
-    name: KernelName
-    parameter: Annotated[float, Field(gt=0)]
-    """The kernel's first field, such as θ or σ."""
-    constant: float = 0.0
-
-
-class FitRecord(_Record):
-    lam: _Size
-    search_rows: _Count
-    training_rows: _Count
-    solver: Literal["direct", "iterative"]
-    method: str
-    residual: _Size
-    steps: _Count
-    loo_error: _Size | None
-    sharpness: Annotated[float, Field(gt=0, le=1e6)] | None
-    validation: Validation = "rows"
-
-
-class LearnedRecord(_Record):
-    lams: tuple[_Size, ...]
-    """One for each part."""
-    learned_share: _Size
-    training_rows: _Count
-    validation: Validation
-    judged_rows: _Count
-    error: _Size
-    log_loss: _Size | None
-
-
-class Document(_Record):
-    format: str
-    version: int
-    written_by: str
-    names: Annotated[tuple[str, ...], Field(max_length=MAX_COLUMNS + 1)]
-    has_header: bool
-    first_libsvm_index: Annotated[int, Field(ge=0, le=1)] | None
-    decimal_mark: DecimalMark | None = None
-    target_in_features: bool = False
-    missing: tuple[str, ...] = ()
-    features: Annotated[tuple[ColumnRecord, ...], Field(min_length=1)]
-    target: ColumnRecord
-    kernel: KernelRecord | None = None
-    fit: FitRecord | None = None
-    learned: LearnedRecord | None = None
-    """In place of `kernel` and `fit`."""
-    outcomes: tuple[_Count, ...] = ()
-    further: tuple["Document", ...] = ()
-    """One for each target after the first."""
-
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        positions = [column.position for column in (*self.features, self.target)]
-        if len(set(positions)) < len(positions) or max(positions) >= len(self.names):
-            raise ValueError("the columns' positions do not suit their names")
-        if set(self.outcomes) & set(positions[:-1]) or max((0, *self.outcomes)) >= len(self.names):
-            raise ValueError("the positions of the targets and weights do not suit the columns")
-        for other in self.further:
-            if (other.names, other.features, other.further) != (self.names, self.features, ()):
-                raise ValueError("its targets do not share their columns")
-            if other.target.kind != "number" or self.target.kind != "number":
-                raise ValueError("one of several targets is not a number")
-        if not (self.learned or (self.kernel and self.fit)):
-            raise ValueError("it holds no fit")
-        has_classes = len(self.target.categories) > 1 and not (self.fit and not self.fit.sharpness)
-        if self.target.kind != "number" and not has_classes:
-            raise ValueError("the target is neither a number nor calibrated classes")
-        return self
-
-
-def check_arrays(document: Document, arrays: dict[str, NDArray[Any]]) -> None:
-    """Raise `ValueError` unless the arrays suit the document and each other."""
-    if arrays["rows"].ndim != 2 or not arrays["rows"].size or not arrays["residual_rows"].size:
-        raise ValueError("it holds no training rows")
-    (rows, inputs), scored = arrays["rows"].shape, arrays["residual_rows"].size
-    outputs = len(document.target.categories) or 1
-    recalled = arrays.get("recalled_rows", np.empty(0)).ravel()
-    if ((recalled < 0) | (recalled >= rows)).any():
-        raise ValueError("a recalled row is not among the rows")
-    if ("recalled_rows" in arrays) != ("recalled_scores" in arrays):
-        raise ValueError("its recalled rows and their scores do not come together")
-    shapes = dict.fromkeys(("sources", "levels", "fill", "mean", "factor"), (inputs,)) | {
-        "rows": (rows, inputs),
-        "coefficients": (rows, outputs),
-        "bias": (outputs,),
-        "row_weights": (rows,),
-        "residuals": (scored, outputs),
-        "residual_rows": (scored,),
-        "recalled_rows": (len(recalled),),
-        "recalled_scores": (len(recalled), outputs),
-        "offsets": (outputs,),
-        "residual_weights": (scored,),
-    }
-    for name, array in arrays.items():
-        if array.shape != shapes[name]:
-            raise ValueError(f"{name} has the shape {array.shape}, not {shapes[name]}")
-        if array.dtype.kind not in ("i" if name in _WHOLE_ARRAYS else "uf"):
-            raise ValueError(f"{name} has the type {array.dtype}")
-        # One training row has no leave-one-out residual.
-        largest = LARGEST_VALUE if name == "rows" else np.inf
-        if (
-            name != "residuals"
-            and not -largest < array.min().item() <= array.max().item() < largest
-        ):
-            raise ValueError(f"{name} is not finite")
-
-    sources, levels = arrays["sources"], arrays["levels"]
-    if sources.min() < 0 or sources.max() >= len(document.features):
-        raise ValueError("an input has no feature")
-    counts = np.array([len(column.categories) for column in document.features])
-    if ((levels < NUMERIC) | (levels >= counts[sources])).any():
-        raise ValueError("an input has no category")
-
-
 _JSON, _KIND = "model.json", "a contnet model"
-_Arrays = dict[str, NDArray[Any]]
 
 
 def save_model(model: TableModel, path: Path) -> None:
@@ -274,19 +139,19 @@ def _kernel_record(kernel: Kernel) -> KernelRecord:
     )
 
 
-def _all_arrays(model: TableModel) -> _Arrays:
+def _all_arrays(model: TableModel) -> Arrays:
     arrays = _arrays(model)
     for index, other in enumerate(model.further):
         arrays |= {f"further.{index}.{name}": array for name, array in _arrays(other).items()}
     return arrays
 
 
-def _arrays(model: TableModel) -> _Arrays:
+def _arrays(model: TableModel) -> Arrays:
     fit, steps = model.fit, model.preprocessing
     if isinstance(fit, LearnedFit):
         return {"sources": steps.sources} | _flattened(fit) | {"rows": _narrowest(fit.rows)}
     named = vars(steps) | vars(steps.scaling) | vars(fit)
-    arrays = {name: named[name] for name in ARRAYS + _OPTIONAL if named[name].size}
+    arrays = {name: named[name] for name in ARRAYS + OPTIONAL_ARRAYS if named[name].size}
     if not (one_hot := _one_hot_inputs(steps.sources, steps.levels)):
         return arrays | {"rows": _narrowest(fit.rows)}
     codes = np.full((len(fit.rows), len(one_hot)), -1, np.int16)
@@ -301,7 +166,7 @@ def _one_hot_inputs(sources: Indices, levels: Indices) -> list[Indices]:
     return [np.flatnonzero(sources == source) for source in np.unique(sources[levels != NUMERIC])]
 
 
-def _one_hot_rows(arrays: _Arrays) -> Floats:
+def _one_hot_rows(arrays: Arrays) -> Floats:
     """The rows with all their inputs, from their numbers and their `codes`."""
     numbers, codes, levels = arrays["rows"], arrays["codes"], arrays["levels"]
     one_hot, count = _one_hot_inputs(arrays["sources"], levels), len(arrays["row_weights"])
@@ -319,7 +184,7 @@ def _one_hot_rows(arrays: _Arrays) -> Floats:
     return rows
 
 
-def _flattened(record: Any, prefix: str = "") -> _Arrays:
+def _flattened(record: Any, prefix: str = "") -> Arrays:
     """The arrays in a nest of records, under names such as `parts.0.atlas.centres`."""
     if isinstance(record, np.ndarray):
         small = record.dtype.kind == "i" and record.max(initial=0) < 2**31
@@ -341,7 +206,7 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def _whole_model(document: Document, arrays: _Arrays) -> TableModel:
+def _whole_model(document: Document, arrays: Arrays) -> TableModel:
     further = []
     for index, other in enumerate(document.further):
         prefix = f"further.{index}."
@@ -350,12 +215,12 @@ def _whole_model(document: Document, arrays: _Arrays) -> TableModel:
     return replace(_model(document, arrays), further=tuple(further))
 
 
-def _model(document: Document, arrays: _Arrays) -> TableModel:
+def _model(document: Document, arrays: Arrays) -> TableModel:
     if not document.learned:
         if "codes" in arrays:
             arrays = arrays | {"rows": _one_hot_rows(arrays)}
-        arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & _OPTIONAL)}
-        check_arrays(document, arrays)
+        arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & OPTIONAL_ARRAYS)}
+        check_fixed(document, arrays)
     if odd := [name for name, array in arrays.items() if array.dtype.kind not in "iuf"]:
         raise ValueError(f"{odd[0]} has the type {arrays[odd[0]].dtype}")
     arrays = {
@@ -406,7 +271,7 @@ def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
     )
 
 
-def _learned_fit(document: Document, record: LearnedRecord, arrays: _Arrays) -> LearnedFit:
+def _learned_fit(document: Document, record: LearnedRecord, arrays: Arrays) -> LearnedFit:
     def built(kind: Any, prefix: str, **given: Any) -> Any:
         names = (field.name for field in fields(kind) if field.name not in given)
         return kind(**{name: arrays[prefix + name] for name in names}, **given)
@@ -424,53 +289,5 @@ def _learned_fit(document: Document, record: LearnedRecord, arrays: _Arrays) -> 
     noise = None if classes else built(Noise, "noise.", basis=built(Basis, "noise.basis."))
     scalars["log_loss"] = math.nan if record.log_loss is None else record.log_loss
     fit: LearnedFit = built(LearnedFit, "", parts=parts, noise=noise, **scalars)
-    _check_learned(fit, arrays, len(document.features), classes or 1)
+    check_learned(fit, arrays, len(document.features), classes or 1)
     return fit
-
-
-def _check_learned(fit: LearnedFit, arrays: _Arrays, features: int, outputs: int) -> None:
-    """Raise `ValueError` unless the arrays suit each other, in every neighbourhood."""
-    for name, array in arrays.items():
-        may_lack = name == "rows" or name.endswith("quantiles")
-        if (np.isinf(array) if may_lack else ~np.isfinite(array)).any():
-            raise ValueError(f"{name} is not finite")
-    count, columns = len(fit.rows), arrays["sources"].size
-    shapes = {
-        "sources": (columns,),
-        "rows": (max(count, 1), columns),
-        "bias": (outputs,),
-        "importances": (columns,),
-        "residuals": (fit.residual_weights.size, 1),
-        "residual_weights": (fit.residual_weights.size,),
-        "recalled_rows": (fit.recalled_rows.size,),
-        "recalled_scores": (fit.recalled_rows.size, outputs) if fit.recalled_rows.size else (0,),
-    }
-    ends = {"sources": features, "recalled_rows": count}
-    for index, part in enumerate(fit.parts):
-        prefix, members, centres = f"parts.{index}.", part.members.size, len(part.atlas)
-        shapes[f"{prefix}starts"] = (centres + 1,)
-        quantiles = f"{prefix}embedding.basis.quantiles"
-        shapes[quantiles] = (columns, arrays[quantiles].shape[-1])
-        shapes[f"{prefix}coefficients"] = (members, outputs)
-        shapes[f"{prefix}bias"] = (centres, outputs)
-        ends |= {f"{prefix}members": count, f"{prefix}starts": members + 1}
-        ends[f"{prefix}embedding.basis.shapes"] = len(Shape)
-    for name, shape in shapes.items():
-        if arrays[name].shape != shape:
-            raise ValueError(f"{name} has the shape {arrays[name].shape}, not {shape}")
-    for name, end in ends.items():
-        if arrays[name].dtype.kind != "i" or ((arrays[name] < 0) | (arrays[name] >= end)).any():
-            raise ValueError(f"{name} refers to something that the model lacks")
-    if any((np.diff(part.starts) <= 0).any() for part in fit.parts):
-        raise ValueError("a neighbourhood has no rows")
-    if (fit.residual_weights <= 0).any() or (fit.noise and not fit.residual_weights.size):
-        raise ValueError("residual_weights is not positive")
-    # One prediction shows whether the embeddings and the noise suit the rows.
-    try:
-        with np.errstate(all="ignore"):
-            trial = fit.predict(fit.rows[:1])
-            trial = trial + fit.spread(fit.rows[:1], trial) if fit.noise else trial
-    except (IndexError, TypeError, ValueError) as error:
-        raise ValueError("its arrays do not suit each other") from error
-    if not np.isfinite(trial).all():
-        raise ValueError("it gives no prediction")
