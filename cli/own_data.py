@@ -12,7 +12,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from contnet.cli import console, options
-from contnet.errors import InputError
+from contnet.errors import InputError, require_choice
 
 _NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".gz", ".bz2", ".xz", ".zip")
 
@@ -148,10 +148,9 @@ def fit(
     from contnet.models.model_file import save_model
     from contnet.models.schema import Task
     from contnet.models.table_model import fit_targets
-    from contnet.models.validation import check_choice
 
     kernel = kernel or ("gaussian" if sigma else "sign")
-    check_choice("--kernel", kernel, tuple(KERNELS))
+    require_choice("--kernel", kernel, KERNELS)
     if sigma and not has_width(kernel):
         raise InputError(
             f"The {kernel} kernel has no width. Leave out --sigma, or --kernel {kernel}."

@@ -43,7 +43,7 @@ def require_numbers(*, zero: bool, **named: object) -> None:
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(choices)}, got {value!r}.")
 
 
 def quoted(text: object) -> str:

@@ -153,7 +153,7 @@ class SignKernel(RadialKernel):
     constant: float = 1.0
 
     def __post_init__(self) -> None:
-        _require_positive("θ", self.theta)
+        require_numbers(zero=False, theta=self.theta)
 
     @classmethod
     def for_rows(cls, rows: ArrayLike, rule: ThetaRule = "exact") -> Self:
@@ -178,7 +178,7 @@ class KernelWithWidth(RadialKernel):
     sigma: float
 
     def __post_init__(self) -> None:
-        _require_positive("σ", self.sigma)
+        require_numbers(zero=False, sigma=self.sigma)
 
 
 class GaussianKernel(KernelWithWidth):
@@ -414,11 +414,6 @@ def _as_rows(rows: ArrayLike) -> Floats:
     if values.ndim != 2 or not values.size:
         raise InputError(f"Expected rows of the shape (n, d), got {values.shape}.")
     return values
-
-
-def _require_positive(name: str, value: float) -> None:
-    if value is None or not 0 < value < math.inf:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
 
 
 def _decay(values: NDArray[Any], rate: float) -> NDArray[Any]:

@@ -19,12 +19,12 @@ from contnet.arrays import (
     no_progress,
     typical_distance,
 )
-from contnet.errors import InputError
+from contnet.errors import InputError, require_choice
 from contnet.kernels import KernelFunction, has_width, make_kernel
 from contnet.models import calibration, validation
 from contnet.models.computer import available_memory, local_resources, parse_size
 from contnet.models.margin_losses import fit_margin_loss
-from contnet.models.validation import check_choice, check_magnitude, is_finite_number
+from contnet.models.validation import check_magnitude, is_finite_number
 from contnet.resources import Remote, Resources
 from contnet.solvers.fit import KernelFit, Validation
 from contnet.solvers.problem import MergedRows, Problem
@@ -53,8 +53,8 @@ class FitSettings:
     """Where a learned prior's neighbourhoods are fitted, if not here."""
 
     def __post_init__(self) -> None:
-        check_choice("solver", self.solver, get_args(SolverName))
-        check_choice("loss", self.loss, get_args(Loss))
+        require_choice("solver", self.solver, get_args(SolverName))
+        require_choice("loss", self.loss, get_args(Loss))
         if self.lam != "auto" and not (is_finite_number(self.lam) and 0 <= self.lam <= 1e100):
             raise InputError(f'λ (lam) must be "auto" or a number from 0 up, not {self.lam!r}.')
         if self.sigma is not None and not (is_finite_number(self.sigma) and self.sigma > 0):

@@ -52,11 +52,6 @@ def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
     return weights
 
 
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-
-
 def check_magnitude(values: Floats, name: str) -> None:
     if not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
         raise InputError(f"{name} has NaN, or values beyond {LARGEST_VALUE:.0e}. Rescale them.")

@@ -106,7 +106,7 @@ def test_adam_is_seeded_and_its_first_step_has_the_size_of_the_learning_rate():
         ({"targets": [1, 2, np.nan]}, "targets holds NaN"),
         ({"inputs": []}, "inputs of shape"),
         ({"loss": "cross_entropy"}, "one-hot"),
-        ({"network": "deep"}, "'ordinary' or 'affine'"),
+        ({"network": "deep"}, "one of ordinary, affine"),
         ({"units": 0}, "units must be"),
         ({"seed": -1}, "seed must be"),
     ],
