@@ -1,6 +1,6 @@
 """Which unstated choices behind Tables 1 and 2 matter? Each is switched off in turn."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -26,19 +26,28 @@ _RULES = {
     )
     for name in CHOICES
 }
+UNTRUSTED_NOTE = "† A system is singular to working precision: do not trust this row."
 
 
-def _compute(config: ClaimsConfig, context: Context) -> Frames:
-    """A frame for each data set, so that a run without USPS leaves the stored one alone."""
-    frames = {}
-    for name in config.protocol.data_sets:
+def each_data_set(names: Iterable[str], context: Context, lost: str) -> Iterator[tuple[str, Data]]:
+    """The data sets that can be had. If USPS cannot, the user is told the sentence `lost`.
+
+    A part makes a frame for each, so that a run without USPS leaves the stored one alone.
+    """
+    for name in names:
         try:
             data = context.usps() if name == "usps" else context.letters()
         except DataUnavailableError as error:
-            context.omit(f"The protocol's choices were not tested on USPS in this run. {error}")
+            context.omit(f"{lost} {error}")
         else:
-            frames[f"protocol_{name}"] = _ablate(name, data, config, context)
-    return frames
+            yield name, data
+
+
+def table_runs(
+    stage: str, grid: UspsConfig | LettersConfig, data: Data, context: Context
+) -> pd.DataFrame:
+    blurred = getattr(grid, "blur", False)
+    return pd.DataFrame(run_grid(stage, grid, grid.splits(), data, context, blurred=blurred))
 
 
 def table_config(name: str, flags: Mapping[str, Any], seed: int) -> UspsConfig | LettersConfig:
@@ -49,15 +58,19 @@ def table_config(name: str, flags: Mapping[str, Any], seed: int) -> UspsConfig |
     return LETTERS.config(flags={**flags, "seed": seed, "test_size": 1})
 
 
+def _compute(config: ClaimsConfig, context: Context) -> Frames:
+    lost = "The protocol's choices were not tested on USPS in this run."
+    found = each_data_set(config.protocol.data_sets, context, lost)
+    return {f"protocol_{name}": _ablate(name, data, config, context) for name, data in found}
+
+
 def _ablate(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
     settings = config.protocol
     protocol = table_config(name, dict(getattr(settings, name)), config.seed)
 
     def runs(stage: str, **changes: bool) -> pd.DataFrame:
         grid = protocol.model_copy(update=changes)
-        blurred = getattr(grid, "blur", False)
-        rows = run_grid(stage, grid, grid.splits(), data, context, blurred=blurred)
-        return pd.DataFrame(rows).astype({"sigma": float})
+        return table_runs(stage, grid, data, context).astype({"sigma": float})
 
     usual = runs(name.upper())
     pairs = pd.concat(
@@ -110,7 +123,7 @@ def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
         f"of USPS and {config.protocol.letters.runs} splits of LETTERS."
     ]
     if not found["trusted"].all():
-        notes.append("† A system is singular to working precision: do not trust this row.")
+        notes.append(UNTRUSTED_NOTE)
     header = ["Cell", "Choice", "Paper", "With", "Without", "Change"]
     return TextTable("Which choices matter? Validation error, in %", header, rows, notes)
 

@@ -7,14 +7,17 @@ import math
 
 import pandas as pd
 
-from contnet.data.datasets import DataUnavailableError
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import CHOICES, ClaimsConfig, Part
-from contnet.reproducers.claims.protocol import table_config
+from contnet.reproducers.claims.protocol import (
+    UNTRUSTED_NOTE,
+    each_data_set,
+    table_config,
+    table_runs,
+)
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
 from contnet.reproducers.intervals import interval_text, mean_interval
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
-from contnet.reproducers.tables.fitting import run_grid
 from contnet.reproducers.tables.published import published_cells
 from contnet.reproducers.workers import Data
 
@@ -27,16 +30,9 @@ _GAP = "The gap is the sign kernel's validation error at the table's larger λ, 
 
 
 def _compute(config: ClaimsConfig, context: Context) -> Frames:
-    """A frame for each data set, so that a run without USPS leaves the stored one alone."""
-    frames = {}
-    for name in config.theta.data_sets:
-        try:
-            data = context.usps() if name == "usps" else context.letters()
-        except DataUnavailableError as error:
-            context.omit(f"The smaller θ was not tested on USPS in this run. {error}")
-        else:
-            frames[f"theta_{name}"] = _gap(name, data, config, context)
-    return frames
+    lost = "The smaller θ was not tested on USPS in this run."
+    found = each_data_set(config.theta.data_sets, context, lost)
+    return {f"theta_{name}": _gap(name, data, config, context) for name, data in found}
 
 
 def _gap(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
@@ -45,8 +41,7 @@ def _gap(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.Da
     flags = {"kernels": "sign", "lambdas": (math.sqrt(dimension) * paper["lambda"]).tolist()}
     runs = {"runs": config.theta.letters_runs} if name == "letters" else {}
     grid = table_config(name, flags | runs, config.seed)
-    stage, blurred = f"{name.upper()}, smaller θ", getattr(grid, "blur", False)
-    cells = pd.DataFrame(run_grid(stage, grid, grid.splits(), data, context, blurred=blurred))
+    cells = table_runs(f"{name.upper()}, smaller θ", grid, data, context)
     errors = cells.pivot(index="run", columns="lambda", values="val_error")
     least, most = grid.lambdas
     row = {
@@ -82,7 +77,7 @@ def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
     ]
     notes = [f"{_GAP} It is paired by run, with a 95% interval."]
     if not found["trusted"].all():
-        notes.append("† A system is singular to working precision: do not trust this row.")
+        notes.append(UNTRUSTED_NOTE)
     header = ["Data", "Our λ for 1e-3", "Error", "Paper's", "Gap", "Paper's"]
     return TextTable("A θ that is √d times smaller? Validation error, in %", header, rows, notes)
 
