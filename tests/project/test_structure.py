@@ -59,7 +59,8 @@ def test_the_core_needs_only_numpy_and_scipy():
 
 def test_every_package_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = {path.parent for layer in LAYERS for path in (ROOT / layer).rglob("*.py")}
+    files = (path for layer in LAYERS for path in (ROOT / layer).rglob("*"))
+    folders = {path.parent for path in files if path.suffix in (".py", ".yaml")}
     parts = (folder.relative_to(ROOT).parts for folder in folders)
     assert set(listed) == {".".join(["contnet", *p[p[0] == "core" :]]) for p in parts}
 
