@@ -11,11 +11,23 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """The data, a config or an argument cannot be used. The command line exits with 2."""
+    """The data, a config or an argument cannot be used. The command line exits with 2.
+
+    >>> from contnet.kernels import GaussianKernel
+    >>> GaussianKernel(sigma=0)
+    Traceback (most recent call last):
+    contnet.errors.InputError: sigma must be a number > 0, got 0.
+    """
 
 
 class RunError(RuntimeError):
-    """Valid input led to no trustworthy result. The command line exits with 1."""
+    """Valid input led to no trustworthy result. The command line exits with 1.
+
+    >>> from contnet import SignKernelRegressor
+    >>> SignKernelRegressor(0, kernel="gaussian", sigma=1e9).fit([[0], [1], [2]], [0, 1, 0])
+    Traceback (most recent call last):
+    contnet.errors.RunError: ...
+    """
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

@@ -10,14 +10,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from contnet import arrays
 from contnet.arrays import Floats, Points, Probe, blocks, finite_array, squared_distances
-from contnet.errors import InputError, require_numbers
+from contnet.errors import InputError, require_choice, require_counts, require_numbers
 
 __all__ = [
     "AffineKernel",
@@ -48,11 +48,9 @@ def sign_theta(dimension: int, delta: float, rule: ThetaRule = "exact") -> float
     >>> round(sign_theta(16, 1.0), 4), round(sign_theta(16, 1.0, "paper"), 4)
     (0.2026, 0.206)
     """
-    if dimension < 1 or not delta > 0 or rule not in ("exact", "paper"):
-        raise InputError(
-            "θ needs a dimension of 1 or more, δ > 0 and the rule 'exact' or 'paper', "
-            f"not {dimension}, {delta} and {rule!r}."
-        )
+    require_counts(dimension=dimension)
+    require_numbers(zero=False, delta=delta)
+    require_choice("rule", rule, get_args(ThetaRule))
     if rule == "exact":
         log_ratio = math.lgamma(dimension / 2) - math.lgamma((dimension + 1) / 2)
         return math.exp(log_ratio) / (math.sqrt(math.pi) * delta)
@@ -220,10 +218,14 @@ class UniformReluKernel(Kernel):
     name = "uniform-relu"
     delta: float
 
+    def __post_init__(self) -> None:
+        require_numbers(zero=False, delta=self.delta)
+
     def matrix(self, x: Floats, y: Floats) -> Floats:
         d = x.shape[1]
         cubic = sign_theta(d, self.delta) / (12 * (d + 1)) * squared_distances(x, y) ** 1.5
-        return np.asarray(self.delta**2 / 6 + x @ y.T / (2 * d) + cubic)
+        # The copy keeps x·xᵀ from OpenBLAS's symmetric product, which large matrices crash.
+        return np.asarray(self.delta**2 / 6 + x @ y.copy().T / (2 * d) + cubic)
 
 
 @dataclass(frozen=True)
@@ -388,7 +390,15 @@ def make_kernel(
     """A name, an object or a function as the kernel for these training rows."""
     if callable(kernel) and not isinstance(kernel, type):
         checked, some = as_kernel(kernel), rows[:: max(1, len(rows) // 5)][:6]
-        values = checked(some[::-1], np.vstack([some, some[:1]]))[::-1, :-1]
+        try:
+            values = checked(some[::-1], np.vstack([some, some[:1]]))[::-1, :-1]
+        except InputError:
+            raise
+        except ValueError as error:  # Most often, it was written for one pair of rows.
+            raise InputError(
+                "A kernel gets two whole arrays, (n, d) and (m, d), and must give (n, m). "
+                f"This one raised {error!r}."
+            ) from error
         noise = 1e-5 * np.abs(values).max()
         if not np.allclose(values, values.T, 1e-4, noise):
             raise InputError("The kernel is not symmetric: k(x, y) must equal k(y, x).")
@@ -405,6 +415,9 @@ def make_kernel(
         )
     if kernel == "sign":
         return SignKernel.for_rows(rows, theta)
+    if has_width(kernel) and sigma is None:
+        example = f"kernels.{KERNELS[kernel].__name__}(sigma=1)"
+        raise InputError(f"The {kernel} kernel needs a width. Pass an object, such as {example}.")
     made: Kernel = KERNELS[kernel](sigma) if has_width(kernel) else KERNELS[kernel].for_rows(rows)
     return made
 

@@ -119,8 +119,8 @@ def draw_gaussian_process(
 ) -> Floats:
     """Draws of N(0, K), as (n, count), in O(n³) time. K may be singular.
 
-    `kernel` is a kernel object, a function k(X, Y), or a name. "sign" is eq. 17 with δ the
-    largest norm among the points, and its draws are Brownian (§3.3.1, Figure 3):
+    `kernel` is a kernel object, a function k(X, Y), or the name of one that has no width. "sign" is
+    eq. 17 with δ the largest norm among the points, and its draws are Brownian (§3.3.1, Figure 3):
 
     >>> draw_gaussian_process("sign", np.linspace(-1, 1, 200), count=3).shape
     (200, 3)

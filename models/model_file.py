@@ -60,8 +60,20 @@ def save_model(model: TableModel, path: Path) -> None:
 
 
 def load_model(path: str | PathLike[str]) -> TableModel:
-    """Open a file that `contnet fit` wrote. The model's `predict` takes a data frame."""
-    path = Path(path)
+    """Open a file that `contnet fit` wrote. The model's `predict` takes a data frame.
+
+    >>> import subprocess, sys, tempfile
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"x": range(30), "size": ["small"] * 15 + ["large"] * 15})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     table.to_csv(f"{folder}/train.csv", index=False)
+    ...     command = [sys.executable, "-m", "contnet", "fit", "train.csv", "-o", "model.npz"]
+    ...     _ = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    ...     model = load_model(f"{folder}/model.npz")
+    >>> model.predict(pd.DataFrame({"x": [3, 25]})).tolist()
+    ['small', 'large']
+    """
+    path = Path(path).expanduser()
     with ExitStack() as stack:
         file = files.open_file(path, stack)
         is_archive = files.peek(file, 2) == b"PK"

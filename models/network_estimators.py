@@ -17,7 +17,7 @@ from contnet.arrays import Floats, Indices, finite_array
 from contnet.errors import InputError, require_choice, require_counts, require_numbers
 from contnet.finite_networks import AffineNetwork
 from contnet.models.computer import local_resources
-from contnet.models.validation import all_or_nothing, as_input_error, checked_data
+from contnet.models.validation import all_or_nothing, as_input_error, check_magnitude, checked_data
 from contnet.solvers.selection import search_lambda
 from contnet.training import Loss, Objective, random_weights, train_network
 
@@ -257,6 +257,7 @@ class AffineNetRegressor(MultiOutputMixin, RegressorMixin, AffineNetBase):  # ty
             self, X, y, dtype=np.float64, multi_output=True, y_numeric=True
         )
         targets = finite_array(values, "y").reshape(len(inputs), -1)
+        check_magnitude(targets, "y")
         centre = targets.mean(axis=0)
         spread = np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 0.0)
         self._fit_network(inputs, (targets - centre) / np.where(spread, spread, 1.0), "squared")

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
@@ -33,7 +34,13 @@ def as_input_error() -> Iterator[None]:
 def checked_data(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
     """scikit-learn's `validate_data`, raising `InputError`."""
     with as_input_error(), np.errstate(invalid="ignore"):  # It sums infinities to find them.
-        return validate_data(estimator, X, y, **options)
+        try:
+            return validate_data(estimator, X, y, **options)
+        except TypeError as error:  # It takes pandas' NA for a value of the wrong type.
+            for name, values in (("X", X), ("y", y)):
+                if np.any(pd.isna(np.asarray(values, object))):
+                    raise InputError(f"{name} has missing values. Drop or fill them.") from error
+            raise
 
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:

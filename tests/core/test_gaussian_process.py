@@ -45,6 +45,11 @@ def test_a_name_an_object_and_a_function_give_the_same_brownian_draws():
         draw_gaussian_process(lambda a, b: a - 2 * b.T, x)
 
 
+def test_a_name_that_needs_a_width_points_to_its_class():
+    with pytest.raises(InputError, match=r"kernels\.LaplaceKernel\(sigma=1\)"):
+        draw_gaussian_process("laplace", [0, 1])
+
+
 def test_an_indefinite_kernel_is_refused_with_the_theta_that_would_do():
     with pytest.raises(InputError, match=r"eigenvalue -1 .* θ ≤ 0\.6666 instead of 1"):
         draw(1.0, np.array([[0.0], [3.0]]))

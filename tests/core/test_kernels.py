@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from contnet import InputError, SklearnKernel
 from contnet.arrays import Scaling, squared_distances, typical_distance
-from contnet.kernels import GaussianKernel, SignKernel, make_kernel, sign_theta
+from contnet.kernels import GaussianKernel, SignKernel, UniformReluKernel, make_kernel, sign_theta
 
 from support import REFERENCE
 from support.ridge import kernel_matrix, sample
@@ -27,6 +27,22 @@ def test_theta_matches_the_reference_values():
 def test_the_papers_theta_is_refused_in_one_dimension():
     with pytest.raises(InputError, match="infinite in one dimension"):
         sign_theta(1, 1.0, "paper")
+
+
+@pytest.mark.parametrize("bad", [0, np.inf, np.nan, "1", None])
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("theta", SignKernel),
+        ("sigma", GaussianKernel),
+        ("delta", UniformReluKernel),
+        ("delta", lambda delta: sign_theta(3, delta)),
+        ("dimension", lambda dimension: sign_theta(dimension, 1)),
+    ],
+)
+def test_a_bad_parameter_is_named(name, call, bad):
+    with pytest.raises(InputError, match=f"{name} must be"):
+        call(bad)
 
 
 def test_delta_is_the_largest_norm():

@@ -141,6 +141,11 @@ def test_values_that_are_not_finite_are_input_errors(kind, bad):
             call(*arguments)
 
 
+def test_targets_whose_squares_overflow_are_refused():
+    with pytest.raises(InputError, match="Rescale"):
+        AffineNetRegressor().fit(LINE, WAVE * 1e300)
+
+
 def blas_threads():
     return [library["num_threads"] for library in threadpool_info()]
 

@@ -18,7 +18,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from contnet import InputError, RunError, SignKernelClassifier, SignKernelRegressor
+from contnet import (
+    AffineNetClassifier,
+    AffineNetRegressor,
+    InputError,
+    RunError,
+    SignKernelClassifier,
+    SignKernelRegressor,
+)
 from contnet.kernels import KERNELS, ErfKernel, SignKernel, make_kernel
 from contnet.solvers import iterative, selection
 
@@ -274,6 +281,7 @@ def test_theta_and_the_coefficients_rebuild_the_scores_of_classes(loss):
         (lambda x, y: np.ones(len(x)), "must give the shape"),
         (lambda x, y: x @ y.T * np.nan, "NaN"),
         (lambda x, y: x[:, :1] - y[:, 0], "not symmetric"),
+        (lambda x, y: np.exp(-np.sum((x - y) ** 2)), "two whole arrays"),
         (SignKernel, "a kernel object"),
         (cdist, "change its sign"),
     ],
@@ -297,6 +305,17 @@ def test_nan_and_infinity_are_bad_input_and_a_failed_refit_changes_nothing(kind,
     with pytest.raises(InputError, match="memory"):
         model.set_params(memory="1kB").fit(x[:, :2], 2 * y)
     assert_array_equal(model.predict(x + 1), before)
+
+
+@pytest.mark.parametrize(
+    "kind", [SignKernelRegressor, SignKernelClassifier, AffineNetRegressor, AffineNetClassifier]
+)
+def test_a_missing_cell_of_pandas_is_bad_input(kind):
+    x, cells = np.arange(4.0)[:, None], pd.Series(["0", "1", "0", None], dtype="string")
+    with pytest.raises(InputError, match="y has missing values"):
+        kind().fit(x, cells)
+    with pytest.raises(InputError, match="X has missing values"):
+        kind().fit([[0], [1], [2], [pd.NA]], [0, 1, 0, 1])
 
 
 def test_a_later_change_to_the_kernel_leaves_the_fit_alone():

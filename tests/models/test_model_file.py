@@ -41,6 +41,12 @@ def test_a_model_comes_back_as_it_was(kernel, target):
     assert Path("second").read_bytes() == Path("first").read_bytes()
 
 
+def test_a_path_may_begin_with_a_tilde(monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(FIXTURES))
+    assert load_model(f"~/{CLASSIFIER.name}").schema == load_model(CLASSIFIER).schema
+
+
 def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
     pixels = np.random.default_rng(0).integers(0, 256, (9, 4))
     dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
