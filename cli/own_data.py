@@ -237,7 +237,9 @@ def predict(
     ] = None,
     keep: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Copy a column, such as an identifier. May be repeated."),
+        typer.Option(
+            metavar="COL", help="Copy a column, such as an identifier, or `all`. May be repeated."
+        ),
     ] = None,
     **given: Any,
 ) -> None:

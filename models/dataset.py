@@ -195,8 +195,9 @@ def _for_target(shared: Dataset, target: Column, cells: Floats) -> Dataset:
                 f"so none can be held out. Leave out that target, or {flag}."
             )
     targets = cells.astype(np.intp) if target.kind == "category" else cells[rows]
-    schema, values = replace(shared.schema, target=target), shared.values[rows]
-    notes = shared.notes if target == shared.schema.target else Notes()
+    means = np.bincount(targets) / len(targets) if target.categories else [targets.mean()]
+    schema = replace(shared.schema, target=replace(target, means=tuple(map(float, means))))
+    values, notes = shared.values[rows], shared.notes if target == shared.schema.target else Notes()
     return Dataset(schema, values, targets, shared.standardize, notes, weights, groups, times)
 
 

@@ -16,17 +16,12 @@ from contnet.data.table import Table
 from contnet.data.values import distinct_texts, is_missing, is_number
 from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.calibration import conformal_radius
-from contnet.models.computer import local_resources
-from contnet.models.learned_fit import LearnedFit
 from contnet.models.schema import UNSEEN
 from contnet.models.table_model import TableModel, score_targets
-from contnet.solvers.fit import KernelFit, predict_together
 
 DEFAULT_LEVEL = 0.9
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 """As in scikit-learn, so that one confident mistake cannot make the log loss infinite."""
-_MOST_PRODUCTS = 2e10
-"""To work out a baseline: about a second."""
 
 
 @dataclass(frozen=True)
@@ -173,18 +168,6 @@ def score_model(
     return [_score_classes(model, table, progress)]
 
 
-def _training_means(fit: KernelFit | LearnedFit, *, classify: bool) -> Floats | None:
-    """The mean target in training, or each class's share. A model file holds no targets."""
-    if isinstance(fit, LearnedFit):
-        return None if classify else fit.bias
-    if len(fit.rows) * fit.rows.size > _MOST_PRODUCTS:
-        return None
-    # The bias is not penalised, so the fitted values have the mean of the targets.
-    fitted = predict_together([fit], fit.rows, local_resources())[:, 0]
-    means = np.average(fitted, axis=0, weights=fit.row_weights)
-    return np.asarray(np.round((means + 1) / 2, 9) if classify else means)
-
-
 def _score_numbers(
     model: TableModel, table: Table, progress: Progress, level: float | None
 ) -> list[RegressionScores]:
@@ -203,9 +186,8 @@ def _score_numbers(
         known = ~np.isnan(rows[:, 0])
         what = f"value of {quoted(name)}" if model.further else "target"
         _report_unscored(table, int(np.sum(~known)), len(known), what)
-        columns, means = rows[known].T, _training_means(each.fit, classify=False)
+        columns, mean = rows[known].T, next(iter(each.schema.target.means), None)
         intervals = level or DEFAULT_LEVEL, columns[2:] if level else None
-        mean = None if means is None else float(means[0])
         scores.append(RegressionScores(name, columns[0], columns[1], *intervals, mean))
     return scores
 
@@ -238,7 +220,7 @@ def _score_classes(model: TableModel, table: Table, progress: Progress) -> Class
             f"Rows of classes that were not seen in training count as errors: {listed(unknown)}. "
             "The log loss and the ROC AUC leave them out."
         )
-    shares = _training_means(model.fit, classify=True)
+    shares = np.array(target.means) if target.means else None
     answers = logits.argmax(axis=1), softmax(logits, axis=1)
     return ClassScores(target.name, tuple(codes), actual[actual >= 0], *answers, shares)
 

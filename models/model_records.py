@@ -41,11 +41,14 @@ class ColumnRecord(_Record):
     span: tuple[float, float] | None = None
     unit: str = ""
     date_order: DateOrder | None = None
+    means: tuple[float, ...] = ()
 
     @model_validator(mode="after")
     def _categories_suit_the_kind(self) -> Self:
         if len(set(self.categories)) != len(self.categories) * (self.kind == "category"):
             raise ValueError("categories are repeated, or belong to a column of numbers")
+        if len(self.means) not in (0, len(self.categories) or 1):
+            raise ValueError("the means are not one for each class")
         return self
 
 

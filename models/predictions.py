@@ -43,7 +43,10 @@ def predicted_columns(
     """
     classes = model.schema.target.categories
     _check(wanted, classes)
-    kept = [find_column(table, name, "--keep") for name in wanted.keep]
+    if list(wanted.keep) == ["all"] and "all" not in table.names:
+        kept = list(range(len(table.names)))
+    else:
+        kept = [find_column(table, name, "--keep") for name in wanted.keep]
     names = [table.names[at] for at in kept] + _own_names(model, wanted)
     if clashes := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(

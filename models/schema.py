@@ -71,6 +71,8 @@ class Column:
     """The least and the largest number or day in training, if they are known."""
     unit: str = ""
     date_order: DateOrder | None = None
+    means: tuple[float, ...] = ()
+    """A target's mean in training, or each class's share, if it is known."""
 
     @property
     def notation(self) -> Notation:

@@ -134,8 +134,8 @@ def score_targets(
         None if level is None else conformal_radius(m.fit.residuals, m.fit.residual_weights, level)
         for m in models
     ]
-    if with_targets and model.further and table.has_labels:
-        raise InputError("This model has several targets. Give each as a column, not as labels.")
+    if with_targets and model.further and table.has_labels and not table.chosen_labels:
+        raise InputError("This model has several targets. Give the labels a column for each.")
     targets_at = [_locate_target(each, table) for each in models] if with_targets else []
     # Local fits embed their training rows again for each batch, so they need as many new rows.
     fits = [each.fit for each in models if isinstance(each.fit, LearnedFit)]

@@ -47,9 +47,8 @@ def test_classes(scored, prior, classes, renamed):
     train, test = table(60, 0, list(classes)), table(50, 1, list(classes)).replace(renamed)
     train = pd.concat([train, train[:7]])
     scores, model = scored(train, test, prior)
-    source = train if prior == "fixed" else test
-    assert scores["baseline"]["source"] == ("training" if prior == "fixed" else "evaluated")
-    shares = source.y.value_counts(normalize=True).sort_index()
+    assert scores["baseline"]["source"] == "training"
+    shares = train.y.value_counts(normalize=True).sort_index()
     known = test.y.isin(list(classes)).to_numpy()
     for found, predicted, probabilities in [
         (scores, model.predict(test), model.predict_proba(test)),

@@ -12,10 +12,8 @@ import pandas as pd
 import pytest
 import xlwt
 
-from contnet import InputError, load_model
+from contnet import InputError
 from contnet.data import files, read_table
-from contnet.data.reading import open_table
-from contnet.data.table import ReadOptions
 
 from support.user_files import (
     HEADER,
@@ -232,10 +230,14 @@ def test_several_targets_from_the_labels(contnet):
     assert contnet("fit", data, *flags, "-o", "model").status == 0
     predicted = pd.read_csv(io.StringIO(contnet("predict", "model", data).out))
     np.testing.assert_allclose(predicted, [[7.5, 1.5], [9.5, 2.5], [8.5, 0.5]])
-    model = load_model("model")
-    with open_table(data, ReadOptions(labels), model.schema.expected) as table:
-        found = [table.names[one.schema.locate(table)[1]] for one in model.per_target]
-    assert found == ["a", "b"]
+    scores = json.loads(contnet("evaluate", "model", data, "--labels", labels, "--json").out)
+    assert [each["rmse"] for each in scores["targets"]] == pytest.approx([0, 0], abs=1e-6)
+    assert (
+        "a column for each"
+        in contnet("evaluate", "model", data, "--labels", save("a\n1\n2\n3\n", "one")).err
+    )
+    whole = pd.read_csv(io.StringIO(contnet("predict", "model", data, "--keep", "all").out))
+    pd.testing.assert_frame_equal(whole, pd.read_csv(data).join(predicted))
 
 
 def test_one_column_of_labels_may_hold_commas():
