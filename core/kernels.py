@@ -1,4 +1,4 @@
-"""Kernels: the paper's sign kernel (eq. 17 to 20), its rivals, and other infinite networks.
+"""Kernels: the paper's sign kernel (eq. 17), its rivals, and other infinite networks.
 
 A kernel is an object that you call on two arrays of rows, (n, d) and (m, d), to get an (n, m)
 matrix. Wherever contnet takes a kernel, a plain function k(X, Y) of that kind will do as well.
@@ -10,14 +10,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from contnet import arrays
 from contnet.arrays import Floats, Points, Probe, blocks, finite_array, squared_distances
-from contnet.errors import InputError, require_choice, require_counts, require_numbers
+from contnet.errors import InputError, require_numbers
+from contnet.theta import ThetaRule, sign_theta
 
 __all__ = [
     "AffineKernel",
@@ -33,30 +34,9 @@ __all__ = [
     "sign_theta",
 ]
 
-ThetaRule: TypeAlias = Literal["exact", "paper"]
 KernelFunction: TypeAlias = Callable[[Floats, Floats], ArrayLike]
 Tiles: TypeAlias = Callable[[slice, NDArray[Any] | None], NDArray[Any]]
 """Gives k between some queries and a slice of the training rows, in a given array if any."""
-
-
-def sign_theta(dimension: int, delta: float, rule: ThetaRule = "exact") -> float:
-    """The θ of eq. 17, for inputs of this dimension within the ball of radius δ.
-
-    `exact` is the integral of eq. 18: Γ(d/2) / (√π·Γ((d+1)/2)·δ). `paper` is eq. 20,
-    √2 / (δ·√((d − 1)π)), which is its limit for large d.
-
-    >>> round(sign_theta(16, 1.0), 4), round(sign_theta(16, 1.0, "paper"), 4)
-    (0.2026, 0.206)
-    """
-    require_counts(dimension=dimension)
-    require_numbers(zero=False, delta=delta)
-    require_choice("rule", rule, get_args(ThetaRule))
-    if rule == "exact":
-        log_ratio = math.lgamma(dimension / 2) - math.lgamma((dimension + 1) / 2)
-        return math.exp(log_ratio) / (math.sqrt(math.pi) * delta)
-    if dimension == 1:
-        raise InputError("The paper's θ (eq. 20) is infinite in one dimension. Use the exact θ.")
-    return math.sqrt(2 / ((dimension - 1) * math.pi)) / delta
 
 
 class Kernel(ABC):

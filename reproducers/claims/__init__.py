@@ -11,7 +11,7 @@ from contnet.reproducers.claims.config import ClaimsConfig, Part
 from contnet.reproducers.claims.paired_training import EARLY_STEPS
 from contnet.reproducers.claims.protocol import PROTOCOL
 from contnet.reproducers.claims.sign_units import INFLUENCE, L1
-from contnet.reproducers.claims.theta import THETA
+from contnet.reproducers.claims.smaller_theta import THETA
 from contnet.reproducers.claims.trained_networks import STUCK, UNITS
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import Claim, Experiment, TextTable

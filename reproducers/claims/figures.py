@@ -13,7 +13,7 @@ from matplotlib.ticker import NullLocator
 from scipy.stats import gmean
 
 from contnet.arrays import Floats, squared_distances
-from contnet.reproducers.claims import protocol, theta
+from contnet.reproducers.claims import protocol, smaller_theta
 from contnet.reproducers.claims.config import HALF_WIDTH, SYNTHETIC
 from contnet.reproducers.claims.sign_units import NEAR_PERCENT
 from contnet.reproducers.claims.trained_networks import OPTIMIZER_NAMES
@@ -215,7 +215,7 @@ def _protocol_figure(frames: Frames) -> Figure:
 
 
 def _theta(frames: Frames) -> Figure:
-    results = theta.results(frames)
+    results = smaller_theta.results(frames)
     figure = new_figure(1.1 + 0.34 * len(results))
     axes, gap = figure.subplots(), results["gap"]
     reach = [gap - results["gap_low"], results["gap_high"] - gap]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats, Indices, Scaling, one_against_all
 from contnet.data.datasets import Folds, RandomSplit, blur_scans
 from contnet.errors import InputError
-from contnet.kernels import Kernel, ThetaRule, make_kernel
+from contnet.kernels import Kernel, make_kernel
 from contnet.reproducers.cells import Context
 from contnet.reproducers.costs import Work, ridge_work
 from contnet.reproducers.tables import learners
@@ -25,6 +25,7 @@ from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
 from contnet.solvers.fit import predict_together
 from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size
+from contnet.theta import ThetaRule
 
 BY_TEST_ROW = "by_test_row"
 

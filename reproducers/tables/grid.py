@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, WrapValidator, model_serializer, model_validator
 
-from contnet.kernels import ThetaRule, has_width
+from contnet.kernels import has_width
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Positive
 from contnet.reproducers.tables import learners
 from contnet.reproducers.tables.learners import (
@@ -23,6 +23,7 @@ from contnet.reproducers.tables.learners import (
 from contnet.reproducers.tables.sampling import (
     Overlap,
 )
+from contnet.theta import ThetaRule
 
 MOST_RUNS = 10_000
 
