@@ -80,9 +80,9 @@ def test_the_contributors_page_adds_a_kernel(tmp_path):
     shutil.copytree(ROOT / "core", package)
     for layer in ("cli", "data", "models", "reproducers"):
         shutil.copytree(ROOT / layer, package / layer)
-    kernels, ((_, added, _),) = package / "kernels.py", blocks(CONTRIBUTING)
-    source = kernels.read_text().replace("\n_NAMED = ", f"\n{added}_NAMED = CauchyKernel, ")
-    kernels.write_text(source)
+    kernels, classes = package / "kernels.py", "".join(text for _, text, _ in blocks(CONTRIBUTING))
+    added = f"\n{classes}_NAMED = CauchyKernel, CubicKernel, "
+    kernels.write_text(kernels.read_text().replace("\n_NAMED = ", added))
 
     def run(*words):
         program = [sys.executable, "-c", "from contnet.cli.main import main; main()"]
@@ -91,5 +91,6 @@ def test_the_contributors_page_adds_a_kernel(tmp_path):
 
     assert "Cauchy σ=4" in run(*small_letters(), "--kernel", "cauchy")
     Path("line.csv").write_text("x,y\n" + "".join(f"{x % 7},{x % 7 / 2}\n" for x in range(30)))
-    assert "Cauchy, σ" in run("fit", "line.csv", "--kernel", "cauchy", "-o", "model.npz")
-    assert len(run("predict", "model.npz", "line.csv").splitlines()) == 31
+    for name, shown in {"cauchy": "Cauchy, σ", "cubic": "Kernel: cubic"}.items():
+        assert shown in run("fit", "line.csv", "--kernel", name, "-o", f"{name}.npz")
+        assert len(run("predict", f"{name}.npz", "line.csv").splitlines()) == 31
