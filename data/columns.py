@@ -9,23 +9,27 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats
 from contnet.data.dates import HOURS, MINUTES, SECONDS_A_DAY, DateOrder, parse_date, parse_time
 from contnet.data.files import MAX_MAGNITUDE
 from contnet.data.table import Table, column_phrase
-from contnet.data.units import is_known_unit, split_unit
+from contnet.data.units import is_currency, is_known_unit, split_unit
 from contnet.data.values import (
+    Shown,
     are_truths,
     distinct_texts,
     is_date,
     is_missing,
     is_number,
     is_quantity,
+    may_be_dates,
     parse_number,
     parse_truth,
     plain,
     plain_numbers,
+    spell,
     unit_of,
 )
 from contnet.errors import InputError, quoted
@@ -56,6 +60,8 @@ def infer_kind(column: pd.Series) -> Kind:
     column of categories, unless the numbers are so few that they may be codes.
     """
     cells = column.to_numpy()
+    if may_be_dates(cells) and len(days := _filled_counts(column)) > 1 and all(map(is_date, days)):
+        return "date"
     if cells.dtype != object or any(plain_numbers(cells, mark) is not None for mark in ".,"):
         return "number"
     counts = _filled_counts(column)
@@ -131,6 +137,8 @@ def infer_notation(table: Table, column: pd.Series, kind: Kind) -> Notation:
         return Notation(kind, YES_OR_NO)
     units = Counter(unit_of(text) for text in counts if parse_number(text, ".") != 0)
     del units[None]
+    if "" in units and any(isinstance(cell, Shown) for cell in column.to_numpy()):
+        return Notation()  # Only some cells of a sheet were given the format.
     if HOURS in units and sum(parse_time(plain(text)) is not None for text in counts) >= max(
         units.values()
     ):
@@ -201,6 +209,8 @@ def read_numbers(
     """
     if isinstance(notation, str):
         notation = infer_notation(table, column, notation)
+    if notation.kind == "date" and column.dtype != object:
+        column = pd.Series(list(map(spell, column)), column.index, object, column.name)
     cells, marks = column.to_numpy(), table.decimal_marks
 
     def refuse(row: int, problem: str) -> InputError:
@@ -225,13 +235,17 @@ def read_numbers(
         is_bare = has_unit and all(is_missing(cell) or is_number(cell) for cell in distinct)
         written = Notation() if is_bare else notation
         parsed = [_parse(cell, written, marks) for cell in distinct]
+        if None in parsed and notation.kind == "number" and not has_unit:
+            distinct = _without_formats(table, column, distinct)
+            parsed = [_parse(cell, written, marks) for cell in distinct]
         if None in parsed:
             first = parsed.index(None)
             problem = _problem(distinct[first], written, marks, remedy)
             raise refuse(int(np.argmax(codes == first)), problem)
         values = np.array(parsed, dtype=np.float64)[codes]
     if has_unit and is_bare and np.nan_to_num(values).any():
-        _warn(table, column, f"bare numbers as {described(notation)}", "write their unit")
+        example = ", so 0.5 is half of one percent" * (notation.unit == "%")
+        _warn(table, column, f"bare numbers as {described(notation)}{example}", "write their unit")
     too_large = np.abs(values) > MAX_MAGNITUDE
     if too_large.any():
         raise refuse(
@@ -239,6 +253,22 @@ def read_numbers(
             f"is infinite or beyond the limit of {MAX_MAGNITUDE:g}. Correct or empty the cell.",
         )
     return values
+
+
+def _without_formats(table: Table, column: pd.Series, cells: NDArray[np.object_]) -> Any:
+    """For a column of bare numbers, less what a sheet's format adds to them or to their export."""
+    odd = next((cell for cell in cells if isinstance(cell, Shown) or unit_of(cell)), None)
+    if isinstance(odd, Shown):
+        _warn(
+            table, column, f"{quoted(odd)} as {odd.stored}", "give the column one unit throughout"
+        )
+        return [cell.stored if isinstance(cell, Shown) else cell for cell in cells]
+    if odd is None or not is_currency(unit := unit_of(odd) or ""):
+        return cells
+    if any(parse_number(cell, ".") for cell in cells):  # Then it has two units.
+        return cells
+    _warn(table, column, f"amounts in {quoted(unit)} as bare numbers", "convert them")
+    return [split_unit(plain(cell))[0] if unit_of(cell) == unit else cell for cell in cells]
 
 
 def described(notation: Notation) -> str:
@@ -292,7 +322,14 @@ def _problem(cell: str, notation: Notation, decimal_marks: str, remedy: str) -> 
         if is_date(cell) and notation.date_order:
             held = described(notation)
             return f"does not fit a column of {held}. Use one order, or pass --date-order{remedy}."
-        return f"is not a date, though the column holds dates. Write it as 2024-01-31{remedy}."
+        advice = f"Write it as 2024-01-31{remedy}."
+        advice += " A spreadsheet's serial number needs a date's format." * is_number(cell)
+        return f"is not a date, though the column holds dates. {advice}"
+    if is_date(cell) and not is_number(cell) and not (remedy or notation.unit):
+        return (
+            "is a date, but the column held numbers in training. If those were a spreadsheet's "
+            "serial numbers, format them as dates and fit again."
+        )
     unit, wanted = unit_of(cell), "" if notation.unit == YES_OR_NO else notation.unit
     if unit is None or not (is_number(split_unit(plain(cell))[0]) or unit != wanted):
         return (

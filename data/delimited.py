@@ -25,6 +25,7 @@ _FORMATS = {
     ONE_COLUMN: "one column",
 }
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t;|,])"?[;,]*\n?', re.IGNORECASE)
+_MARKDOWN = re.compile(r"```|(\| ?:?-{2,}:? ?)+\|\s*$")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_CELLS = 200, 2**18, 40
 _OTHER_TEXT = re.compile(r'\s*(\[\s*[\[{]|\{\s*"|<[?!]|<html|<table)', re.IGNORECASE)
 
@@ -74,10 +75,10 @@ def _last_comment(text: TextFile) -> int:
 
 
 def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """The lines. Code fences and Excel's `sep=` are blanked, so line numbers stay right."""
+    """The lines. Markdown's rules and Excel's `sep=` are blanked, to keep the line numbers."""
     at_top = True
     for line in lines:
-        if line.startswith("```") or (at_top and _SEPARATOR_LINE.fullmatch(line)):
+        if _MARKDOWN.match(line) or (at_top and _SEPARATOR_LINE.fullmatch(line)):
             line = ""
         elif at_top and _is_comment(line):
             line = line[2:]  # NumPy writes a header as a comment.

@@ -43,8 +43,8 @@ _CHUNK_BYTES = 2**16
 # With Windows-1251 on offer too, a file with a few accents is often taken for Cyrillic.
 _ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-# What Windows-1252 makes of UTF-8 (Ã© for é), and of a word in another alphabet (ãîðîä).
-_GARBLED = re.compile(r"[ÂÃÅÐ][\xa0-\xbf‚„…ˆ‰œŸ]|â€|\b[À-ÿ]{3,}\b")
+# What Windows-1252 makes of UTF-8 (Ã© for é), and of a word in another script (ãîðîä, ³ÇÊÐ).
+_GARBLED = re.compile(r"[ÂÃÅÐ][\xa0-\xbf‚„…ˆ‰œŸ]|â€|\b[À-ÿ]{3,}\b|([¡-ÿ])(?!\1)[¡-ÿ]{3}")
 _NUL_INSIDE_CELL = re.compile(r'[^\s,;|"\0]\0+[^\s,;|"\0]')
 _NAME_ENCODING = "Name its encoding with --encoding, or save all of it as UTF-8."
 

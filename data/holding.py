@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.values import plain_numbers
+from contnet.data.values import may_be_dates, plain_numbers
 from contnet.resources import Resources
 
 _MOST_COLUMNS_PACKED = 2_500
@@ -32,7 +32,8 @@ class _Column:
 
     def add(self, cells: NDArray[Any]) -> None:
         if self._decimal:
-            numbers = plain_numbers(cells, self._decimal) if cells.dtype == object else None
+            is_text = cells.dtype == object and (self._parts or not may_be_dates(cells))
+            numbers = plain_numbers(cells, self._decimal) if is_text else None
             if numbers is not None and not (np.abs(numbers) > MAX_MAGNITUDE).any():
                 self._parts.append(numbers)
                 self._spellings.append("\0".join(cells))

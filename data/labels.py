@@ -1,6 +1,7 @@
 """A second file that holds the target: finding its columns, and joining them to the table."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,9 +9,11 @@ import pandas as pd
 
 from contnet.data.delimited import ONE_COLUMN
 from contnet.data.layout import usual
-from contnet.data.table import LABEL, Table, name_key
+from contnet.data.table import LABEL, Table, name_key, numbered_name
 from contnet.data.values import clean_text, distinct_texts, is_number, parse_number
 from contnet.errors import InputError, counted, listed, quoted
+
+_PAIR = re.compile(r"\d+[, ]\d{3}(\.\d*)?")
 
 
 def labels_separator(sample: list[str], wanted: Sequence[str], decimal_marks: str) -> str:
@@ -45,6 +48,8 @@ def with_labels(table: Table, labels: Table, wanted: Sequence[str] = ()) -> Tabl
     """The table, then the only column of `labels` or those of its columns that are `wanted`."""
     is_choice = len(labels.names) > 1
     asked: Sequence[str | None] = wanted or (None,)
+    if not wanted and labels.has_header and labels.names[:-1] == (numbered_name(0),):
+        asked = labels.names[1:]  # The other column holds the row numbers of pandas or R.
     chosen = [_position(labels, name) for name in asked] if is_choice else [0]
     if labels.decimal_marks == "," != table.decimal_marks:
         raise InputError(
@@ -97,6 +102,8 @@ def _position(labels: Table, wanted: str | None) -> int:
 
 def _joined(table: Table, labels: Table, chosen: list[int]) -> Iterator[pd.DataFrame]:
     columns, rows = pd.concat(labels.blocks), 0
+    if labels.format == "one column" and labels.has_header:
+        _warn_of_pairs(table, labels, columns[0])
     keys = [
         at
         for at, name in enumerate(labels.names)
@@ -115,6 +122,16 @@ def _joined(table: Table, labels: Table, chosen: list[int]) -> Iterator[pd.DataF
         raise InputError(
             f"{table.path} has {counted(rows, 'row')}, but {labels.path} has "
             f"{counted(len(columns), 'label')}. Give one label for each row."
+        )
+
+
+def _warn_of_pairs(table: Table, labels: Table, cells: pd.Series) -> None:
+    """Each line may as well be an identifier and a label, below a header that lacks a name."""
+    if all(map(_PAIR.fullmatch, cells)):
+        table.notes.warnings.append(
+            f"Read {quoted(cells.iloc[0])} in {labels.path} as one number with its thousands "
+            "marked, since the header has one name. If it is two cells, name both. If the comma "
+            "is a decimal mark, pass --decimal comma."
         )
 
 

@@ -246,7 +246,7 @@ def _heads_named_rows(
     elif len(top) + 1 == len(body[0]) and table.row_word == "line" and top[0].strip():
         # Rows are also too long if a cell holds a comma or a space with no quotes around it.
         is_r = quotes_names or table.format not in ("comma-separated", "space-separated")
-        counts = names == [str(row + 1) for row in range(len(names))]
+        counts = names == [str(row + (names[0] != "0")) for row in range(len(names))]
         is_r |= counts and table.format == "space-separated"
         is_named = len(set(names)) == len(names) and any(row[-1].strip() for row in body)
         is_title = len(top) == 1 and not (are_numbered and (quotes_names or expected))
@@ -281,7 +281,7 @@ def without_row_names(
 
 
 def _are_row_numbers(column: pd.Series) -> bool:
-    """They may have been shuffled, thinned out, or started again. Years start too high."""
+    """They may have been shuffled, thinned out, or started again. Years are data."""
     try:
         numbers = column.to_numpy().astype(np.float64)
     except ValueError:
@@ -290,9 +290,9 @@ def _are_row_numbers(column: pd.Series) -> bool:
         return False
     follows = np.diff(numbers) == 1
     counts = (follows | (numbers[1:] == numbers[0])).all() and 2 * follows.sum() > len(numbers)
-    return bool(
-        numbers.min() <= max(1, 4 * np.ptp(numbers)) and (counts or pd.Index(numbers).is_unique)
-    )
+    starts_low = numbers.min() <= max(1, 4 * np.ptp(numbers))
+    are_years = numbers.min() >= 1700 and numbers.max() <= 2200
+    return bool((counts and not are_years) or (starts_low and pd.Index(numbers).is_unique))
 
 
 def _holds_units(row: Row, below: Sequence[Row]) -> bool:

@@ -65,8 +65,6 @@ class Expected:
     """Those of every column, with the classes."""
     missing: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
-    has_times: bool = False
-    """Whether any column is read as times, such as 08:30."""
 
 
 @dataclass

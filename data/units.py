@@ -2,40 +2,53 @@
 
 import re
 
+_SIGNS = "$¢£¥฿₠-₿円元원"
 _CURRENCY = (
-    r"[A-Z]{0,3}[$€£¥₹₩₽₺₪]|(?:Rs|Rp|kr|Fr)\.?|zł|Kč"
+    rf"[A-Z]{{0,3}}[{_SIGNS}]|(?:Rs|Rp|kr|Fr)\.?|RM|zł|Kč"
     r"|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SEK|SGD|USD|ZAR"
 )
 _QUANTITY = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<currency>{_CURRENCY}) ?)?"
-    r"(?P<number>\(?[-+]?[.,]?\d(?:[\d.,'’ ]{0,30}\d)?(?:[eE][-+]?\d+)?(?(open)|\)?)-?)"
-    r"(?: {0,2}(?!(?i:st|nd|rd|th)\b)(?P<unit>(?:[^\W\d_]|[%‰°℃℉/$€£¥₹₩₽₺₪]){1,12}"
-    r"(?:(?<=m)[23]| [^\W\d_]{1,3})?)\.?)?(?(open)\))"
+    rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<currency>{_CURRENCY}|%) ?)?"
+    r"(?P<number>\(?[-+]?[.,]?\d(?:[\d.,'’ ]{0,30}\d)?(?:[eE][-+]?\d+)?(?(open)|\)?)-?)(?:[.,]-)?"
+    r"(?: {0,2}(?!(?i:st|nd|rd|th)\b)"
+    rf"(?P<unit>(?:[^\W\d_]|[%‰°℃℉·\"″{_SIGNS}]|/(?:100 ?(?=[a-z]))?){{1,12}}"
+    r"(?:(?:(?<=m)|(?<=ft)|\^)[23]|\.? (?:[^\W\d_]{1,3}|feet|met(?:er|re)s))?)\.?)?(?(open)\))"
 )
+_NO_MONEY = re.compile(rf"(?P<before>{_CURRENCY})? *- *(?(before)|(?P<after>{_CURRENCY}))")
 _IN_ANY_CASE = re.compile(
-    r"[kmµμ]g|[kcmµμn]m|[mcd]l|lb|oz|ft|mi|yd|cc|hp|ha|hr|yr|min|sec|mph|kph|rpm|bpm|ppm|psi|bar"
-    r"|kcal|cal|kwh|sq ?ft|second|minute|hour|day|week|month|year|mile|gram|lit(re|er)|met(re|er)"
+    r"[kmµ]g|[kcmµn]m|[mcd]l|lb|oz|ft|mi|yd|cc|b?hp|ha|hr|yr|min|sec|mph|kph|rpm|bpm|ppm|psi|bar"
+    r"|kcal|cal|kwh|mah|mpg|kmpl|[kmg]bp|px|pt|sq ?ft|second|minute|hour|day|week|month|year"
+    r"|mile|gram|lit(re|er)|met(re|er)"
 )
+_SYNONYMS = {"hr": "h", "hour": "h", "minute": "min", "sec": "s", "second": "s", "yr": "year"}
+_SYNONYMS |= {"L": "l", "℃": "°C", "℉": "°F", "EUR": "€", "GBP": "£"}
 _PLURAL = re.compile(r"(?<=ch)es$|(?<=\w[^\Wsu])s$", re.IGNORECASE)
 _KNOWN = re.compile(
-    rf"(?:{_CURRENCY}|[%‰°℃℉]).*|(?:{_IN_ANY_CASE.pattern}|[gmshlLkKMVWt]|in|[mµμn]s|[kKMGT]i?B"
-    r"|[kMGh]?(?:Hz|Pa)|[kmM][WVAJ]|dB|mm ?Hg|m?mol)[²³23]?(?:/.+)?"
+    rf"(?:{_CURRENCY}|[%‰°\"″]).*|(?:{_IN_ANY_CASE.pattern}|[gmshlkKMVWt]|in|[mµn]s|[kKMGT]i?B"
+    r"|[kMGh]?(?:Hz|Pa)|[kmM][WVAJN]|N·?m|dB|mm ?Hg|m?mol)(?:\^?[²³23])?(?:/.+)?"
 )
 
 
 def split_unit(text: str) -> tuple[str, str]:
     """The text of the number, with its sign, and the unit. With no unit, the text as it is."""
+    if "-" in text and (found := _NO_MONEY.fullmatch(text)):  # As accountants write 0.
+        return split_unit(f"{found['before'] or ''}0{found['after'] or ''}")
     found = _QUANTITY.fullmatch(text)
     if not (found and (found["currency"] or found["unit"])):
         return text, ""
     number = (found["sign"] or "") + found["number"]
-    unit = found["unit"] or ""
+    unit = (found["unit"] or "").replace("μ", "µ")
     singular = _PLURAL.sub("", unit)
     if _IN_ANY_CASE.fullmatch(singular.lower()):
         unit = singular.lower()
     elif singular.isalpha() and len(singular) > 2:
         unit = singular
-    return f"({number})" if found["open"] else number, (found["currency"] or "") + unit
+    unit = (found["currency"] or "") + unit
+    return f"({number})" if found["open"] else number, _SYNONYMS.get(unit, unit)
+
+
+def is_currency(unit: str) -> bool:
+    return bool(re.fullmatch(_CURRENCY, unit))
 
 
 def is_known_unit(unit: str) -> bool:

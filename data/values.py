@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
-from contnet.data.dates import DATE_ORDERS, HOURS, parse_date, parse_time
+from contnet.data.dates import DATE_ORDERS, HOURS, IN_DIGITS, parse_date, parse_time
 from contnet.data.units import is_known_unit, split_unit
 
 _MISSING = frozenset(
@@ -22,10 +22,12 @@ _MISSING = frozenset(
 _OFTEN_MISSING = ("", " ", "NA", "N/A", "n/a", "#N/A", "?", "-", "null", "NULL", "None")
 _MINUS_SIGNS = str.maketrans("−–", "--")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
-_TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui"), 1.0)
-_TRUTHS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "nein", "faux", "non"), 0.0)
+_YES = "true yes y t on wahr ja vrai oui sí si sì sim verdadero verdadeiro vero waar"
+_NO = "false no n f off falsch nein faux non não falso nee onwaar"
+_TRUTHS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
+_FIRST_CELLS = 10
 _DIGIT = re.compile(r"\d")
-_THOUSANDS_OF_DOLLARS = re.compile(r"[-(]?[$£¥₹] ?-?\d+,\d{3}\)?")
+_THOUSANDS_OF_DOLLARS = re.compile(r"[-(]?[$£¥₹] ?-?\d+,\d{3}\)?(?: USD)?")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -35,6 +37,12 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+class Shown(str):
+    """What a sheet shows, such as `10%` or `06:00`, for the number that it stores."""
+
+    stored: str
 
 
 def clean_text(cell: str) -> str:
@@ -116,6 +124,11 @@ def is_date(cell: str) -> bool:
     )
 
 
+def may_be_dates(cells: NDArray[Any]) -> bool:
+    """Whether a column of numbers begins as one of dates such as 20240113 would."""
+    return any(map(IN_DIGITS.fullmatch, map(str, cells[:_FIRST_CELLS])))
+
+
 def is_value(cell: str) -> bool:
     return is_quantity(cell) or is_date(cell)
 
@@ -128,7 +141,7 @@ def bare_number(cell: str) -> str:
 
 def parse_truth(cell: str) -> float | None:
     """1 for `TRUE`, `yes` or `1`, and 0 for their opposites."""
-    number = _TRUTHS.get(plain(cell).lower().removesuffix("."), parse_number(cell, "."))
+    number = _TRUTHS.get(plain(cell).lower().strip("."), parse_number(cell, "."))
     return number if number in (0, 1) else None
 
 
@@ -146,7 +159,7 @@ def evident_decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     votes = {".": 0.0, ",": 0.0}
     for column in columns:
         for cell in column:
-            if "." in cell or "," in cell:
+            if ("." in cell or "," in cell) and not IN_DIGITS.fullmatch(cell):
                 number = bare_number(cell)
                 marks = [mark for mark in votes if parse_number(number, mark) is not None]
                 marks = ["."] if _THOUSANDS_OF_DOLLARS.fullmatch(cell.strip()) else marks

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -30,7 +31,7 @@ from contnet.data.files import (
 )
 from contnet.data.layout import Record, lay_out, with_decimal_mark
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
-from contnet.data.values import spell
+from contnet.data.values import Shown, spell
 from contnet.errors import InputError, did_you_mean, quoted
 
 _SAMPLE_ROWS = 200
@@ -38,6 +39,7 @@ _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d
 _CHUNK_BYTES, _OVERLAP_BYTES = 2**20, 100
 _STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)/")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')
 
 
 def read_workbook(
@@ -141,7 +143,9 @@ class _Workbook:
                         f"{self.path}, cell {row[column].coordinate} holds a formula that was "
                         "never computed. Open the workbook in a spreadsheet program and save it."
                     )
-            yield [cell.value for cell in computed]
+            with self._decoding():
+                values = [_formatted(cell.value, cell.number_format) for cell in computed]
+            yield values
 
 
 class _OldWorkbook:
@@ -175,15 +179,24 @@ class _OldWorkbook:
                 yield list(map(self._value, row))
 
     def _value(self, cell: Any) -> Any:
+        style = self._book.format_map[self._book.xf_list[cell.xf_index].format_key].format_str
         if cell.ctype == xlrd.XL_CELL_DATE:
-            style = self._book.format_map[self._book.xf_list[cell.xf_index].format_key]
             epoch = MAC_EPOCH if self._book.datemode else WINDOWS_EPOCH
-            return from_excel(cell.value, epoch, is_timedelta_format(style.format_str))
+            return from_excel(cell.value, epoch, is_timedelta_format(style))
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
         if cell.ctype == xlrd.XL_CELL_BOOLEAN:
             return bool(cell.value)
-        return None if cell.value == "" else cell.value
+        return None if cell.value == "" else _formatted(cell.value, style)
+
+
+class _Share(float):
+    """A number that its cell shows as a percentage."""
+
+
+def _formatted(value: Any, style: str | None) -> Any:
+    is_share = style and "%" in style and "%" in _LITERAL.sub("", style)
+    return _Share(value) if is_share and type(value) in (int, float) else value
 
 
 def _choose_sheet(book: _Workbook | _OldWorkbook, wanted: str | None, notes: Notes) -> str:
@@ -242,20 +255,27 @@ def _clock(span: timedelta) -> str:
     return f"{'-' * (span.days < 0)}{minutes // 60:02}:{minutes % 60:02}{seconds * (not is_short)}"
 
 
+def _knows(expected: Expected | None, text: str) -> bool:
+    return bool(expected and (text in expected.categories or text in expected.names))
+
+
 def _text(value: Any, decimal: str, expected: Expected | None) -> str:
     if isinstance(value, str) and "_x" in value:
-        if expected and (value in expected.categories or value in expected.names):
+        if _knows(expected, value):
             return value  # An older model learnt it with its escapes.
         value = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
     if isinstance(value, str):
         return value.replace("\r\n", "\n").replace("\r", "\n")  # As in a text file.
     if isinstance(value, time):
         value = datetime.combine(date.min, value) - datetime.min
-    if isinstance(value, timedelta):
-        clock = _clock(value)
-        if not expected or expected.has_times or clock in expected.categories:
-            return clock
-        value /= timedelta(days=1)  # Older models learnt times as the sheet stores them.
+    if isinstance(value, timedelta | _Share):
+        if isinstance(value, timedelta):
+            shown, value = Shown(_clock(value)), value / timedelta(days=1)
+        else:
+            shown = Shown(f"{Decimal(f'{value:.15g}').scaleb(2):f}%".replace(".", decimal))
+        shown.stored = spell(value).replace(".", decimal)
+        is_older = _knows(expected, shown.stored) and not _knows(expected, shown)
+        return shown.stored if is_older else shown
     if isinstance(value, float):
         return spell(value).replace(".", decimal)
     if isinstance(value, date):

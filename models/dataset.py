@@ -283,6 +283,8 @@ def read_features(
 ) -> tuple[tuple[Column, ...], NDArray[Any]]:
     """What each of these columns is, and their values (rows, features)."""
     is_stored = frame.dtypes.to_numpy() != np.dtype(object)
+    # Only a column with a number as large as 19000101 can be one of dates.
+    is_stored[is_stored] = ~(frame.head(10).loc[:, is_stored].to_numpy(float) > 19e6).any(axis=0)
     features = tuple(
         Column(table.names[position], position, "number")
         if is_stored[position] and position not in categorical

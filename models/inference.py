@@ -21,6 +21,7 @@ from contnet.data.columns import (
     infer_notation,
     read_numbers,
 )
+from contnet.data.dates import names_a_month
 from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
 from contnet.data.table import Table, column_phrase, name_key
 from contnet.data.values import are_truths, distinct_texts, is_missing, is_number
@@ -29,7 +30,8 @@ from contnet.models.schema import Column, Task, group_spellings, in_order
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
 _FEWEST_ROWS_TO_JUDGE, _ROWS_SAMPLED = 10, 200
-_NUMBER_IN_WORDS = re.compile(r"(\D+ )?[-+]?\d(?:[\d.,]*\d)?([^\d.,]\D*)?")
+_NUMBER = re.compile(r"\d(?:[\d.,]*\d)?")
+_NUMBERS_IN_WORDS = re.compile(r"(\D+ )?[-+]?0.*")
 
 
 def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
@@ -75,16 +77,18 @@ def with_yes_or_no(features: Sequence[Column], values: NDArray[Any]) -> tuple[Co
 
 
 def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
-    """Many values that differ only in a number are likely to have a unit, whichever it is."""
-    matches = list(filter(None, map(_NUMBER_IN_WORDS.fullmatch, counts)))
-    if not matches or len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
+    """Many values that differ only in their numbers are likely to be amounts or dates."""
+    if len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
         return
-    words, alike = Counter(found.groups() for found in matches).most_common(1)[0]
-    if alike > max(2, len(counts) / 2):
-        example = next(found[0] for found in matches if found.groups() == words)
+    shapes = {text: _NUMBER.sub("0", text) for text in counts}
+    shapes |= {text: "0 0" for text in counts if shapes[text] != text and names_a_month(text)}
+    shape, alike = Counter(shapes.values()).most_common(1)[0]
+    if alike > max(2, len(counts) / 2) and _NUMBERS_IN_WORDS.fullmatch(shape):
+        example = next(text for text in counts if shapes[text] == shape)
         table.notes.warnings.append(
-            f"Read {column_phrase(name)} as categories, though its cells look like quantities: "
-            f"{quoted(example)}. Leave only the numbers, or pass --categorical {quoted(name)}."
+            f"Read {column_phrase(name)} as categories, though its cells look like quantities or "
+            f"dates: {quoted(example)}. Write them as 12.5 or 2024-01-31, or pass --categorical "
+            f"{quoted(name)}."
         )
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.data.columns import YES_OR_NO, Kind, Notation, read_numbers
-from contnet.data.dates import HOURS, MINUTES, DateOrder
+from contnet.data.dates import DateOrder
 from contnet.data.files import MAX_MAGNITUDE
 from contnet.data.table import Expected, Table, name_key, numbered_name
 from contnet.data.values import distinct_texts, parse_number, parse_truth
@@ -135,7 +135,6 @@ class Schema:
             categories=frozenset(value for column in columns for value in column.categories),
             missing=self.missing,
             targets=tuple(self.names[at] for at in self.outcomes) or (self.target.name,),
-            has_times=any(column.unit in (HOURS, MINUTES) for column in columns),
         )
 
     def locate(self, table: Table) -> tuple[list[int], int | None]:

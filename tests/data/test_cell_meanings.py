@@ -101,6 +101,47 @@ def test_a_date_reads_back_as_strftime_wrote_it(moment):
     assert ahead == pytest.approx(days - 1.5 / 24, abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("day", "spellings"),
+    [
+        ("2024-01-13", "20240113|2024_01_13|13.01.2024.|2024년 1월 13일|13 de janeiro de 2024"),
+        ("2024-01-13", "Sa, 13.01.2024|samedi 13 janvier 2024|2024-01-13 (Sat)|2024-W02-6"),
+        ("2024-04-01", "04.2024|Apr/24|2024 M04|2Q24|2Q2024|2024W14"),
+        ("2024-01-13 08:30", "20240113T083000Z|08:30 13/01/2024|13/01/2024 - 08h30"),
+        ("2024-01-13 08:30", "2024-01-13 03:30:00 EST|Sat Jan 13 09:30:00 CET 2024"),
+        ("2024-01-13 08:30", "Sat Jan 13 2024 09:30:00 GMT+0100 (Central European Standard Time)"),
+    ],
+)
+def test_more_ways_to_write_a_day(day, spellings):
+    days = (datetime.fromisoformat(day) - datetime(1970, 1, 1)) / timedelta(days=1)
+    for text in spellings.split("|"):
+        assert parse_date(text, "dmy") == pytest.approx(days, abs=1e-9), text
+
+
+def test_numbers_are_dates_only_if_all_of_them_are():
+    model = fitted(tent(20240130, 20240201, 20240203))
+    assert predicted(model, "x\n20240131\n2024-02-02\n") == [2, 2]
+    assert model.predict(pd.DataFrame({"x": [20240131]})) == pytest.approx([2])
+    stored = pd.DataFrame({"x": [20240130, 20240201], "y": [0.5, 1.5]}).to_parquet()
+    assert np.ptp(load(stored).values) == 2
+    assert np.ptp(feature(["12.2019", "01.2020"]).values) == 31
+    assert np.ptp(feature([20240130, 20240140]).values) == 10
+
+
+def test_serial_numbers_and_dates_do_not_mix():
+    with pytest.raises(InputError, match="serial number"):
+        predicted(fitted(tent(45304, 45306, 45308)), "x\n2024-01-14\n")
+    model = fitted(tent("2024-01-13", "2024-01-15", "2024-01-17"))
+    for cell in (45305, "45305"):
+        with pytest.raises(InputError, match="serial number"):
+            model.predict(pd.DataFrame({"x": [cell]}))
+
+
+def test_dates_that_cannot_be_read_get_a_warning():
+    for cells in (["Jan 13", "Feb 15", "Mar 17"], ["01/13", "02/15", "03/17"]):
+        assert "look like quantities or dates" in said(feature(cells))
+
+
 def test_the_order_of_a_date_is_the_users_or_the_models(contnet):
     doubtful = save(tent("01/02/2024", "03/02/2024", "05/02/2024"), "train")
     assert "--date-order dmy" in contnet("fit", doubtful, "-o", "m", "--lambda", 0).err
@@ -127,6 +168,12 @@ def test_a_new_file_settles_its_own_order_once(monkeypatch):
     [
         (["10%", "-2.5%", "0", "NA"], [10, -2.5, 0, None]),
         (["$5", "($6)", "-$7", "$(8)"], [5, -6, -7, -8]),
+        ([" $1,000.00 ", " $-   ", "$5"], [1000, 0, 5]),
+        (["13,- €", "14 EUR"], [13, 14]),
+        (["₱13", "₱14"], [13, 14]),
+        (["1 hour", "2 hrs", "3 h"], [1, 2, 3]),
+        (["7 l/100 km", "8 l/100 km", "9 l/100 km"], [7, 8, 9]),
+        (["6h00", "18:00 Uhr"], [0.25, 0.75]),
         (["1 year", "2 Years"] * 9, [1, 2] * 9),
         (["12:00 AM", "6 pm", "12:00"], [0, 0.75, 0.5]),
         (["36:00", "1:12:00"], [0.025, 0.05]),
@@ -178,6 +225,9 @@ def test_a_new_file_has_the_unit_of_training_or_none():
         assert model.predict(pd.DataFrame({"x": [11]})) == pytest.approx([2])
     with pytest.raises(InputError, match="no unit"):
         predicted(fitted(tent(10, 12, 14)), "x\n11 kg\n")
+    assert predicted(fitted(tent(10, 12, 14)), "x\n$11.00\n") == [2]
+    with pytest.raises(InputError, match="one unit"):
+        predicted(fitted(tent(10, 12, 14)), "x\n$11\n€12\n")
 
 
 @pytest.mark.parametrize(
@@ -197,7 +247,7 @@ def test_codes_are_categories(cells):
     assert ("'4+' among a few numbers" in said(dataset)) == ("4+" in cells)
 
 
-@pytest.mark.parametrize("train", ["TRUE FALSE TRUE", "1 0 1", "yes 0 True", "Y N y"])
+@pytest.mark.parametrize("train", ["TRUE FALSE TRUE", "1 0 1", "yes 0 True", "Y N y", "sí no Sí"])
 def test_true_yes_and_one_are_one_value(train):
     model = fitted(as_text([["x", "y"], *zip(train.split(), (4, 0, 4), strict=True)]))
     assert predicted(model, "x\n1\nyes\nTRUE\n1.0\n0\nNo\nfalse\n") == [4] * 4 + [0] * 3
@@ -217,6 +267,9 @@ def test_true_yes_and_one_are_one_target():
 WITH_ROW_NAMES = [
     ",x,y\n0,0,0\n1,2,4\n2,4,0\n",
     ",x,y\n7,0,0\n2,2,4\n31,4,0\n",
+    ",x,y\n800,0,0\n801,2,4\n802,4,0\n",
+    "   x  y\n0  0  0\n1  2  4\n2  4  0\n",
+    "|   | x | y |\n|--:|--:|--:|\n| 0 | 0 | 0 |\n| 1 | 2 | 4 |\n| 2 | 4 | 0 |\n",
     ",Unnamed: 0,x,y\n0,0,0,0\n1,1,2,4\n2,2,4,0\n",
     '"","x","y"\n"1",0,0\n"2",2,4\n"3",4,0\n',
     '"x" "y"\n"1" 0 0\n"2" 2 4\n"3" 4 0\n',

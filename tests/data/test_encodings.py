@@ -70,6 +70,8 @@ def test_another_alphabet_needs_its_encoding_named():
         load(content)
     with pytest.raises(InputError, match=r"not valid UTF-8.*--encoding"):
         load(content, encoding="utf-8")
+    with pytest.raises(InputError, match=r"line 1.*--encoding"):
+        load("城市,x\na,1\nb,2\n".encode("gbk"))
     assert load(content, labels=labels, encoding="cp1251").schema.names == ("город", "x", "вид")
 
 

@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import xlwt
@@ -199,6 +200,27 @@ def test_times_in_a_sheet_are_those_of_a_text_file(as_book, contnet):
     assert predicted(in_days, sheet(9)) == pytest.approx(2)
 
 
+def as_xlsx(rows, formats):
+    book = openpyxl.load_workbook(io.BytesIO(as_workbook(data=rows)))
+    for cell in book["data"]["A"]:
+        cell.number_format = formats[0]
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("as_book", [as_xlsx, as_xls])
+def test_percentages_in_a_sheet_are_those_of_its_export(as_book):
+    rows = [["rate", "y"], [0.07, 0.5], [0.125, 1.5], [1, 2.5]]
+    book = as_book(rows, ["0.0%"])
+    assert cells_of(load(book)) == cells_of(load("rate,y\n7%,0.5\n12.5%,1.5\n100%,2.5\n"))
+    assert cells_of(load(as_book(rows, ['0.0"%"']))) == rows[1:]
+    # A model of the first release knows such a column by the stored numbers.
+    for older in (load(rows), load(rows, categorical=["rate"])):
+        with open_table(save(book), ReadOptions(), older.schema.expected) as table:
+            read = older.schema.features[0].read(table, table.read_whole()[0])
+        np.testing.assert_array_equal(read, older.values[:, 0])
+
+
 def test_durations_in_a_sheet_keep_their_seconds_and_sign():
     seconds = [90.5, 10, -1800, 129_600, 3600]
     rows = [["span", "y"], *([datetime.timedelta(seconds=s), 0.5] for s in seconds)]
@@ -243,6 +265,13 @@ def test_several_targets_from_the_labels(contnet):
 def test_one_column_of_labels_may_hold_commas():
     assert list(load("x;z\n0,5;1\n1,5;2\n", labels="1,5\n2,25\n").targets) == [1.5, 2.25]
     assert load(FEATURES, labels='kind\n"a, b"\nc\n"a, b"\n').classes == ("a, b", "c")
+
+
+def test_labels_below_one_name():
+    dataset = load(FEATURES, labels=as_text([["price"], *PRICES]))
+    assert dataset.targets[0] == 101_858
+    assert "'101,858' in labels as one number" in said(dataset)
+    assert load(FEATURES, labels=pd.Series([8, 4, 5], name="price").to_csv()).targets[0] == 8
 
 
 def test_labels_in_another_order_are_refused():
