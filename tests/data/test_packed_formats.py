@@ -15,6 +15,8 @@ import xlwt
 
 from contnet import InputError
 from contnet.data import files, read_table
+from contnet.data.reading import open_table
+from contnet.data.table import ReadOptions
 
 from support.user_files import (
     HEADER,
@@ -22,6 +24,7 @@ from support.user_files import (
     as_workbook,
     cells_of,
     load,
+    said,
     sample_rows,
     save,
 )
