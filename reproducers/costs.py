@@ -1,17 +1,17 @@
 """How long cells will take: a count of their work, over this machine's measured rates."""
 
-import time
+import timeit
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from contnet.models.computer import cpu_count
+from contnet.models.computer import cpu_count, local_resources
 
 LONG_SECONDS = 600.0
 _SLOWEST_FLOPS_PER_SECOND = 1e8
-_PROBE_SIDE, _PROBE_SECONDS = 700, 0.1
+_PROBE_SIDE, _PROBES = 250, 40
 _PRODUCTS_PER_SOLVE = 4
 _PASSES_PER_SOLVE = 2
 
@@ -68,18 +68,15 @@ def unknown_cost_notice(work: Work) -> str | None:
 
 @cache
 def _rates() -> tuple[float, float]:
-    """Products use every thread already. A kernel's entries are shared out among the CPUs."""
-    square = np.random.default_rng(0).random((_PROBE_SIDE, _PROBE_SIDE))
-    return (
-        2 * _PROBE_SIDE**3 * _calls_per_second(lambda: square @ square[::-1].copy()),
-        cpu_count() * square.size * _calls_per_second(lambda: np.exp(-np.sqrt(square + 1))),
-    )
+    """Operations and entries a second, on all the CPUs."""
+    square, out = np.random.default_rng(0).random((2, _PROBE_SIDE, _PROBE_SIDE))
+    # On a busy machine BLAS's threads wait for one another, and a short probe reads far too slow.
+    with local_resources().serial_blas():
+        product = _least_seconds(lambda: np.matmul(square, square, out))
+    entries = _least_seconds(lambda: np.exp(np.sqrt(square, out), out))
+    return cpu_count() * 2 * _PROBE_SIDE**3 / product, cpu_count() * square.size / entries
 
 
-def _calls_per_second(action: Callable[[], object]) -> float:
-    action()
-    calls, started = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < _PROBE_SECONDS or not calls:
-        action()
-        calls += 1
-    return calls / elapsed
+def _least_seconds(action: Callable[[], object]) -> float:
+    """The best of many short calls, since a passing load says little about the whole run."""
+    return min(timeit.repeat(action, number=1, repeat=_PROBES))

@@ -1,3 +1,4 @@
+import math
 import os
 import sys
 from dataclasses import dataclass
@@ -29,6 +30,13 @@ def sandbox(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))  # Running a user's file adds its folder.
     monkeypatch.setenv("CONTNET_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("CONTNET_OFFLINE", "1")
+
+
+@pytest.fixture(autouse=True)
+def no_word_of_time(monkeypatch):
+    """What a command prints must not depend on the speed of the machine that tests it."""
+    monkeypatch.setattr("contnet.cli.console._SECONDS_BETWEEN_LINES", math.inf)
+    monkeypatch.setattr("contnet.reproducers.costs._rates", lambda: (1e11, 1e8))
 
 
 @pytest.fixture(scope="session")

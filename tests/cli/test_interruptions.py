@@ -35,6 +35,12 @@ def start(*words):
     )
 
 
+def ending(process):
+    """Its messages and its status. Lines of progress come or not with the machine's load."""
+    lines = process.communicate()[1].splitlines()
+    return [line for line in lines if not line.endswith(" left")], process.returncode
+
+
 def cached_cells():
     return len(list(cache_folder().glob("cells/*.json")))
 
@@ -58,14 +64,14 @@ def test_a_stopped_run_goes_on_to_the_right_result(stop, contnet):
 
 @pytest.mark.skipif(cpu_count() < 2, reason="needs two CPUs")
 def test_ctrl_c_while_workers_start_is_quiet():
-    process = start("letters", "--jobs", 2)
+    process = start(*small_letters(), "--runs", 500, "--jobs", 2)
     parent = psutil.Process(process.pid)
     while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
         assert process.poll() is None
         time.sleep(0.01)
     time.sleep(0.2)
     os.killpg(process.pid, signal.SIGINT)
-    assert (process.communicate()[1], process.returncode) == ("", 130)
+    assert ending(process) == ([], 130)
 
 
 def test_a_table_too_large_for_a_memory_cap_is_refused_with_both_sizes():
@@ -82,7 +88,7 @@ def test_a_table_too_large_for_a_memory_cap_is_refused_with_both_sizes():
 def test_runs_that_race_for_one_folder_leave_one_whole_result(contnet):
     words = small_letters()
     for process in [start(*words, "--seed", seed, "--out", "o") for seed in (1, 1, 2)]:
-        assert (process.communicate()[1], process.returncode) == ("", 0)
+        assert ending(process) == ([], 0)
     folder = ResultFolder(Path("o"))
     assert len(folder.intact_files(folder.record())) == len(list(Path("o").iterdir())) - 1 == 6
     contnet(*words, "--seed", json.loads(Path("o/run.json").read_text())["seed"], "--out", "alone")

@@ -8,6 +8,7 @@ import yaml
 
 from contnet import InputError
 from contnet.reproducers import Config, Experiment, costs, load_results, run
+from contnet.reproducers.costs import _rates as measured_rates
 from contnet.reproducers.sweeps import is_a_size, slope
 from contnet.reproducers.what_if_figures import sweep_figure
 
@@ -137,6 +138,14 @@ def test_a_long_run_warns_before_it_starts(monkeypatch):
     monkeypatch.setattr("contnet.reproducers.cells.run_tasks", None)
     with pytest.warns(UserWarning, match="hours"), pytest.raises(TypeError, match="not callable"):
         run("letters")
+
+
+def test_a_passing_load_does_not_change_the_measured_speed(monkeypatch):
+    def rates(seconds):
+        monkeypatch.setattr(costs.timeit, "repeat", lambda *_, **__: seconds)
+        return measured_rates.__wrapped__()
+
+    assert rates([0.5, 0.01, 0.3]) == rates([0.01]) == pytest.approx(2 * np.array(rates([0.02])))
 
 
 def test_usps_can_train_on_fewer_rows(data_file):
