@@ -271,14 +271,16 @@ class KernelOperator:
     def fill_triangle(self, matrix: NDArray[Any], shift: Floats, head: Floats | None) -> None:
         """Kᵢⱼ − shiftᵢ − shiftⱼ − headᵢ·headⱼ on and below the diagonal. Needs every tile."""
 
+        # One product gives all that is taken off.
+        ones, parts = np.ones(len(self)), [] if head is None else [head]
+        left, right = np.column_stack([shift, ones, *parts]), np.column_stack([ones, shift, *parts])
+
         def fill(index: int) -> None:
             band = self._bands[index]
             for columns, tile in zip(self._bands, self._stored[index], strict=False):
-                shifted = tile - shift[band, None]
-                shifted -= shift[columns]
-                if head is not None:
-                    shifted -= head[band] @ head[columns].T
-                matrix[band, columns] = np.tril(shifted) if columns == band else shifted
+                rest = left[band] @ right[columns].T
+                np.subtract(tile, rest, out=rest)
+                matrix[band, columns] = np.tril(rest) if columns == band else rest
 
         self.resources.map(fill, range(len(self._bands)))
 

@@ -11,9 +11,10 @@ from contnet import InputError
 from contnet.arrays import Scaling
 from contnet.kernels import GaussianKernel, SignKernel, make_kernel
 from contnet.resources import Resources
-from contnet.solvers import direct
+from contnet.solvers import cholesky, direct
 from contnet.solvers import problem as problems
 from contnet.solvers.direct import DirectSolver, fit_ridge
+from contnet.solvers.iterative import Iterate
 from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size
 
 from support.ridge import kernel_matrix, plain_ridge, sample
@@ -34,8 +35,8 @@ def sign_machine(x, y, queries, lam=0.0):
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(problems, "TILE", 16)
-    monkeypatch.setattr(direct, "PANEL", 20)
-    monkeypatch.setattr(direct, "LARGEST_SYMMETRIC", 20)
+    monkeypatch.setattr(cholesky, "PANEL", 20)
+    monkeypatch.setattr(cholesky, "LARGEST_SYMMETRIC", 20)
 
 
 @pytest.mark.parametrize("lam", [0, 1e-6, 0.5])
@@ -81,7 +82,7 @@ def test_folds_from_one_factorisation_equal_plain_refits(
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
 def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
     x = sample(rows)[0]
-    factor = direct.Cholesky(
+    factor = cholesky.Cholesky(
         problems.KernelOperator(KERNELS[1], x, Resources()),
         np.full(rows, 0.5),
         bias=False,
@@ -96,7 +97,7 @@ def test_the_inverse_by_panels_is_the_plain_inverse(rows, dtype, tolerance):
 def test_a_narrow_kernel_leaves_no_subnormal_numbers_in_a_float32_factor(bias):
     x = np.random.default_rng(0).standard_normal((200, 8))
     gram = problems.KernelOperator(GaussianKernel(0.3), x, Resources())
-    factor = direct.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
+    factor = cholesky.Cholesky(gram, np.full(200, 1e-3), bias=bias, dtype=np.float32)
     factor.invert()
     sizes = np.abs(factor.inverse_columns(np.arange(200))[0])
     assert sizes[sizes > 0].min() ** 2 > np.finfo(np.float32).tiny
@@ -111,12 +112,34 @@ def test_an_exact_head_lets_float32_solve_folds_at_a_tiny_lambda(bias, monkeypat
     folds = np.array_split(np.arange(300), 5)
     solver = DirectSolver(kernel, x, RidgeSystems(MergedRows.of(x), y, held_out=folds, bias=bias))
     with pytest.raises(np.linalg.LinAlgError):
-        direct.Cholesky(solver.gram, np.full(300, 1e-12), bias=bias, dtype=np.float32)
+        cholesky.Cholesky(solver.gram, np.full(300, 1e-12), bias=bias, dtype=np.float32)
     assert solver.solve(1e-12)[0].status.method == "float32 cholesky + cg"
     for fold, held in enumerate(folds):
         kept = np.setdiff1d(np.arange(300), held)
         expected = plain_ridge(kernel, x[kept], y[kept], 1e-12, x[held], bias=bias)
         assert_allclose(solver.fitted[held, fold], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_anchors_clear_a_rounding_error_and_report_the_true_residual(bias, monkeypatch):
+    monkeypatch.setattr(direct, "_ANCHORS", 100)
+    rng, kernel, lam = np.random.default_rng(0), GaussianKernel(4.0), 1e-3
+    x, y = rng.standard_normal((300, 3)), rng.standard_normal((300, 2))
+    folds = np.array_split(np.arange(300), 3)
+    systems = RidgeSystems(MergedRows.of(x), y, held_out=folds, bias=bias)
+    solver = DirectSolver(kernel, x, systems)
+    solver.solve_plainly(lam)
+    alpha = systems.project(solver._last[0] + 1e-4 * rng.standard_normal(systems.targets.shape))
+
+    def residuals(alpha):
+        return systems.targets - systems.apply(lam, alpha, solver.gram @ alpha)
+
+    rough = Iterate(alpha, solver.gram @ alpha, residuals(alpha), 1)
+    mended = solver._exact_at_anchors(lam, rough)
+    assert mended.residual < rough.residual / 100
+    assert_allclose(mended.residuals, residuals(mended.solution), atol=1e-9)
+    assert_allclose(mended.by_product, solver.gram @ mended.solution, atol=1e-9)
+    assert_allclose(mended.solution, systems.project(mended.solution.copy()), atol=1e-9)
 
 
 @pytest.mark.parametrize(("sigma", "method"), [(0.7, "float32 cholesky + cg"), (3, "cholesky")])
