@@ -67,7 +67,7 @@ def seconds(action: Callable[..., object], *arguments: object) -> float:
 def _seconds_per_cubed_row() -> float:
     rows = 6000
     matrices = (np.asfortranarray(np.eye(rows) + 0.5) for _ in range(3))
-    return min(seconds(lapack.dpotrf, matrix, 0, 0, 1) for matrix in matrices) / rows**3
+    return min(seconds(lapack.dpotrf, matrix, 1, 0, 1) for matrix in matrices) / rows**3
 
 
 def cholesky_seconds(rows: int) -> float:

@@ -81,7 +81,7 @@ def _rates() -> tuple[float, float]:
     square = np.ones((2000, 2000))
     product = min(seconds(np.matmul, square, square) for _ in range(3))
     matrices = (np.eye(6000, dtype=np.float32, order="F") + 0.5 for _ in range(3))
-    factor = min(seconds(lapack.spotrf, matrix, 0, 0, 1) for matrix in matrices)
+    factor = min(seconds(lapack.spotrf, matrix, 1, 0, 1) for matrix in matrices)
     return 2 * 2000**3 / product, 6000**3 / 3 / factor
 
 
