@@ -24,7 +24,7 @@ _SYNONYMS = {"hr": "h", "hour": "h", "minute": "min", "sec": "s", "second": "s",
 _SYNONYMS |= {"L": "l", "℃": "°C", "℉": "°F", "EUR": "€", "GBP": "£"}
 _PLURAL = re.compile(r"(?<=ch)es$|(?<=\w[^\Wsu])s$", re.IGNORECASE)
 _KNOWN = re.compile(
-    rf"(?:{_CURRENCY}|[%‰°\"″]).*|(?:{_IN_ANY_CASE.pattern}|[gmshlkKMVWt]|in|[mµn]s|[kKMGT]i?B"
+    rf"(?:{_CURRENCY}|[%‰°]).*|[\"″]|(?:{_IN_ANY_CASE.pattern}|[gmshlkKMVWt]|in|[mµn]s|[kKMGT]i?B"
     r"|[kMGh]?(?:Hz|Pa)|[kmM][WVAJN]|N·?m|dB|mm ?Hg|m?mol)(?:\^?[²³23])?(?:/.+)?"
 )
 

@@ -58,7 +58,7 @@ def fit_figures(model: TableModel, dataset: Dataset) -> dict[str, Any]:
         "prior": "learned" if learned and learned.helped else "fixed",
         "learned_share": learned.learned_share if learned else 0.0,
         "neighbourhoods": learned.neighbourhoods if learned else 1,
-        "importances": model.importances.to_dict(),
+        "importances": model.importances.to_dict() if learned and learned.helped else None,
         "error": fit.error if math.isfinite(fit.error) else None,
         "baseline_error": _baseline_error(dataset),
         "log_loss": learned.log_loss if learned and dataset.classes else None,
