@@ -8,7 +8,8 @@ from itertools import islice
 
 from contnet.data.dates import HOURS
 from contnet.data.files import TextFile
-from contnet.data.layout import Record, lay_out, usual
+from contnet.data.header import usual
+from contnet.data.layout import Record, lay_out
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.data.units import is_known_unit
 from contnet.data.values import is_date, is_number, is_value, parse_number, unit_of

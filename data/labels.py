@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from contnet.data.delimited import ONE_COLUMN
-from contnet.data.layout import usual
+from contnet.data.header import usual
 from contnet.data.table import LABEL, Table, name_key, numbered_name
 from contnet.data.values import clean_text, distinct_texts, is_number, parse_number
 from contnet.errors import InputError, counted, listed, quoted

@@ -19,8 +19,9 @@ from contnet.data.dates import DateOrder
 from contnet.data.declared import is_arff, read_arff, read_parquet
 from contnet.data.delimited import read_delimited, sample_lines
 from contnet.data.files import TextFile, rows_per_block, share_read
+from contnet.data.header import without_row_names
 from contnet.data.labels import labels_separator, with_labels
-from contnet.data.layout import column_names, with_decimal_mark, without_row_names
+from contnet.data.layout import column_names, with_decimal_mark
 from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key, numbered_name
 from contnet.data.values import emptied, is_value

@@ -154,12 +154,17 @@ def are_truths(texts: Collection[str]) -> bool:
     return not are_codes and len(set(map(parse_truth, filled))) == 2
 
 
+def is_marked(cell: str) -> bool:
+    """Whether the cell has a point or a comma, other than that of a month such as 01.2024."""
+    return ("." in cell or "," in cell) and not IN_DIGITS.fullmatch(cell)
+
+
 def evident_decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     """The mark of most columns that show one: 0,5 and 1.234,5 do, while 1,234 does not."""
     votes = {".": 0.0, ",": 0.0}
     for column in columns:
         for cell in column:
-            if ("." in cell or "," in cell) and not IN_DIGITS.fullmatch(cell):
+            if is_marked(cell):
                 number = bare_number(cell)
                 marks = [mark for mark in votes if parse_number(number, mark) is not None]
                 marks = ["."] if _THOUSANDS_OF_DOLLARS.fullmatch(cell.strip()) else marks

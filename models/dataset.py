@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.data.columns import infer_kind, read_numbers
-from contnet.data.layout import without_row_names
+from contnet.data.header import without_row_names
 from contnet.data.reading import open_table
 from contnet.data.table import Notes, ReadOptions, Table, column_phrase, listed_columns, name_key
 from contnet.data.values import clean_text, distinct_texts, parse_number

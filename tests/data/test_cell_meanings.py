@@ -125,6 +125,7 @@ def test_numbers_are_dates_only_if_all_of_them_are():
     stored = pd.DataFrame({"x": [20240130, 20240201], "y": [0.5, 1.5]}).to_parquet()
     assert np.ptp(load(stored).values) == 2
     assert np.ptp(feature(["12.2019", "01.2020"]).values) == 31
+    assert predicted(fitted("x;y\n01.2024;0,5\n03.2024;4,5\n"), "x\n03.2024\n") == [4.5]
     assert np.ptp(feature([20240130, 20240140]).values) == 10
 
 
