@@ -110,7 +110,7 @@ def _section(experiment: Experiment[Any], config: Config, frames: Frames) -> Ite
     yield f"## {experiment.title}\n"
     yield f"From `contnet {name}`; the data is in [`{name}/`]({name}/).\n"
     if experiment.report:
-        yield experiment.report(config, frames)
+        yield experiment.report(config, frames).removeprefix(f"**{experiment.title}**\n\n")
     else:
         for table in experiment.summary(config, frames):
             header, *rows = (list(map(escape_markdown, row)) for row in (table.header, *table.rows))

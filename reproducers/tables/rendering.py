@@ -141,6 +141,8 @@ def against_the_best(table: pd.DataFrame, metric: str) -> TextTable:
         for cell in chosen.to_dict("records")
     ]
     notes = [f"Validation and test {metric}. The best row, and each λ, are chosen by validation."]
+    if (chosen["val_error"] == chosen["val_error"][chosen["best"]].min()).sum() > 1:
+        notes.append("Some rows tie in validation. The larger λ then wins, and then the first row.")
     if chosen["difference_low"].notna().any():
         method = METHODS[chosen["difference_method"].dropna().iloc[0]]
         notes.append(
@@ -156,6 +158,11 @@ def against_the_best(table: pd.DataFrame, metric: str) -> TextTable:
     return TextTable("Each row against the best", header, rows, notes)
 
 
+def unnumbered(title: str) -> str:
+    """`USPS` from `Table 1: USPS`, for what is not laid out as the paper's table."""
+    return re.sub(r"^Table \d+: ", "", title)
+
+
 @dataclass(frozen=True)
 class Page:
     """A table in both its forms. Either is left out where it would add nothing."""
@@ -169,7 +176,8 @@ class Page:
     ) -> "Page":
         comparison = against_the_best(table, metric)
         if not in_grid.any():
-            return cls(None, replace(comparison, title=title, notes=[*comparison.notes, *notes]))
+            notes = [*comparison.notes, *notes]
+            return cls(None, replace(comparison, title=unnumbered(title), notes=notes))
         layout = lay_out(table[in_grid], title, metric, notes)
         return cls(layout, comparison if len(comparison.rows) > 1 else None)
 
@@ -233,7 +241,7 @@ def _markdown(title: str, cells: list[list[str]], notes: Sequence[str]) -> str:
 
 def _latex(title: str, cells: list[list[str]], notes: Sequence[str]) -> str:
     header, *rows = cells
-    title = re.sub(r"^Table \d+: ", "", title)  # LaTeX numbers the table itself.
+    title = unnumbered(title)  # LaTeX numbers the table itself.
     lines = [
         r"\begin{table}[htbp]",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",

@@ -31,11 +31,14 @@ class Overlap:
     """How far two runs' errors correlate, taken as the share of the rows that they have in common.
 
     `test_rows` is the size of a test set that all runs share, and 0 if each draws its own.
+    `drawn` then has how many validation and test rows a run draws, from a pool of `pool` rows.
     """
 
     validation: float
     test: float
     test_rows: int = 0
+    drawn: tuple[int, int] = (0, 0)
+    pool: int = 0
 
     @classmethod
     def of_folds(cls, folds: int, test_rows: int) -> "Overlap":
@@ -45,7 +48,8 @@ class Overlap:
     @classmethod
     def of_splits(cls, train: int, validation: int, test: int, pool: int) -> "Overlap":
         """Either the training or the scored rows may drive the error, so the larger part counts."""
-        return cls(max(train, validation) / pool, max(train, test) / pool)
+        shares = max(train, validation) / pool, max(train, test) / pool
+        return cls(*shares, drawn=(validation, test), pool=pool)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,29 @@ def error_on_test(overlap: Overlap, cell: Errors, less: Errors | None = None) ->
     return resampled_mean(np.subtract.reduce([one.test for one in cells]), overlap.test, common)
 
 
+def standard_errors(overlap: Overlap, cell: Errors) -> tuple[float, float]:
+    """Of a cell's mean validation and test errors.
+
+    A few random splits can agree by chance, so neither may be less than a fixed classifier's.
+    """
+    validation = resampled_mean(cell.validation, overlap.validation).error
+    test = error_on_test(overlap, cell).error
+    if not overlap.pool or len(cell.test) < 2:
+        return validation, test
+    return (
+        max(validation, _scoring_error(cell.validation, overlap.drawn[0], overlap.pool)),
+        max(test, _scoring_error(cell.test, overlap.drawn[1], overlap.pool)),
+    )
+
+
+def _scoring_error(percents: Floats, drawn: int, pool: int) -> float:
+    """The luck of the pool, which all runs share, and that of each run's draw from it."""
+    percent = float(percents.mean())
+    return math.sqrt(
+        percent * (100 - percent) * (1 / pool + (1 / drawn - 1 / pool) / len(percents))
+    )
+
+
 def uncertainty(
     table: pd.DataFrame, errors: Mapping[Any, Errors], best: Any, overlap: Overlap
 ) -> pd.DataFrame:
@@ -78,11 +105,8 @@ def uncertainty(
     paired = UNPAIRED_ROWS if errors[best].by_test_row is None else PAIRED_ROWS
     rows = []
     for index, cell in errors.items():
-        row: dict[str, Any] = {
-            "val_error_se": resampled_mean(cell.validation, overlap.validation).error,
-            "test_error_se": error_on_test(overlap, cell).error,
-            "best": index == best,
-        }
+        row: dict[str, Any] = {"best": index == best}
+        row |= zip(STANDARD_ERRORS, standard_errors(overlap, cell), strict=True)
         if table["selected"][index] and index != best:
             row |= error_on_test(overlap, cell, errors[best]).interval().columns("difference")
             row["difference_method"] = paired if overlap.test_rows else SPLITS

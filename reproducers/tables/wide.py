@@ -13,7 +13,7 @@ import pandas as pd
 from pydantic import Field
 
 from contnet.data.datasets import USPS_TRAINING_ROWS, Folds
-from contnet.errors import InputError
+from contnet.errors import InputError, counted
 from contnet.kernels import KERNELS
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import Axis, Count
@@ -89,8 +89,22 @@ def _notes(config: UspsWideConfig | LettersWideConfig, frames: Frames) -> list[s
     return [
         f"{_sizes(config)}, so the errors cannot be set beside the paper's. Validation also "
         "chooses σ. Kernels have the squared loss unless another is named. Networks with as many "
-        "units have as many parameters."
+        "units have as many parameters. Each ± and interval rests on only "
+        f"{counted(config.runs, 'run')}."
     ]
+
+
+def _outcome(rows: pd.DataFrame) -> str:
+    """Which of the rows differ from the sign kernel by more than their intervals allow."""
+    sides = {"better": rows["minus_first_high"] < 0, "worse": rows["minus_first_low"] > 0}
+
+    def subject(count: int) -> str:
+        if count == len(rows) <= 2:
+            return "it is" if count == 1 else "both are"
+        return f"{count} of {len(rows)} {'is' if count == 1 else 'are'}"
+
+    found = [f"{subject(on.sum())} clearly {side}" for side, on in sides.items() if on.any()]
+    return ", and ".join(found) or "no clear difference"
 
 
 def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]:
@@ -98,26 +112,27 @@ def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]
     sign, others = chosen.iloc[0], chosen.iloc[1:]
 
     def answer(rows: pd.DataFrame) -> str:
-        ahead, behind = (rows["minus_first_high"] < 0).sum(), (rows["minus_first_low"] > 0).sum()
         gaps = (
             f"{row_label(row['kernel'], row['sigma'])} {difference_text(row, name='minus_first')}"
             for row in rows.to_dict("records")
         )
         return (
-            f"Clearly better than the sign kernel under the squared loss: {ahead} of {len(rows)}; "
-            f"clearly worse: {behind}. Points of test error above its {sign['test_error']:.2f}%, "
-            f"with 95% intervals: {'; '.join(gaps)}. From {_sizes(config)}."
+            f"Against the sign kernel under the squared loss: {_outcome(rows)}. Points of test "
+            f"error above its {sign['test_error']:.2f}%, with 95% intervals: {'; '.join(gaps)}. "
+            f"From {_sizes(config)}."
         )
 
     kind = others["kernel"]
     kernels, networks = others[kind.isin(KERNELS)], others[kind.str.contains("-network/")]
-    worse, better = (kernels["minus_first_low"] > 0).sum(), (kernels["minus_first_high"] < 0).sum()
     special = (
-        f"On small samples, {worse} of {len(kernels)} other kernels are clearly worse than the "
-        f"sign kernel: {better} are clearly better on {name}."
+        f"The {len(kernels)} other kernels against the sign kernel, on small samples: "
+        f"{_outcome(kernels)} on {name}."
     )
-    gap = f"{networks.sort_values('val_error')['minus_first'].iloc[0]:+.1f}".replace("-", "−")
-    behind = f"The better small network's error, less the sign kernel's: {gap} points on {name}."
+    points = " and ".join(f"{gap:+.1f}" for gap in networks["minus_first"]).replace("-", "−")
+    behind = (
+        "The two finite networks against the sign kernel, on small samples: "
+        f"{_outcome(networks)} on {name} ({points} points)."
+    )
     questions = (
         ("Is the sign kernel special among kernels", kernels, special),
         ("Does another loss help the sign kernel", others[kind.str.startswith("sign/")], ""),

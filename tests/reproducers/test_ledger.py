@@ -8,6 +8,8 @@ from contnet.reproducers import load_results
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.report import _findings
 from contnet.reproducers.tables import LETTERS
+from contnet.reproducers.tables.sampling import MINUS_FIRST
+from contnet.reproducers.tables.wide import LETTERS_WIDE
 from contnet.solvers.direct import fit_ridge
 
 from support import ROOT
@@ -49,6 +51,23 @@ def test_weight_decay_is_needed_if_its_paired_interval_excludes_zero(frames, har
     runs = frames["runs"]
     runs["val_error"] += (runs["lambda"] < 1e-3) * (harm + (-1) ** runs["run"])  # ± 0.754
     assert verdicts(frames)[3] == verdict
+
+
+@pytest.mark.parametrize(
+    ("gaps", "outcome"),
+    [
+        ((0.5, -0.5), "no clear difference"),
+        ((2, 3), "both are clearly worse"),
+        ((-2, 3), "1 of 2 is clearly better, and 1 of 2 is clearly worse"),
+    ],
+)
+def test_a_wider_table_calls_clear_only_what_its_intervals_do(gaps, outcome):
+    table = load_results(ROOT / "results/letters-wide")["table"]
+    networks = table["selected"] & table["kernel"].str.contains("network")
+    table.loc[networks, MINUS_FIRST] = np.add.outer(gaps, [0.0, -1, 1])
+    claim = LETTERS_WIDE.claims(LETTERS_WIDE.config(), {"table": table})[2]
+    assert f": {outcome} on LETTERS" in claim.headline
+    assert f": {outcome}. " in claim.evidence
 
 
 def test_a_smaller_theta_is_a_larger_lambda():

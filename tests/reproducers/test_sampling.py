@@ -5,7 +5,7 @@ import pytest
 from scipy.special import ndtr
 
 from contnet.reproducers.intervals import mean_interval, resampled_mean
-from contnet.reproducers.tables.sampling import Errors, Overlap, error_on_test
+from contnet.reproducers.tables.sampling import Errors, Overlap, error_on_test, standard_errors
 
 TRIALS, SHIFT = 400, 0.8
 
@@ -60,6 +60,22 @@ def test_random_splits_of_one_pool_cover_the_truth(train, test):
     corrected, _, student = coverage(runs, Overlap.of_splits(train, 200, test, 1000), train, 1000)
     assert 0.92 <= corrected <= 0.99
     assert student < 0.85
+
+
+def test_three_splits_never_claim_less_error_than_a_fixed_classifier_has():
+    rng, overlap = np.random.default_rng(0), Overlap.of_splits(40, 100, 200, 1000)
+    means, errors, bare = [], [], []
+    for _ in range(TRIALS):
+        pool = 100.0 * (rng.random(1000) < 0.2)
+        orders = np.array([rng.permutation(pool) for _ in range(3)])
+        cell = Errors(orders[:, :100].mean(axis=1), orders[:, -200:].mean(axis=1))
+        means.append([cell.validation.mean(), cell.test.mean()])
+        errors.append(standard_errors(overlap, cell))
+        bare.append(error_on_test(overlap, cell).error)
+    misses = np.abs(np.array(means) - 20)
+    assert np.median(errors, axis=0) == pytest.approx(np.std(means, axis=0), rel=0.15)
+    assert np.all(np.mean(misses <= 2 * np.array(errors), axis=0) > 0.93)
+    assert np.mean(misses[:, 1] <= 2 * np.array(bare)) < 0.87
 
 
 def test_the_correction_is_nadeau_and_bengios():
