@@ -334,10 +334,8 @@ def differences(config: Config, default: Config) -> dict[str, Any]:
 
 def trial_name(prefix: str, changed: Mapping[str, Any]) -> str:
     """A folder name for what differs, such as `usps_lambdas=1e-12`."""
-    parts = [
-        f"{key}={','.join(map(str, value if isinstance(value, list) else [value])).lower()}"
-        for key, value in changed.items()
-    ]
+    lists = {key: value if isinstance(value, list) else [value] for key, value in changed.items()}
+    parts = [f"{key}={','.join(map(str, one or ['none'])).lower()}" for key, one in lists.items()]
     full = "_".join([prefix, *parts])
     name = re.sub(r"[^\w=.,+-]", "-", full)
     if name == full and len(name) <= _LONGEST_NAME:

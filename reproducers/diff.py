@@ -77,7 +77,7 @@ def difference(a: Path, b: Path) -> tuple[Experiment[DiffConfig], DiffConfig]:
         "diff",
         lambda *_: found,
         DiffConfig,
-        summary=lambda *_: list(_summary(found, names)),
+        summary=lambda *_: list(_summary(found, names, in_percent)),
         figures=lambda *_: _figures(found["numbers"], names, " (points)" * in_percent),
     )
     return experiment, DiffConfig(a=names[0], b=names[1])
@@ -183,7 +183,7 @@ def _largest(numbers: pd.DataFrame) -> pd.DataFrame:
     return numbers.loc[order.index[:_MOST_SHOWN]].sort_index()
 
 
-def _summary(frames: Frames, names: tuple[str, str]) -> Iterator[TextTable]:
+def _summary(frames: Frames, names: tuple[str, str], in_percent: bool) -> Iterator[TextTable]:
     settings, unmatched, numbers = frames["settings"], frames["unmatched"], frames["numbers"]
     legend = [f"A is {names[0]}, and B is {names[1]}."]
     if len(settings):
@@ -213,13 +213,14 @@ def _summary(frames: Frames, names: tuple[str, str]) -> Iterator[TextTable]:
     if len(moved) > _MOST_SHOWN:
         notes.append(f"These are the {_MOST_SHOWN} largest moves. numbers.csv has them all.")
     groups = list(_largest(moved).groupby("measure", sort=False))
+    form, change = (".2f", "+z.2f") if in_percent else (".4g", "+.3g")
     for at, (measure, cells) in enumerate(groups, 1):
         rows = [
             [
                 label(row),
-                f"{row['a']:.4g}",
-                f"{row['b']:.4g}",
-                f"{row['change']:+.3g}",
+                f"{row['a']:{form}}",
+                f"{row['b']:{form}}",
+                f"{row['change']:{change}}",
                 _errors(row),
             ]
             for row in cells.to_dict("records")

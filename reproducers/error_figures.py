@@ -77,7 +77,7 @@ def _draw_band(axes: Axes, cells: pd.DataFrame, name: str, colour: str) -> None:
     axes.axhline(error, color=colour, ls=style, label=f"{name} ± s.e.{doubt}")
     if not pd.isna(cell["paper_val_error"]):
         paper, reach = cell["paper_val_error"], cell["paper_val_dev"]
-        axes.axhline(paper, color=colour, ls="--", lw=1, label=f"{name}, paper ±")
+        axes.axhline(paper, color=colour, ls="--", lw=1, label=_papers(name, cells))
         # At the left edge, where no width's mark stands.
         across = axes.get_yaxis_transform()
         axes.errorbar(0.025, paper, reach, color=colour, lw=1, capsize=2, transform=across)
@@ -106,12 +106,17 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, name: str, colour: str) -> None
             "mew": 0.8,
             "lw": 0.8,
         }
-        reach, label = published["paper_val_dev"], f"{name}, paper ±"
+        reach, label = published["paper_val_dev"], _papers(name, curve)
         axes.errorbar(x, y, reach, capsize=2, transform=beside, label=label, **marks)
         axes.update_datalim(np.column_stack([x, y + reach]))
     if len(failed):
         x, y = failed["sigma"], failed["val_error"]
         axes.plot(x, y, "x", color="black", ms=10, zorder=5, label="Untrustworthy solve")
+
+
+def _papers(name: str, cells: pd.DataFrame) -> str:
+    comparable = "paper_comparable" not in cells or cells["paper_comparable"].all()
+    return f"{name}, paper ±" + " (not comparable)" * (not comparable)
 
 
 def _scale_errors(axes: Axes, errors: pd.Series) -> None:

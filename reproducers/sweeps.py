@@ -27,6 +27,7 @@ from contnet.reproducers.experiment import Experiment, TextTable, compute_frames
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables.grid import GridConfig
 from contnet.reproducers.tables.learners import row_label
+from contnet.reproducers.tables.rendering import unnumbered
 from contnet.reproducers.tables.summary import lambda_text, ranked
 
 if TYPE_CHECKING:
@@ -211,7 +212,7 @@ def _summary(
             for name, value in slopes.items()
             if not np.isnan(value)
         ]
-    title = f"{experiment.title}, for each {key}"
+    title = f"{unnumbered(experiment.title)}, for each {key}"
     header = ["Learner", key, "λ", "Validation", "Test"]
     return [with_short_labels(TextTable(title, header, rows, notes))]
 
@@ -223,7 +224,8 @@ def _table_figure(
         label: cells.reindex(columns=[key, "test_error", "test_error_se"])
         for label, cells in curves(table, key, row).items()
     }
-    return _figure({f"test {experiment.metric}": series}, key, table[key], experiment.title)
+    title = unnumbered(experiment.title)
+    return _figure({f"test {experiment.metric}": series}, key, table[key], title)
 
 
 def _plain_figures(frames: Frames, key: str) -> dict[str, "Figure"]:

@@ -26,7 +26,7 @@ Series: TypeAlias = Mapping[str, pd.DataFrame]
 Slope: TypeAlias = Callable[[pd.Series, pd.Series], float]
 
 _MOST_TICKS = 8
-_WIDE_RANGE = 10
+_NARROW_RANGE, _WIDE_RANGE = 2.5, 10
 _LONGEST_LABEL = 44
 
 
@@ -92,9 +92,10 @@ def _lines(axes: Axes, series: Series, values: pd.Series, slope: Slope | None) -
     measured = pd.concat([frame.iloc[:, 1] for frame in series.values()])
     if slope and measured.min() > 0:
         axes.set_yscale("log")
-        wide = measured.max() > _WIDE_RANGE * measured.min()
+        span = measured.max() / measured.min()
+        marks = LogLocator(subs=(1, 2, 5) if span > _WIDE_RANGE else (1, 1.5, 2, 2.5, 3, 4, 5, 7))
         even = MaxNLocator(10, steps=[1, 2, 5, 10])
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if wide else even)
+        axes.yaxis.set_major_locator(marks if span > _NARROW_RANGE else even)
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.yaxis.set_minor_locator(NullLocator())

@@ -121,6 +121,7 @@ def test_only_the_papers_config_goes_to_the_committed_folder():
     assert default_folder(LETTERS, load("runs: 10")) == Path("results/letters")
     trial = default_folder(LETTERS, load("lambdas: 1e-12"))
     assert trial == Path("results/trials/letters_lambdas=1e-12")
+    assert trial_name("x", {"kernels": []}) == "x_kernels=none"
     long_names = {trial_name("x", {"sigmas": [*range(60), last]}) for last in (1, 2)}
     assert [len(name) for name in long_names] == [80, 80]
 

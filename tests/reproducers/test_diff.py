@@ -26,6 +26,8 @@ def test_it_gives_the_settings_the_rows_and_the_moves(contnet):
     expected = (y["val_error"] - x["val_error"]) / np.hypot(x["val_error_se"], y["val_error_se"])
     assert found["numbers"][0]["standard_errors"] == pytest.approx(expected, rel=1e-4)
     assert Path(found["out"], "diff.png").exists()
+    shown = contnet("diff", "a", "b").out.split()
+    assert {f"{x['test_error']:.2f}", f"{y['test_error']:.2f}"} <= set(shown)
 
 
 def test_a_sweep_meets_an_ordinary_run_at_its_value(contnet, no_figures):

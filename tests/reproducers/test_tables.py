@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from contnet.data.datasets import Folds, load_letters
 from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
+from contnet.reproducers.error_figures import error_figure
 from contnet.reproducers.experiment import escape_latex, escape_markdown
 from contnet.reproducers.tables import LETTERS, USPS, _beside_the_paper
 from contnet.reproducers.tables.fitting import run_grid
@@ -134,6 +135,8 @@ def test_the_papers_test_error_never_stands_beside_another_lambdas():
 def test_another_number_of_runs_shows_the_papers_values_as_not_comparable():
     table, text = as_if_computed(USPS, runs=5)
     assert not table["paper_comparable"].any()
+    _, labels = error_figure(table, "").axes[0].get_legend_handles_labels()
+    assert "Sign kernel, paper ± (not comparable)" in labels
     assert "| *paper (not comparable)* | *2.27 ± 0.13* |" in text
 
 
