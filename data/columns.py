@@ -259,9 +259,7 @@ def _without_formats(table: Table, column: pd.Series, cells: NDArray[np.object_]
     """For a column of bare numbers, less what a sheet's format adds to them or to their export."""
     odd = next((cell for cell in cells if isinstance(cell, Shown) or unit_of(cell)), None)
     if isinstance(odd, Shown):
-        _warn(
-            table, column, f"{quoted(odd)} as {odd.stored}", "give the column one unit throughout"
-        )
+        _warn(table, column, f"{quoted(odd)} as {odd.stored}", "write the numbers that you mean")
         return [cell.stored if isinstance(cell, Shown) else cell for cell in cells]
     if odd is None or not is_currency(unit := unit_of(odd) or ""):
         return cells

@@ -24,7 +24,14 @@ from contnet.data.columns import (
 from contnet.data.dates import names_a_month
 from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
 from contnet.data.table import Table, column_phrase, name_key
-from contnet.data.values import are_truths, distinct_texts, is_missing, is_number
+from contnet.data.values import (
+    Shown,
+    are_truths,
+    distinct_texts,
+    is_missing,
+    is_number,
+    may_be_dates,
+)
 from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.schema import Column, Task, group_spellings, in_order
 
@@ -100,7 +107,10 @@ def infer_target(
     reason = ""
     if task is None:
         task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
-    if task == "regression":
+    if task == "regression" and any(isinstance(cell, Shown) for cell in cells):
+        # Predictions go back into the sheet, where a percentage is stored as a fraction.
+        column, chosen = Column(name, position, "number"), "regression"
+    elif task == "regression":
         column, chosen = _measured(table, cells, position, "number"), "regression"
     else:
         classes = _classes(table, cells, name, as_spelt=categorical)
@@ -114,7 +124,7 @@ def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
     kind = infer_kind(cells)
     if kind == "category" or table.labels_are_classes:
         return "classification", ""
-    if kind == "date":
+    if kind == "date" and not may_be_dates(cells.to_numpy()):
         raise InputError(
             f"The target, {column_phrase(name)} of {table.path}, holds dates. Name another column "
             "with --target, or pass --task classification."
@@ -122,7 +132,7 @@ def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
     values = read_numbers(table, cells, remedy=", or pass --task classification")
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
-    has_unit = infer_notation(table, cells, kind).unit not in ("", YES_OR_NO)
+    has_unit = infer_notation(table, cells, "number").unit not in ("", YES_OR_NO)
     if has_unit or not (distinct == np.round(distinct)).all():
         return "regression", ""
     if 2 <= len(distinct) <= min(FEW_VALUES, len(values) / 2):

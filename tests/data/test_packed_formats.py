@@ -224,6 +224,14 @@ def test_percentages_in_a_sheet_are_those_of_its_export(as_book):
         np.testing.assert_array_equal(read, older.values[:, 0])
 
 
+def test_a_target_keeps_the_numbers_that_the_first_release_read():
+    book = as_xlsx([["rate", "x"], [0.07, 1], [0.125, 2], [1, 3]], ["0.0%"])
+    dataset = load(book, target="rate")
+    assert dataset.targets.tolist() == [0.07, 0.125, 1]
+    assert "'7%' as 0.07" in said(dataset)
+    assert load("x,y\n1,20240113\n2,20240115\n").targets.tolist() == [20240113, 20240115]
+
+
 def test_durations_in_a_sheet_keep_their_seconds_and_sign():
     seconds = [90.5, 10, -1800, 129_600, 3600]
     rows = [["span", "y"], *([datetime.timedelta(seconds=s), 0.5] for s in seconds)]
