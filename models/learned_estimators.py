@@ -1,5 +1,6 @@
 """The infinite network with a learned prior, as scikit-learn estimators that take any table."""
 
+import math
 from dataclasses import replace
 from datetime import date
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -50,7 +52,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
@@ -61,6 +63,11 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             if reset or not hasattr(self, "feature_names_in_"):
                 checked_data(self, X, reset=reset, skip_check_array=True)
         else:
+            if issparse(X):
+                purpose = "The sparse matrix, made dense,"
+                budget = FitSettings(memory=self.memory if reset else None).resources(None)
+                budget.require(16 * math.prod(X.shape), purpose, "Use fewer rows or columns.")
+                X = X.toarray()
             options = _array_options(X)
             X = pd.DataFrame(checked_data(self, X, reset=reset, **options)).infer_objects()
             X.columns = getattr(self, "feature_names_in_", X.columns)
@@ -137,7 +144,8 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
     """The infinite network of sign units (Theorem 3), with a prior that is learnt from the table.
 
     It is the model of `contnet fit`. X is an array or a data frame as it is: numbers of any scale,
-    text, categories, dates and missing cells. Each column of a 2-D y gets a model of its own.
+    text, categories, dates and missing cells. A sparse matrix is made dense. Each column of a 2-D
+    y gets a model of its own.
 
     Parameters
     ----------

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_matrix
 from sklearn.utils.estimator_checks import check_estimator
 
 from contnet import (
@@ -179,6 +180,14 @@ def test_cells_outside_a_frame_are_read_as_in_one(form, column):
     frame = frame.assign(count=pd.array([1, None, 3] * 4))[["price", column]]
     found, right = (LearnedPriorRegressor().fit(x, sales).predict(x) for x in (form(frame), frame))
     assert_allclose(found, right)
+
+
+def test_a_sparse_matrix_is_made_dense_if_there_is_room():
+    x, y = np.eye(12)[:, :5] * 2, np.arange(12.0)
+    found, right = (LearnedPriorRegressor().fit(m, y).predict(m) for m in (csr_matrix(x), x))
+    assert_array_equal(found, right)
+    with pytest.raises(InputError, match=r"made dense, needs 1\.9 GB"):
+        LearnedPriorRegressor(memory="1MB").fit(csr_matrix((12, 10**7)), y)
 
 
 def test_times_give_the_error_on_later_rows():
