@@ -18,7 +18,7 @@ from contnet.errors import visible
 if TYPE_CHECKING:
     from contnet.arrays import Progress
 
-_SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_LINES, _SECONDS_TO_FIRST_LINE = 10.0, 3.0
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -124,6 +124,8 @@ def progress_display() -> Iterator["Progress"]:
 
 
 class _ProgressLines:
+    """A stage with much left gets its first line early, so a log soon says how long to wait."""
+
     def __init__(self) -> None:
         self._stage = ""
         self._done_at_start = 0.0
@@ -133,7 +135,10 @@ class _ProgressLines:
         now = time.monotonic()
         if stage != self._stage:
             self._stage, self._started, self._done_at_start = stage, now, done
-        if now - self._shown >= _SECONDS_BETWEEN_LINES and self._done_at_start < done < total:
+        if not self._done_at_start < done < total or now - self._started < _SECONDS_TO_FIRST_LINE:
+            return
+        left = (now - self._started) * (total - done) / (done - self._done_at_start)
+        is_first = self._shown <= self._started
+        if max(now - self._shown, left * is_first) >= _SECONDS_BETWEEN_LINES:
             self._shown = now
-            left = (now - self._started) * (total - done) / (done - self._done_at_start)
             show_note(f"{stage}: {done / total:.0%}, about {left:.0f} s left")

@@ -139,8 +139,6 @@ def fit(
     options.require_output(out, train, given["labels"])
     options.reserve_output(context, out)
 
-    from sklearn.exceptions import ConvergenceWarning
-
     from contnet.kernels import KERNELS, has_width
     from contnet.models.dataset import DataOptions, read_datasets
     from contnet.models.fit_summary import describe_fits, fit_figures
@@ -179,17 +177,15 @@ def fit(
         not no_standardize,
     )
     weighting = weight, class_weight is not None
-    datasets = read_datasets(
-        train,
-        DataOptions(*columns, reading, group, time, (target or [])[1:], *weighting),
-        memory,
-    )
+    roles = DataOptions(*columns, reading, group, time, (target or [])[1:], *weighting)
+    with console.progress_display() as progress:
+        datasets = read_datasets(train, roles, memory, progress)
     notes = datasets[0].notes
     options.show_notes(notes)
     said = {"notes": notes.facts.copy(), "warnings": notes.warnings}
     notes.facts.clear()
     with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:
-        warnings.simplefilter("always", ConvergenceWarning)
+        warnings.simplefilter("always", UserWarning)
         model = fit_targets(datasets, progress, settings)
         if cluster and not remote.was_used:
             warnings.warn(

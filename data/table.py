@@ -127,7 +127,14 @@ class Table:
         """
         resources = resources or Resources(memory=psutil.virtual_memory().available)
         numbers = set(numbers if len(self.decimal_marks) == 1 else ())
-        return hold(self.blocks, numbers, self.decimal_marks, resources, self.path)
+
+        def blocks() -> Iterator[pd.DataFrame]:
+            for block in self.blocks:
+                yield block
+                resources.progress("Reading", self.share_read(), 1)
+            resources.progress("Reading", 1, 1)
+
+        return hold(blocks(), numbers, self.decimal_marks, resources, self.path)
 
 
 def numbered_name(position: int) -> str:

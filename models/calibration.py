@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from contnet.arrays import Floats, Indices
@@ -13,10 +14,9 @@ from contnet.errors import InputError
 from contnet.models.validation import is_finite_number
 from contnet.solvers.problem import Problem
 
-OFTEN = 5
-"""A row that is given this many times has evidence of its own about its target."""
+_OFTEN = 5
 LATEST_SHARE = 0.2
-_MOST_NOISE_FEATURES = 1000
+MOST_NOISE_FEATURES = 1000
 
 
 def group_folds(groups: Indices, count: int, seed: int) -> Indices:
@@ -82,6 +82,15 @@ def _newton(scores: Floats, truth: Floats, weights: Floats) -> tuple[Floats, Flo
     return point[:size], point[size:]
 
 
+def often_seen(counts: Indices) -> NDArray[np.bool_]:
+    """Which distinct rows, given so many times each, have evidence of their own about their target.
+
+    Beside rows that are given once, a few copies must do what a weight does, and weights recall
+    nothing. If no row is given once, every row counts.
+    """
+    return (counts >= _OFTEN) | bool(counts.min() > 1)
+
+
 def recalled(problem: Problem, rows: Indices, fitted: Floats, classify: bool) -> Floats | None:
     """What to predict at these distinct rows in place of `fitted`: numbers, or probabilities.
 
@@ -124,7 +133,7 @@ class Noise:
         """A ridge gamma regression, and the size that it expects of each residual when left out."""
         basis = Basis.of(inputs, kinds)
         basis = basis.only(~np.isin(basis.shapes, [Shape.PLAIN, Shape.RAMP]))
-        if len(basis) > _MOST_NOISE_FEATURES:
+        if len(basis) > MOST_NOISE_FEATURES:
             basis = basis.only(basis.sources == len(kinds) - 1)
         design = _noise_features(basis, inputs)
         design -= (means := design.mean(axis=0))

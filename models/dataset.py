@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from contnet.arrays import Floats, Indices
+from contnet.arrays import Floats, Indices, Progress, no_progress
 from contnet.data.columns import infer_kind, read_numbers
 from contnet.data.header import without_row_names
 from contnet.data.reading import open_table
@@ -116,12 +116,14 @@ def read_dataset(path: Path, options: DataOptions) -> Dataset:
     return dataset
 
 
-def read_datasets(path: Path, options: DataOptions, memory: str | None = None) -> list[Dataset]:
+def read_datasets(
+    path: Path, options: DataOptions, memory: str | None = None, progress: Progress = no_progress
+) -> list[Dataset]:
     """One for each target, of the rows that have it. The first one's notes tell of the file.
 
     Reading stays within `memory`, such as "4GB", and within what is free.
     """
-    resources = local_resources(None if memory is None else parse_size(memory))
+    resources = local_resources(None if memory is None else parse_size(memory), progress)
     wanted = [] if options.target is None else [options.target, *options.further_targets]
     with open_table(path, options.reading, targets=wanted) as table:
         options = replace(options, categorical=(*options.categorical, *table.categorical))

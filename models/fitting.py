@@ -1,4 +1,7 @@
-"""The one way from rows, targets and a user's settings to a whole `KernelFit`."""
+"""The one way from rows, targets and a user's settings to a whole `KernelFit`.
+
+scikit-learn takes a second to load, so it is imported only where it is needed.
+"""
 
 import warnings
 from copy import deepcopy
@@ -8,8 +11,6 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from contnet.arrays import (
     ITERATIVE_RESIDUAL,
@@ -23,7 +24,6 @@ from contnet.errors import InputError, require_choice
 from contnet.kernels import KernelFunction, has_width, make_kernel
 from contnet.models import calibration, validation
 from contnet.models.computer import available_memory, local_resources, parse_size
-from contnet.models.margin_losses import fit_margin_loss
 from contnet.models.validation import check_magnitude, is_finite_number
 from contnet.resources import Remote, Resources
 from contnet.solvers.fit import KernelFit, Validation
@@ -73,10 +73,12 @@ class FitSettings:
         return replace(local_resources(budget, progress or no_progress), cluster=self.cluster)
 
     def seed(self) -> int:
+        if isinstance(self.random_state, Integral) and int(self.random_state) >= 0:
+            return int(self.random_state)
+        from sklearn.utils import check_random_state
+
         with validation.as_input_error():
-            random = check_random_state(self.random_state)
-        is_seed = isinstance(self.random_state, Integral)
-        return int(self.random_state if is_seed else random.randint(2**31))
+            return int(check_random_state(self.random_state).randint(2**31))
 
 
 def fit_kernel_machine(
@@ -113,8 +115,12 @@ def fit_kernel_machine(
         fit = fit_kernel_ridge(kernel, problem, lam, settings.solver, resources, seed)
         fit = _with_error(fit, problem, classify)
     else:
+        from contnet.models.margin_losses import fit_margin_loss
+
         fit = fit_margin_loss(settings.loss, kernel, problem, lam, resources, seed)
     if fit.solver == "iterative" and fit.status.residual > ITERATIVE_RESIDUAL:
+        from sklearn.exceptions import ConvergenceWarning
+
         warnings.warn(
             f"Conjugate gradients stopped at a residual of {fit.status.residual:.1e}, "
             f"short of {ITERATIVE_RESIDUAL:.0e}. A larger λ, or more memory, converges sooner.",
@@ -146,10 +152,10 @@ def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
 def _with_recall(
     fit: KernelFit, problem: Problem, resources: Resources, classify: bool
 ) -> KernelFit:
-    often = np.flatnonzero(np.bincount(problem.merged.group) >= calibration.OFTEN)
+    often = np.flatnonzero(calibration.often_seen(np.bincount(problem.merged.group)))
     if not len(often):
         return fit
-    fitted = (fit.logits if classify else fit.predict)(fit.rows[often], resources)
+    fitted = fit.scores(fit.rows[often], resources)
     fitted = softmax(fitted, axis=1) if classify else fitted
     if (scores := calibration.recalled(problem, often, fitted, classify)) is None:
         return fit

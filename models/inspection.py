@@ -137,8 +137,7 @@ class Inspection:
                 waiting.append(np.where(sources == feature, others, sample))
             yield np.vstack(waiting)
 
-        score = fit.logits if classes else fit.predict
-        scores = np.vstack([score(queries, resources) for queries in batches()])
+        scores = np.vstack([fit.scores(queries, resources) for queries in batches()])
         made = softmax(scores, axis=1) if classes else scores
         return np.asarray(made.reshape(-1, len(sample), made.shape[1]))
 

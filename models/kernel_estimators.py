@@ -141,7 +141,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
     kernel_, rows_, dual_coef_, intercept_
         The kernel, the distinct training rows (m, d), α as (m,) or (m, outputs), and b.
         `predict(X)` is `kernel_(X, rows_) @ dual_coef_ + intercept_`, with one exception: under
-        lam="auto", a row that training gave five times or more can keep its own mean target.
+        lam="auto", a row that training gave again and again can keep its own mean target.
     theta_ : float
         The sign kernel's θ.
     lambda_ : float
@@ -338,4 +338,4 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities (n, classes). For the squared loss, calibrated on leave-one-out scores."""
         queries = self._queries(X)
-        return np.asarray(softmax(self._fit.logits(queries, local_resources()), axis=1))
+        return np.asarray(softmax(self._fit.scores(queries, local_resources()), axis=1))

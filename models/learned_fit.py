@@ -3,6 +3,7 @@
 import math
 import threading
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -11,6 +12,7 @@ from contnet.arrays import Floats, Indices, Scaling, blocks, typical_distance
 from contnet.embedding import Basis, Embedding
 from contnet.models import calibration
 from contnet.models.calibration import Noise
+from contnet.models.learned_costs import MOST_ROWS_USED, learning_seconds, solving_seconds
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation, recall
 from contnet.solvers.learning import Examples, Prior, learn_prior
@@ -18,12 +20,10 @@ from contnet.solvers.local import ONE_FIT_ROWS, LocalFit, fit_locally, neighbour
 from contnet.solvers.patch import ALONE
 from contnet.solvers.problem import MergedRows, Problem
 
-_FEWEST_ROWS, _MOST_COLUMNS = 40, 2000
+_FEWEST_ROWS, MOST_COLUMNS = 40, 2000
 _FOLDS = 4
 _ALL_FOLDS_ROWS = 1600
 """Up to this many rows, every fold gets a prior. Larger tables need, and can afford, fewer."""
-_MOST_ROWS_USED = 20_000
-"""To learn a prior, and to judge it."""
 _COPIES_AS_EVIDENCE = 20
 """If so many rows have copies with their own target, any row's copy is likely to have it too."""
 _LEAST_WEIGHT = 1e-12
@@ -70,14 +70,12 @@ class LearnedFit:
     def neighbourhoods(self) -> int:
         return max((len(part.atlas) for part in self.parts), default=1)
 
-    def predict(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
-        """(q, k) for a table's values (q, columns)."""
+    def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
+        """Numbers or logits (q, k) for a table's values (q, columns)."""
         scores = np.tile(self.bias, (len(queries), 1))
         for part in self.parts:
             scores += part.predict(self.rows, queries, resources)
         return recall(self.rows[self.recalled_rows], self.recalled_scores, queries, scores)
-
-    logits = predict
 
     def spread(self, queries: Floats, predictions: Floats) -> Floats:
         """The size (q, 1) to expect of each prediction's error."""
@@ -93,8 +91,7 @@ def fit_learned_prior(
 
     The blocks of `given` are its groups, if it has any. `kinds` are those of `Basis.of`.
     """
-    if len(kinds) > _MOST_COLUMNS:
-        raise CannotLearnError(f"a prior is learnt on at most {_MOST_COLUMNS:,} columns")
+    resources.progress("Preparing", 0, 1)
     problem = Problem(MergedRows.of(given.values), given.targets, given.weights)
     examples, distinct = _without_copies(given, problem)
     if len(examples) < _FEWEST_ROWS:
@@ -103,12 +100,6 @@ def fit_learned_prior(
     basis = Basis.of(examples.values, kinds)
     if not (len(basis) and scaling.factor.any()):
         raise CannotLearnError("the features or the target never vary")
-    sample = min(len(examples), _MOST_ROWS_USED)
-    resources.require(
-        2 * 4 * sample * len(basis),  # The features in float32, and a weighted copy.
-        f"Learning a prior from {sample:,} rows of {len(basis):,} features",
-        "Use fewer columns, or allow more memory.",
-    )
     if not classify:
         examples = replace(examples, targets=scaling(examples.targets))
 
@@ -123,7 +114,7 @@ def fit_learned_prior(
     scores = np.hstack([scores, *held_out[priors:]])
     scores = scores.reshape(len(folds), -1, examples.targets.shape[1]).transpose(0, 2, 1)
     unseen = (folds >= 0) & (folds < priors) & ~np.isnan(scores[:, 0, 0])
-    judged = np.random.default_rng(seed).permutation(np.flatnonzero(unseen))[:_MOST_ROWS_USED]
+    judged = np.random.default_rng(seed).permutation(np.flatnonzero(unseen))[:MOST_ROWS_USED]
     judges = examples[judged]
     slopes, bias = _blend(scores[judged], judges, examples, classify)
     if not classify:
@@ -196,27 +187,29 @@ def _fit_parts(
     is_small = count <= ONE_FIT_ROWS
     priors = min(_FOLDS if count <= _ALL_FOLDS_ROWS else 1 + is_small, int(folds.max()) + 1)
     inner = replace(resources, threads=1) if is_small else resources
-    # What a fit costs beside the learning of its prior, as measured.
-    solving = count * size**2 / 4e10 if size == count else count * size / 2.2e7 / inner.threads
-    solving *= 3 if classify else 1
-    done, lock = 0.0, threading.Lock()
+    learning, plain = learning_seconds(count, len(basis)), solving_seconds(count, size, 0)
+    solving = solving_seconds(count, size, classify * examples.targets.shape[1]) / inner.threads
+    done, total, lock = 0.0, priors * (learning + solving) + is_small * plain, threading.Lock()
 
-    def advance(work: float) -> None:
+    def advance(seconds: float, share: float) -> None:
         nonlocal done
         with lock:
-            done += work
-            resources.progress("Fitting", min(done / priors / (1 + solving), 0.999), 1)
+            done += seconds * share
+            resources.progress("Fitting", min(done / total, 0.999), 1)
 
     def fit_part(index: int) -> tuple[LocalFit, Floats]:
         if index == priors:
             fixed = Embedding.fixed(basis)
             prior = Prior(fixed, 0.1 * typical_distance(fixed(examples.values)), 0.0)
-            return fit_locally(prior, examples, size, inner, seed, lambda _: None, search=True)
+            return fit_locally(
+                prior, examples, size, inner, seed, partial(advance, plain), search=True
+            )
         seen = np.random.default_rng(seed).permutation(np.flatnonzero(folds != index))
-        some = examples[seen[:_MOST_ROWS_USED]]
+        some = examples[seen[:MOST_ROWS_USED]]
+        stepped = partial(advance, learning)
         with resources.serial_blas():  # Threads only cost time on matrices this small.
-            prior = learn_prior(basis, some, classify, seed + index, advance, dense=not is_small)
-        return fit_locally(prior, examples, size, inner, seed, lambda part: advance(part * solving))
+            prior = learn_prior(basis, some, classify, seed + index, stepped, dense=not is_small)
+        return fit_locally(prior, examples, size, inner, seed, partial(advance, solving))
 
     parts, held_out = zip(*resources.map(fit_part, range(priors + is_small)), strict=True)
     resources.progress("Fitting", 1, 1)
@@ -277,9 +270,9 @@ def _with_recall(
     known = ~np.isnan(held_out[:, 0])
     fitted = softmax(held_out[known], axis=1) if classify else held_out[known]
     fitted, totals = MergedRows(fit.rows, distinct[known]).pool(fitted, np.ones(len(fitted)))
-    least = 1 if problem.copied.sum() >= _COPIES_AS_EVIDENCE else calibration.OFTEN
     counts = np.bincount(problem.merged.group)
-    rows = np.flatnonzero((counts >= least) & (totals > 0))
+    wanted = calibration.often_seen(counts) | (problem.copied.sum() >= _COPIES_AS_EVIDENCE)
+    rows = np.flatnonzero(wanted & (totals > 0))
     if not (counts[rows] > 1).any():
         return fit
     if (scores := calibration.recalled(problem, rows, fitted[rows], classify)) is None:

@@ -207,7 +207,7 @@ def check_learned(fit: LearnedFit, arrays: Arrays, features: int, outputs: int) 
     # One prediction shows whether the embeddings and the noise suit the rows.
     try:
         with np.errstate(all="ignore"):
-            trial = fit.predict(fit.rows[:1])
+            trial = fit.scores(fit.rows[:1])
             trial = trial + fit.spread(fit.rows[:1], trial) if fit.noise else trial
     except (IndexError, TypeError, ValueError) as error:
         raise ValueError("its arrays do not suit each other") from error

@@ -14,12 +14,14 @@ from scipy.special import softmax
 from contnet.arrays import Floats, Progress, Scaling, blocks, no_progress, one_against_all
 from contnet.data.reading import frame_table
 from contnet.data.table import Notes, Table, column_phrase
+from contnet.embedding import Basis
 from contnet.errors import InputError, quoted
 from contnet.models.calibration import check_level, conformal_radius
 from contnet.models.computer import local_resources, parse_size
 from contnet.models.dataset import Dataset, matrix_size
 from contnet.models.fitting import FitSettings, fit_kernel_machine
-from contnet.models.learned_fit import CannotLearnError, LearnedFit, fit_learned_prior
+from contnet.models.learned_costs import reserve_memory
+from contnet.models.learned_fit import MOST_COLUMNS, CannotLearnError, LearnedFit, fit_learned_prior
 from contnet.models.preprocessing import NUMERIC, Preprocessing, read_batches
 from contnet.models.schema import Schema
 from contnet.resources import Resources
@@ -147,10 +149,9 @@ def score_targets(
         def advance(_: str, done: float, total: float) -> None:
             stepped((index + done / total) / len(models))
 
-        each = models[index]
+        fit = models[index].fit
         resources = replace(computer, progress=advance if gathered else no_progress)
-        fit = each.fit
-        scores = (fit.logits if each.schema.target.categories else fit.predict)(matrix, resources)
+        scores = fit.scores(matrix, resources)
         if radius is None:
             return scores
         reach = radius * (fit.spread(matrix, scores) if isinstance(fit, LearnedFit) else 1)
@@ -215,15 +216,14 @@ def _beside(settings: FitSettings, held: int) -> FitSettings:
 def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
     """Fit to every row. If a prior cannot be learnt, the dataset's notes say why."""
     require_two_classes(dataset)
-    classes = len(dataset.classes)
-    targets = one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
-    weights = np.ones(len(targets)) if dataset.weights is None else dataset.weights
+    weights = np.ones(len(dataset.targets)) if dataset.weights is None else dataset.weights
     settings = _beside(settings, dataset.size)
     if settings.prior == "learned":
         try:
-            return _fit_learned(dataset, targets, weights, progress, settings)
+            return _fit_learned(dataset, weights, progress, settings)
         except CannotLearnError as reason:
             dataset.notes.facts.append(f"Prior: fixed, since {reason}")
+    targets, classify = _target_matrix(dataset), bool(dataset.classes)
     weighted = slice(None) if weights.all() else np.flatnonzero(weights)
     resources = settings.resources(None)
     steps = dataset.preprocessing(weighted, resources)
@@ -235,9 +235,14 @@ def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> Ta
     judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}
     rows = steps(dataset.values)
     fit = fit_kernel_machine(
-        settings, rows, targets, weights, progress, classify=classes > 0, **judging
+        settings, rows, targets, weights, progress, classify=classify, **judging
     )
     return TableModel(dataset.schema, steps, fit)
+
+
+def _target_matrix(dataset: Dataset) -> Floats:
+    classes = len(dataset.classes)
+    return one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
 
 
 def _standardized_by_weight(steps: Preprocessing, values: Floats, weights: Floats) -> Preprocessing:
@@ -251,19 +256,24 @@ def _standardized_by_weight(steps: Preprocessing, values: Floats, weights: Float
 
 
 def _fit_learned(
-    dataset: Dataset, targets: Floats, weights: Floats, progress: Progress, settings: FitSettings
+    dataset: Dataset, weights: Floats, progress: Progress, settings: FitSettings
 ) -> TableModel:
     # A column that never varies is not asked of new files.
-    values, missing = dataset.values, np.isnan(dataset.values)
-    varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
-    sources = np.flatnonzero(varies | (missing.any(axis=0) & ~missing.all(axis=0)))
+    values, classes = dataset.values, len(dataset.classes)
+    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    sources = np.flatnonzero((high > low) | (np.isnan(values.max(axis=0)) & ~np.isnan(high)))
     if not len(sources):
         raise CannotLearnError("no feature varies")
-    steps = Preprocessing.unchanged(sources)
+    if len(sources) > MOST_COLUMNS:
+        raise CannotLearnError(f"a prior is learnt on at most {MOST_COLUMNS:,} columns")
+    kinds: list[str] = [dataset.schema.features[source].kind for source in sources]
+    some = values[:: 1 + len(values) // 5000, sources]
+    resources = reserve_memory(
+        len(values), Basis.of(some, kinds), classes, settings.resources(progress)
+    )
+    steps, targets = Preprocessing.unchanged(sources), _target_matrix(dataset)
     groups = np.full(len(targets), ALONE) if dataset.groups is None else dataset.groups
     examples = Examples(steps(values), targets, weights, groups, dataset.times)
     examples = examples if weights.all() else examples[np.flatnonzero(weights)]
-    kinds: list[str] = [dataset.schema.features[source].kind for source in sources]
-    resources, classify = settings.resources(progress), bool(dataset.classes)
-    fit = fit_learned_prior(examples, kinds, classify, resources, settings.seed())
+    fit = fit_learned_prior(examples, kinds, classes > 0, resources, settings.seed())
     return TableModel(dataset.schema, steps, fit)

@@ -1,4 +1,7 @@
-"""What every estimator does about bad input: one kind of error, and no half-finished fit."""
+"""What every estimator does about bad input: one kind of error, and no half-finished fit.
+
+The commands use these checks too, so scikit-learn, which is slow to load, is imported late.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,8 +13,6 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_array, validate_data
 
 from contnet.arrays import LARGEST_VALUE, Floats
 from contnet.errors import InputError
@@ -23,6 +24,8 @@ _Result = TypeVar("_Result")
 @contextmanager
 def as_input_error() -> Iterator[None]:
     """Around scikit-learn's checks, which raise a plain `ValueError`."""
+    from sklearn.exceptions import NotFittedError
+
     try:
         yield
     except (InputError, NotFittedError):
@@ -33,6 +36,8 @@ def as_input_error() -> Iterator[None]:
 
 def checked_data(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
     """scikit-learn's `validate_data`, raising `InputError`."""
+    from sklearn.utils.validation import validate_data
+
     with as_input_error(), np.errstate(invalid="ignore"):  # It sums infinities to find them.
         try:
             return validate_data(estimator, X, y, **options)
@@ -44,6 +49,8 @@ def checked_data(estimator: Any, X: Any, y: Any = "no_validation", **options: An
 
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
+    from sklearn.utils.validation import check_array
+
     if sample_weight is None:
         return np.ones(rows)
     if isinstance(sample_weight, Real):

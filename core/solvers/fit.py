@@ -58,7 +58,7 @@ class KernelFit:
     """What the residuals give: the RMSE, or the share misclassified."""
     sharpness: float = 1.0
     offsets: Floats = field(default_factory=lambda: np.empty(0))
-    """The classes' probabilities are softmax(sharpness·f + offsets), as `logits` says."""
+    """The classes' probabilities are softmax(sharpness·f + offsets), as `scores` says."""
 
     recalled_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     """(r,): those of `rows` that were seen so often that their own targets count."""
@@ -71,8 +71,8 @@ class KernelFit:
         scores = predict_together([self], queries, resources)[:, 0]
         return recall(self.rows[self.recalled_rows], self.recalled_scores, queries, scores)
 
-    def logits(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
-        """For classes: (q, k), whose softmax is the probabilities. The largest f stays on top."""
+    def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
+        """(q, k): f for numbers. For classes it is logits, in which the largest f stays on top."""
         scores = predict_together([self], queries, resources)[:, 0]
         logits = self.sharpness * scores
         if len(self.offsets):

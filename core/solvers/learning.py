@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import log_softmax
 
-from contnet.arrays import Floats, Indices
+from contnet.arrays import Floats, Indices, blocks
 from contnet.embedding import MOST_RAMPS, Basis, Embedding, Shape
 from contnet.solvers.patch import ALONE, LEAST_PENALTY, Inverse, Reals, distances
 
@@ -185,7 +185,9 @@ def learn_prior(
     random, count = np.random.default_rng(seed), len(examples)
     objective = Objective(basis, examples.targets.shape[1] * classify, count)
     is_plain = examples.times is None and not examples.grouped
-    features = replace(examples, values=basis(examples.values, np.float32))
+    features = replace(examples, values=np.empty((count, len(basis)), np.float32))
+    for part in blocks(count, _DENSE_BATCH):  # The basis works in float64.
+        features.values[part] = basis(examples.values[part], np.float32)
     size = min(_DENSE_BATCH if dense else _BATCH, int(_BATCH_SHARE * count))
     chances = _chances(examples.targets, size) if classify else np.ones(count)
     parameters = objective.first_guess(random)

@@ -21,13 +21,15 @@ from contnet.solvers.selection import search_lambda
 
 ONE_FIT_ROWS = 4500
 """Up to this many rows, one fit to them all is the quicker way."""
+LEAST_ROWS = 256
+"""However little memory there is, a neighbourhood gets this many."""
+BYTES_A_PAIR = 40
 
 _OVERLAP = 3.5
 """How many neighbourhoods hold a row, on average."""
 _BLENDED, _CANDIDATES = 3, 8
 _LEAST_SHARE = 0.05
 _AXES = 32
-_BYTES_A_PAIR = 40
 _ROWS_AT_ONCE = 1024
 _MINUS_DISTANCE = SignKernel(1.0, constant=0.0)
 
@@ -35,8 +37,8 @@ _MINUS_DISTANCE = SignKernel(1.0, constant=0.0)
 def neighbourhood_size(rows: int, resources: Resources) -> int:
     """Denser tables do as well with smaller neighbourhoods, which cost less for each row."""
     wanted = rows if rows <= ONE_FIT_ROWS else 1280 if rows <= 100_000 else 1024
-    affordable = (resources.memory / resources.threads / _BYTES_A_PAIR) ** 0.5
-    return int(min(wanted, max(affordable, 256)))
+    affordable = (resources.memory / resources.threads / BYTES_A_PAIR) ** 0.5
+    return int(min(wanted, max(affordable, LEAST_ROWS)))
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,7 @@ def fit_locally(
         stepped(1 / len(members))
 
     make = partial(patch, lam, prior.sharpness)
-    resources.distribute(Patch.fit, make, members, receive, _BYTES_A_PAIR * size**2)
+    resources.distribute(Patch.fit, make, members, receive, BYTES_A_PAIR * size**2)
     coefficients, bias, _ = zip(*fits, strict=True)
     starts = np.cumsum([0, *map(len, members)])
     arrays = starts, np.concatenate(members), np.vstack(coefficients), np.vstack(bias)

@@ -340,7 +340,7 @@ def test_blas_threads_are_restored_after_a_fit_and_after_an_error():
         assert threadpool_info() == before
 
 
-@pytest.mark.parametrize("copies", [5, 100])
+@pytest.mark.parametrize("copies", [2, 100])
 def test_rows_seen_many_times_keep_their_targets(copies):
     days, prices = np.arange(7.0)[:, None], [30.5, 10.5, 35.5, 12.5, 40.5, 8.5, 33.5]
     model = SignKernelRegressor().fit(np.tile(days, (copies, 1)), prices * copies)
@@ -349,14 +349,24 @@ def test_rows_seen_many_times_keep_their_targets(copies):
     for loss in ("hinge", "logistic", "squared"):
         model = SignKernelClassifier(loss=loss).fit(corners * copies, xor * copies)
         assert model.predict(corners).tolist() == xor
-    assert model.predict_proba(corners)[range(4), xor].min() > 0.9
+    assert model.predict_proba(corners)[range(4), xor].min() > copies / (copies + 1)
 
 
-def test_noisy_repeats_are_not_learnt_by_heart():
+def test_a_few_copies_beside_single_rows_are_weights_and_no_weight_recalls_a_row():
+    x, y = sample(20, outputs=1)
+    counts = np.arange(20) % 4 + 1
+    copied = SignKernelRegressor().fit(x.repeat(counts, axis=0), y.repeat(counts, axis=0))
+    for unit in (1, 100):
+        weighted = SignKernelRegressor().fit(x, y, unit * counts)
+        assert_allclose(weighted.predict(x), copied.predict(x), atol=1e-8)
+
+
+@pytest.mark.parametrize("times", [2, 5])
+def test_noisy_repeats_are_not_learnt_by_heart(times):
     random = np.random.default_rng(0)
-    x = np.repeat(random.uniform(0, 5, (100, 1)), 5, axis=0)
-    model = SignKernelRegressor().fit(x, x[:, 0] + random.normal(size=500))
-    assert np.std(model.predict(x) - x[:, 0]) < 0.5 / np.sqrt(5)
+    x = np.repeat(random.uniform(0, 5, (100, 1)), times, axis=0)
+    model = SignKernelRegressor().fit(x, x[:, 0] + random.normal(size=len(x)))
+    assert np.std(model.predict(x) - x[:, 0]) < 0.5 / np.sqrt(times)
 
 
 @pytest.mark.parametrize("copied", [30, 230, 400])

@@ -1,5 +1,6 @@
 """What reading, fitting and predicting hold, and that they refuse before they allocate."""
 
+import re
 import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from contnet.models.fitting import FitSettings
 from contnet.models.learned_fit import LearnedFit
 from contnet.models.model_file import load_model, save_model
 from contnet.models.table_model import fit_model, score_targets
+from contnet.solvers import learning
 
 PATH = Path("t.csv")
 
@@ -93,6 +95,31 @@ def test_the_table_and_the_learning_sample_count_against_the_budget():
         fit_model(dataset, no_progress, FitSettings(memory="100kB", prior="learned"))
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes"),
+    [
+        (200, 10, 0),
+        *(pytest.param(*c, marks=pytest.mark.slow) for c in [(8000, 3, 0), (400, 3, 30)]),
+    ],
+)
+def test_a_learned_fit_stays_within_the_budget_that_it_asks_for(
+    rows, columns, classes, monkeypatch
+):
+    for steps in ("_STEPS", "_DENSE_STEPS"):
+        monkeypatch.setattr(learning, steps, 4)
+    frame = numbers(rows, columns)
+    if classes:
+        frame.assign(y=pd.qcut(frame["x0"], classes, labels=False).map("c{}".format)).to_csv(
+            PATH, index=False
+        )
+    dataset = read_dataset(PATH, DataOptions())
+    with pytest.raises(InputError, match="Learning a prior") as refusal, peak_below(2e6):
+        fit_model(dataset, no_progress, FitSettings(memory=dataset.size + 10, prior="learned"))
+    budget = 1e6 * (float(re.search(r"needs ([\d.]+) MB", str(refusal.value))[1]) + 0.1)
+    with peak_below(budget):
+        fit_model(dataset, no_progress, FitSettings(memory=dataset.size + budget, prior="learned"))
+
+
 def test_a_model_file_holds_categories_as_codes():
     model = fit_model(categories(200, 4), no_progress, FitSettings())
     save_model(model, Path("m.npz"))
@@ -103,7 +130,7 @@ def test_a_model_file_holds_categories_as_codes():
 def test_local_fits_get_batches_as_large_as_their_training_rows(monkeypatch):
     frame = numbers(150, 3)
     model = fit_model(read_dataset(PATH, DataOptions()), no_progress, FitSettings(prior="learned"))
-    new, sizes, shares, predict = pd.concat([frame] * 3)[:400], [], [], LearnedFit.predict
+    new, sizes, shares, predict = pd.concat([frame] * 3)[:400], [], [], LearnedFit.scores
     expected = model.predict(new)
 
     def counting(fit, queries, resources):
@@ -113,7 +140,7 @@ def test_local_fits_get_batches_as_large_as_their_training_rows(monkeypatch):
 
     monkeypatch.setattr(preprocessing, "_ROWS_A_BATCH", 50)
     monkeypatch.setattr(table_model, "_ROWS_HANDED_OVER", 70)
-    monkeypatch.setattr(LearnedFit, "predict", counting)
+    monkeypatch.setattr(LearnedFit, "scores", counting)
     model.predict(new)
     assert sizes == [50] * 8
     monkeypatch.setattr(LearnedFit, "neighbourhoods", 2)

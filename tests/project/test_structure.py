@@ -101,3 +101,16 @@ def test_every_help_has_an_example(command, contnet, monkeypatch):
     text = " ".join(contnet(command, "--help").out.split())
     assert f"contnet {command}" in text.partition("Example")[2]
     assert "<bool>" not in text
+
+
+@pytest.mark.slow
+def test_fit_and_predict_do_not_wait_for_scikit_learn(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{row},{row % 7}.5\n" for row in range(50)))
+    script = (
+        "import sys\nfrom contnet.cli.main import main\n"
+        "for words in 'fit t.csv -o m.npz', 'predict m.npz t.csv':\n"
+        "    try: main(words.split())\n"
+        "    except SystemExit as stop: assert stop.code == 0\n"
+        "assert 'sklearn' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
