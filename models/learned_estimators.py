@@ -63,11 +63,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             if reset or not hasattr(self, "feature_names_in_"):
                 checked_data(self, X, reset=reset, skip_check_array=True)
         else:
-            if issparse(X):
-                purpose = "The sparse matrix, made dense,"
-                budget = FitSettings(memory=self.memory if reset else None).resources(None)
-                budget.require(16 * math.prod(X.shape), purpose, "Use fewer rows or columns.")
-                X = X.toarray()
+            X = _dense(X, self.memory if reset else None) if issparse(X) else X
             options = _array_options(X)
             X = pd.DataFrame(checked_data(self, X, reset=reset, **options)).infer_objects()
             X.columns = getattr(self, "feature_names_in_", X.columns)
@@ -104,6 +100,13 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             fit_model(replace(dataset, targets=column), progress or no_progress, settings)
             for column in targets.T
         ]
+
+
+def _dense(sparse: Any, memory: str | float | None) -> Any:
+    size = 2 * 8 * math.prod(sparse.shape)  # The array, and the frame that copies it.
+    budget = FitSettings(memory=memory).resources(None)
+    budget.require(size, "The sparse matrix, made dense,", "Use fewer rows or columns.")
+    return sparse.toarray()
 
 
 def _array_options(X: Any) -> dict[str, Any]:
