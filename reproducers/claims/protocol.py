@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from contnet.data.datasets import DataUnavailableError
+from contnet.errors import counted
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import CHOICES, ClaimsConfig, Part
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
@@ -171,6 +172,9 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             *handicaps,
             *steady,
         ]
+        if "letters" in config.protocol.data_sets:
+            runs = counted(config.protocol.letters.runs, "split")
+            headline.append(f"These are validation errors, on LETTERS over {runs} only.")
     return [
         Claim(
             "3.3.3",

@@ -78,7 +78,7 @@ def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
     notes = [f"{_GAP} It is paired by run, with a 95% interval."]
     if not found["trusted"].all():
         notes.append(UNTRUSTED_NOTE)
-    header = ["Data", "Our λ for 1e-3", "Error", "Paper's", "Gap", "Paper's"]
+    header = ["Data", "Our λ for 1e-3", "Error", "Paper's error", "Gap", "Paper's gap"]
     return TextTable("A θ that is √d times smaller? Validation error, in %", header, rows, notes)
 
 

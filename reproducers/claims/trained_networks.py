@@ -158,7 +158,7 @@ def _by_budget(frames: Frames) -> str:
     )
     answers = {results["budget"].iloc[0]: _units_answer(results) for _, results in budgets}
     reading = (
-        "The answer is the same at every budget."
+        f'The answer, "{_units_answer(frames["units"]).lower()}", is the same at every budget.'
         if len(set(answers.values())) == 1
         else f"The answers are: {'; '.join(f'{a.lower()} at {b:,}' for b, a in answers.items())}."
     )

@@ -26,7 +26,8 @@ def _summary(config: UntriedConfig, frames: Frames) -> list[TextTable]:
     ]
     variants = [
         [
-            *(str(row[name]) for name in ("network", "task", "parameters")),
+            _QUESTIONS[row["network"]][2] if row["network"] in _QUESTIONS else row["network"],
+            *(str(row[name]) for name in ("task", "parameters")),
             interval_text(row, "error_ratio", ".3g"),
             *(f"{row[name]}/{row['runs']}" for name in ("wins", "settled")),
         ]
