@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
-from scipy.stats import rankdata
 
 from contnet.arrays import Floats, Indices, Progress
 from contnet.data.files import MAX_CLASSES, require_at_most
@@ -103,7 +103,7 @@ def _mean(values: Floats | list[float]) -> float | None:
 def _roc_area(is_positive: Any, scores: Floats) -> float:
     """The chance that a positive row outscores a negative one, with a tie as a half."""
     positives = int(is_positive.sum())
-    wins = rankdata(scores)[is_positive].mean() - (positives + 1) / 2
+    wins = pd.Series(scores).rank().to_numpy()[is_positive].mean() - (positives + 1) / 2
     return float(wins / (len(scores) - positives))
 
 
