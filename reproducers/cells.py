@@ -108,15 +108,20 @@ class Context:
         cells: Iterable[Cell],
         data: Data | None = None,
         memory: float = 0,
+        *,
+        slow: bool = False,
     ) -> Rows:
         """The rows of all the cells, in order: from the cache, this machine or the cluster.
 
         A cell is any value that says what to compute, and a row is a dict of numbers and text.
         A cell with a row whose `trusted` is false is never cached. `stage` labels the progress
-        bar, and `memory` is the most that a cell takes, in bytes.
+        bar, and `memory` is the most that a cell takes, in bytes. `slow` says that the cells take
+        seconds each, so that even a few are worth running side by side.
         """
         batches = [[cell] for cell in cells]
-        return self.run_batches(stage, partial(_each, function), batches, data or {}, memory)
+        return self.run_batches(
+            stage, partial(_each, function), batches, data or {}, memory, slow=slow
+        )
 
     def run_batches(
         self,
@@ -126,6 +131,8 @@ class Context:
         data: Data,
         memory: float,
         work: Callable[[Sequence[Cell], Data], costs.Work] = lambda *_: costs.Work(),
+        *,
+        slow: bool = False,
     ) -> Rows:
         """As `run_cells`, for cells that share work. `function` gets a batch's uncached cells.
 
@@ -153,7 +160,7 @@ class Context:
         if wanted:
             options.progress(stage, done, total)
             tasks = [CellBatch(function, list(batch.values())) for batch in wanted]
-            with closing(run_tasks(tasks, data, memory, options)) as finished:
+            with closing(run_tasks(tasks, data, memory, options, slow)) as finished:
                 for index, rows_of_cells in finished:
                     for key, rows in zip(wanted[index], rows_of_cells, strict=True):
                         results[key] = rows

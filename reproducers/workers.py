@@ -165,7 +165,7 @@ def fingerprint(value: object) -> str:
 
 
 def run_tasks(
-    tasks: Sequence[CellBatch], data: Data, memory: float, options: RunOptions
+    tasks: Sequence[CellBatch], data: Data, memory: float, options: RunOptions, slow: bool
 ) -> _Finished:
     """Each task's position and results, as it ends. One task takes `memory` bytes at most."""
     jobs = options.jobs
@@ -174,7 +174,7 @@ def run_tasks(
         with connect(options.cluster) as cluster:
             yield from cluster.as_finished(packed, data, memory)
         return
-    allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory), memory)
+    allowed = affordable_jobs(jobs or _automatic_jobs(len(tasks), memory, slow), memory)
     if jobs and allowed < jobs:
         options.warn(
             f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more."
@@ -191,13 +191,13 @@ def affordable_jobs(jobs: int, memory: float) -> int:
     return max(1, min(jobs, cpu_count(), int(available_memory() // (memory + BYTES_PER_PROCESS))))
 
 
-def _automatic_jobs(tasks: int, memory: float) -> int:
+def _automatic_jobs(tasks: int, memory: float, slow: bool = False) -> int:
     """Large cells run faster side by side than one after another on all the threads.
 
-    Small ones repay the start of a process only if they are many. Half of the free memory is
-    left alone.
+    Small ones repay the start of a process only if they are many or slow. Half of the free
+    memory is left alone.
     """
-    if memory < BYTES_PER_PROCESS and tasks < _MANY_TASKS:
+    if memory < BYTES_PER_PROCESS and tasks < _MANY_TASKS and not slow:
         return 1
     most = min(tasks, cpu_count(), int(available_memory() / 2 // (memory + BYTES_PER_PROCESS)))
 

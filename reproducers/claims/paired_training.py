@@ -17,6 +17,8 @@ from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
 from contnet.training import NETWORKS, Loss, Objective, Optimizer, train_network
 
+SLOW_STEPS = 300
+"""From this cap on, a cell of training takes seconds."""
 EARLY_STEPS = 10
 KEYS = ["task", "units", "init_scale", "run", "network"]
 
@@ -94,7 +96,8 @@ def train_pairs(
         for optimizer in settings.optimizers
         for goal in [goals[optimizer, task] if goals else None]
     ]
-    rows = context.run_cells(f"Training ({stage})", _train, cells, context.letters())
+    slow = max(budgets) >= SLOW_STEPS
+    rows = context.run_cells(f"Training ({stage})", _train, cells, context.letters(), slow=slow)
     return stored_form(pd.DataFrame(rows))
 
 

@@ -29,6 +29,9 @@ from contnet.theta import ThetaRule
 
 BY_TEST_ROW = "by_test_row"
 
+_SLOW_FROM_ROWS = 1000
+"""On so many, a learner that is trained run by run takes seconds."""
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -102,7 +105,8 @@ def run_grid(
     memory = max(direct_size(split.train_size, outputs, split.runs) for split in splits)
     if any(row.kernel for row in others):
         memory = max(memory, 24.0 * splits[0].train_size ** 2)
-    return context.run_batches(stage, _fit_cells, batches, data, memory, work_of)
+    slow = bool(others) and splits[0].train_size >= _SLOW_FROM_ROWS
+    return context.run_batches(stage, _fit_cells, batches, data, memory, work_of, slow=slow)
 
 
 def _fit_cells(cells: Sequence[Any], data: Data, resources: Resources) -> list[Rows]:

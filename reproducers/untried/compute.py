@@ -23,7 +23,7 @@ from contnet.reproducers.claims.config import (
     SyntheticName,
     draw_rows,
 )
-from contnet.reproducers.claims.paired_training import EARLY_STEPS, Watch
+from contnet.reproducers.claims.paired_training import EARLY_STEPS, SLOW_STEPS, Watch
 from contnet.reproducers.config import Axis, Config, Count, NonNegative
 from contnet.reproducers.store import Frames, stored_form
 from contnet.reproducers.workers import Data
@@ -78,7 +78,8 @@ def compute(config: UntriedConfig, context: Context) -> Frames:
     shared = config.model_copy(update={"runs": 0, "tasks": ()})
     seeds = [(shared, run) for run in range(config.runs)]
     cells = [(*seed, task) for seed in seeds for task in config.tasks]
-    runs = frame(context.run_cells("Training", _training_rows, cells))
+    slow = config.steps >= SLOW_STEPS
+    runs = frame(context.run_cells("Training", _training_rows, cells, slow=slow))
     rates = frame(context.run_cells("Interpolating", _rate_rows, seeds))
     curves = frame(context.run_cells("Tracing V", _curve_rows, [(shared, config.tasks[-1])]))
     return {

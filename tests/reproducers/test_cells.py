@@ -94,6 +94,7 @@ def test_jobs_are_limited_by_cpus_and_memory(monkeypatch):
     monkeypatch.setattr(_backends, "available_memory", lambda: 7e9)
     assert [_backends.affordable_jobs(99, size) for size in (0, 2e9, 9e9)] == [8, 3, 1]
     assert [_backends._automatic_jobs(tasks, 0) for tasks in (8, 120)] == [1, 8]
+    assert _backends._automatic_jobs(8, 0, slow=True) == 8
 
 
 def test_a_cell_larger_than_memory_is_refused_before_it_starts():
