@@ -167,14 +167,14 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     headline = []
     if handicaps := _largest_changes(matters.query("kernel == 'gaussian' and change < 0")):
         headline = [
-            "The Gaussian kernel's worst cells, on which the paper's contrast with the sign "
-            "kernel rests, come largely from choices that the paper does not state.",
+            "The Gaussian kernel's worst cells, on which the paper's contrast rests, "
+            "come largely from choices that the paper does not state.",
             *handicaps,
             *steady,
         ]
         if "letters" in config.protocol.data_sets:
             runs = counted(config.protocol.letters.runs, "split")
-            headline.append(f"These are validation errors, on LETTERS over {runs} only.")
+            headline.append(f"These are validation errors, on LETTERS over {runs}.")
     return [
         Claim(
             "3.3.3",
