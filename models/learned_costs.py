@@ -7,6 +7,7 @@ import numpy as np
 from contnet.embedding import Basis, Shape
 from contnet.models.calibration import MOST_NOISE_FEATURES
 from contnet.resources import Resources
+from contnet.solvers.learning import DENSE_BATCHES_AT_ONCE
 from contnet.solvers.local import BYTES_A_PAIR, LEAST_ROWS, ONE_FIT_ROWS, neighbourhood_size
 
 MOST_ROWS_USED = 20_000
@@ -27,7 +28,9 @@ def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources)
     # A row in three forms, its places among the neighbourhoods, and its coefficients and scores.
     held = count * (24 * columns + 500 + (450 if is_small else 200) * outputs)
     batch = min(count // 2, 512)
-    learning = at_once * (features * (8 * sample + 48 * batch) + BYTES_A_PAIR * batch**2)
+    batches = at_once if is_small else min(resources.threads, DENSE_BATCHES_AT_ONCE)
+    learning = at_once * 8 * features * sample
+    learning += batches * batch * (48 * features + BYTES_A_PAIR * batch)
     embedded = count * at_once if is_small else max(4000, 1024 * resources.threads)
     embedding = 26 * features * embedded
     left = replace(resources, memory=max(resources.memory - held - embedding, 0))
@@ -47,10 +50,12 @@ def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources)
     return left
 
 
-def learning_seconds(count: int, features: int) -> float:
-    """For one prior, as measured on one core. Only its ratio to `solving_seconds` is used."""
+def learning_seconds(count: int, features: int, threads: int) -> float:
+    """For one prior, as measured. Only its ratio to `solving_seconds` is used."""
     dense = 4 + features * (1 / 220 + min(count, MOST_ROWS_USED) / 3e6)
-    return dense if count > ONE_FIT_ROWS else 0.3 * dense * min(count / 768, 1)
+    if count <= ONE_FIT_ROWS:
+        return 0.3 * dense * min(count / 768, 1)
+    return dense * (0.2 + 0.8 / min(threads, DENSE_BATCHES_AT_ONCE))
 
 
 def solving_seconds(count: int, size: int, classes: int) -> float:

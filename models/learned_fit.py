@@ -187,7 +187,8 @@ def _fit_parts(
     is_small = count <= ONE_FIT_ROWS
     priors = min(_FOLDS if count <= _ALL_FOLDS_ROWS else 1 + is_small, int(folds.max()) + 1)
     inner = replace(resources, threads=1) if is_small else resources
-    learning, plain = learning_seconds(count, len(basis)), solving_seconds(count, size, 0)
+    learning = learning_seconds(count, len(basis), inner.threads)
+    plain = solving_seconds(count, size, 0)
     solving = solving_seconds(count, size, classify * examples.targets.shape[1]) / inner.threads
     done, total, lock = 0.0, priors * (learning + solving) + is_small * plain, threading.Lock()
 
@@ -208,7 +209,9 @@ def _fit_parts(
         some = examples[seen[:MOST_ROWS_USED]]
         stepped = partial(advance, learning)
         with resources.serial_blas():  # Threads only cost time on matrices this small.
-            prior = learn_prior(basis, some, classify, seed + index, stepped, dense=not is_small)
+            prior = learn_prior(
+                basis, some, classify, inner, seed + index, stepped, dense=not is_small
+            )
         return fit_locally(prior, examples, size, inner, seed, partial(advance, solving))
 
     parts, held_out = zip(*resources.map(fit_part, range(priors + is_small)), strict=True)

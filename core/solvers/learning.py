@@ -9,10 +9,15 @@ from scipy.special import log_softmax
 
 from contnet.arrays import Floats, Indices, blocks
 from contnet.embedding import MOST_RAMPS, Basis, Embedding, Shape
+from contnet.resources import Resources
 from contnet.solvers.patch import ALONE, LEAST_PENALTY, Inverse, Reals, distances
 
 _STEPS, _DENSE_STEPS = 120, 200
+DENSE_BATCHES_AT_ONCE = 2
+"""Their gradients are taken side by side, at one point. Momentum hides that one is a step old."""
 _NEAR_SHARE = 0.75
+_CENTRES_AT_ONCE = 10
+"""One pass over all the features serves so many batches."""
 _BATCH, _DENSE_BATCH, _BATCH_SHARE = 384, 512, 0.5
 _RATE = 0.16
 _DIRECTIONS = 4
@@ -171,6 +176,7 @@ def learn_prior(
     basis: Basis,
     examples: Examples,
     classify: bool,
+    resources: Resources,
     seed: int,
     stepped: Callable[[float], None],
     *,
@@ -181,7 +187,7 @@ def learn_prior(
     A random batch of a `dense` table shows only its coarse structure. So after a while, most of
     each batch is drawn from around one row. `stepped` is told of each further share of the work.
     """
-    steps, norms = _DENSE_STEPS if dense else _STEPS, None
+    steps, at_once = (_DENSE_STEPS, DENSE_BATCHES_AT_ONCE) if dense else (_STEPS, 1)
     random, count = np.random.default_rng(seed), len(examples)
     objective = Objective(basis, examples.targets.shape[1] * classify, count)
     is_plain = examples.times is None and not examples.grouped
@@ -191,32 +197,50 @@ def learn_prior(
     size = min(_DENSE_BATCH if dense else _BATCH, int(_BATCH_SHARE * count))
     chances = _chances(examples.targets, size) if classify else np.ones(count)
     parameters = objective.first_guess(random)
+    squares: list[Reals] = []
+
+    def draw(step: int) -> tuple[Examples, Floats]:
+        """A batch, and the weights of its rows' losses."""
+        turns = random.exponential(size=count) / chances
+        if dense and step > steps // 4:
+            if not squares:
+                centres = random.choice(count, _CENTRES_AT_ONCE, p=chances / chances.sum())
+                weights = objective.prior(parameters).embedding.weights
+                squares.extend(_squares_from(centres, features.values, weights))
+            turns[_around(squares.pop(), turns, int(_NEAR_SHARE * size))] = -1
+        batch = features[np.argpartition(turns, size)[:size]]
+        if batch.times is None:
+            return batch, batch.weights
+        later = batch.times >= np.quantile(batch.times, random.uniform(0.5, 0.85))
+        return replace(batch, blocks=np.where(later, 0, ALONE)), batch.weights * later
+
+    def gradient_on(drawn: tuple[Examples, Floats]) -> Floats | None:
+        batch, judges = drawn
+        if batch.grouped and not np.ptp(batch.blocks):  # Nothing is left to predict from.
+            return None
+        batch = batch if is_plain else replace(batch, values=batch.values.astype(np.float64))
+        return objective(parameters, batch, judges / judges.sum())[1]
+
     rates, (mean, square) = np.full(len(parameters), _RATE), np.zeros((2, len(parameters)))
     rates[objective.directions] /= 5
-    for step in range(1, steps + 1):
-        turns = random.exponential(size=count) / chances
-        if dense and step > steps // 4 and step % 10 == 1:
-            weights = objective.prior(parameters).embedding.weights
-            metric = (weights**2).astype(np.float32)
-            norms = np.square(features.values) @ metric
-        if norms is not None:
-            squares = norms - features.values @ (2 * metric * features.values[turns.argmin()])
-            turns[_around(squares, turns, int(_NEAR_SHARE * size))] = -1
-        batch = features[np.argpartition(turns, size)[:size]]
-        judges = batch.weights
-        if batch.times is not None:
-            later = batch.times >= np.quantile(batch.times, random.uniform(0.5, 0.85))
-            batch, judges = replace(batch, blocks=np.where(later, 0, ALONE)), judges * later
-        if not batch.grouped or np.ptp(batch.blocks):  # Or nothing is left to predict from.
-            batch = batch if is_plain else replace(batch, values=batch.values.astype(np.float64))
-            gradient = objective(parameters, batch, judges / judges.sum())[1]
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            change = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-5)
-            parameters -= rates * min(1, 2.05 - 2 * step / steps) * change
-        stepped(1 / steps)
+    for first in range(1, steps + 1, at_once):
+        gradients = resources.map(gradient_on, map(draw, range(first, first + at_once)))
+        for step, gradient in enumerate(gradients, first):
+            if gradient is not None:
+                mean += 0.1 * (gradient - mean)
+                square += 0.01 * (gradient**2 - square)
+                change = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-5)
+                parameters -= rates * min(1, 2.05 - 2 * step / steps) * change
+        stepped(at_once / steps)
     prior, negligible = objective.prior(parameters), _DENSE_NEGLIGIBLE if dense else _NEGLIGIBLE
     return prior._replace(embedding=_pruned(prior.embedding, features.values, negligible))
+
+
+def _squares_from(centres: Indices, features: Reals, weights: Floats) -> Reals:
+    """Each row's squared distance from each of the rows `centres`, less that one's squared norm."""
+    metric = (weights**2).astype(features.dtype)
+    norms = np.concatenate([features[part] ** 2 @ metric for part in blocks(len(features), 256)])
+    return np.asarray(norms - (2 * metric * features[centres]) @ features.T)
 
 
 def _around(squares: Reals, turns: Floats, count: int) -> Indices:

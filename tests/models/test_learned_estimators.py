@@ -16,7 +16,7 @@ from contnet import (
     SignKernelRegressor,
     load_model,
 )
-from contnet.models import learned_fit
+from contnet.models import computer, learned_fit
 from contnet.solvers import local
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
@@ -198,12 +198,17 @@ def test_times_give_the_error_on_later_rows():
     assert timed.held_out_error_ > max(1, 10 * naive.held_out_error_)
 
 
-@pytest.mark.parametrize("classify", [False, True])
-def test_local_fits_give_errors_and_survive_the_model_file(classify, contnet, monkeypatch):
+@pytest.fixture
+def local_fits_on_few_rows(monkeypatch):
     for module in (local, learned_fit):
         monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
     monkeypatch.setattr(learned_fit, "_ALL_FOLDS_ROWS", 100)
     monkeypatch.setattr(learned_fit, "neighbourhood_size", lambda *_: 150)
+
+
+@pytest.mark.usefixtures("local_fits_on_few_rows")
+@pytest.mark.parametrize("classify", [False, True])
+def test_local_fits_give_errors_and_survive_the_model_file(classify, contnet):
     (frame, sales), (new, truth) = shop(400), shop(400, seed=1)
     frame.assign(y=sales > 1 if classify else sales).to_csv("shop.csv", index=False)
     assert "Local fits: 9 overlapping" in contnet("fit", "shop.csv", "-o", "model.npz").out
@@ -213,6 +218,17 @@ def test_local_fits_give_errors_and_survive_the_model_file(classify, contnet, mo
     else:
         assert model.fit.error == pytest.approx(rmse(model, new, truth), rel=0.3)
         assert model.fit.error < 0.4
+
+
+@pytest.mark.usefixtures("local_fits_on_few_rows")
+def test_a_large_table_gives_one_model_on_any_number_of_threads(monkeypatch):
+    frame, sales = shop(400)
+
+    def predictions_on(threads):
+        monkeypatch.setattr(computer, "thread_count", lambda: threads)
+        return LearnedPriorRegressor().fit(frame, sales).predict(frame)
+
+    assert_allclose(predictions_on(1), predictions_on(3), atol=1e-9)
 
 
 @pytest.mark.parametrize(
