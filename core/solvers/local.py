@@ -30,6 +30,8 @@ _OVERLAP = 3.5
 _BLENDED, _CANDIDATES = 3, 8
 _LEAST_SHARE = 0.05
 _AXES = 32
+_BREAK_EVEN_CENTRES = 6500
+"""With about this many, finding each row's nearest centres takes as long as all the fits."""
 _ROWS_AT_ONCE = 1024
 _MINUS_DISTANCE = SignKernel(1.0, constant=0.0)
 
@@ -75,7 +77,12 @@ class Atlas:
         return squares
 
     def nearest(
-        self, embedding: Embedding, values: Floats, count: int, resources: Resources
+        self,
+        embedding: Embedding,
+        values: Floats,
+        count: int,
+        resources: Resources,
+        stepped: Callable[[float], None] = lambda _: None,
     ) -> tuple[Indices, Floats]:
         """Each row's `count` nearest centres in order, and its squared distances to them."""
         if len(self) == 1:
@@ -86,6 +93,7 @@ class Atlas:
             near = np.argpartition(self._squares(points), min(count, len(self)) - 1)[:, :count]
             squares = ((points[:, None] - self.centres[near]) ** 2).sum(axis=2)
             order = squares.argsort(axis=1)
+            stepped(len(points) / len(values))
             return np.take_along_axis(near, order, 1), np.take_along_axis(squares, order, 1)
 
         near, squares = zip(*resources.map(search, blocks(len(values), _ROWS_AT_ONCE)), strict=True)
@@ -179,7 +187,10 @@ def fit_locally(
     """
     count = 1 if size == len(examples) else round(_OVERLAP * len(examples) / size)
     atlas = Atlas.of(prior.embedding, examples.values, count, seed)
-    near, squares = atlas.nearest(prior.embedding, examples.values, _CANDIDATES, resources)
+    searching = (len(atlas) - 1) / (len(atlas) + _BREAK_EVEN_CENTRES)
+    near, squares = atlas.nearest(
+        prior.embedding, examples.values, _CANDIDATES, resources, lambda s: stepped(searching * s)
+    )
     # A neighbourhood takes the rows whose nearest centre it is, then those just across its border.
     order = np.argsort((squares - 0.9 * squares[:, :1]).ravel(), kind="stable")
     places = [np.sort(own[:size]) for own in _by_centre(near, len(atlas), order)]
@@ -207,7 +218,7 @@ def fit_locally(
         held_out[rows] += share * fit.held_out
         totals[rows] += share
         fits.append(fit._replace(held_out=np.empty(0)))
-        stepped(1 / len(members))
+        stepped((1 - searching) / len(members))
 
     make = partial(patch, lam, prior.sharpness)
     resources.distribute(Patch.fit, make, members, receive, BYTES_A_PAIR * size**2)

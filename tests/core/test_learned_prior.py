@@ -99,6 +99,16 @@ def test_neighbourhoods_are_as_good_as_one_fit_on_any_number_of_threads(fits):
     np.testing.assert_array_equal(threaded.coefficients, local.coefficients)
 
 
+@pytest.mark.parametrize("size", [100, 400])
+def test_a_fits_shares_of_the_work_add_up_and_count_the_search_for_centres(size):
+    (x, y), shares = sample(400, columns=2, outputs=1), []
+    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2)), 1.0, 0.0)
+    examples = Examples(x, y, np.ones(400), blocks_of("rows", 400))
+    fit, _ = fit_locally(prior, examples, size, ONE_THREAD, 0, shares.append)
+    assert sum(shares) == pytest.approx(1)
+    assert (len(shares) > len(fit.atlas)) == (size < 400)
+
+
 def test_predictions_are_continuous_across_neighbourhoods_whatever_the_batch(fits):
     x, _, (_, (local, _), _) = fits
     coarse, fine = (np.linspace([-2, -1.5], [2, 1.7], count) for count in (1001, 10_001))
