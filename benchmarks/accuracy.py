@@ -20,7 +20,8 @@ from benchmarks.measuring import contnet, data_file, measure, seconds, show
 from contnet import SignKernelClassifier, SignKernelRegressor
 from contnet.arrays import Floats, Scaling, one_against_all
 from contnet.data.datasets import load_letters
-from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.dataset import read_dataset
+from contnet.models.roles import DataOptions
 from contnet.models.schema import Task
 
 _TUNING_ROWS = 3000

@@ -140,10 +140,11 @@ def fit(
     options.reserve_output(context, out)
 
     from contnet.kernels import KERNELS, has_width
-    from contnet.models.dataset import DataOptions, read_datasets
+    from contnet.models.dataset import read_datasets
     from contnet.models.fit_summary import describe_fits, fit_figures
     from contnet.models.fitting import FitSettings
     from contnet.models.model_file import save_model
+    from contnet.models.roles import DataOptions
     from contnet.models.schema import Task
     from contnet.models.table_model import fit_targets
 

@@ -1,7 +1,7 @@
-"""A training table as a `Dataset`: the columns' roles, their values, and what to say of them."""
+"""A training table as a `Dataset`: its columns' values, and what to say of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,9 +13,9 @@ from contnet.arrays import Floats, Indices, Progress, no_progress
 from contnet.data.columns import infer_kind, read_numbers
 from contnet.data.header import without_row_names
 from contnet.data.reading import open_table
-from contnet.data.table import Notes, ReadOptions, Table, column_phrase, listed_columns, name_key
-from contnet.data.values import clean_text, distinct_texts, parse_number
-from contnet.errors import InputError, counted, did_you_mean, quoted
+from contnet.data.table import Notes, Table, column_phrase, listed_columns
+from contnet.data.values import distinct_texts, parse_number
+from contnet.errors import InputError, counted, quoted
 from contnet.models.computer import local_resources, parse_size
 from contnet.models.far_values import span_of, warn_of_codes
 from contnet.models.inference import (
@@ -25,31 +25,11 @@ from contnet.models.inference import (
     with_yes_or_no,
 )
 from contnet.models.preprocessing import NUMERIC, Preprocessing
+from contnet.models.roles import DataOptions, find_other_column, find_roles
 from contnet.models.schema import Column, DecimalMark, Schema, Task, meaning, read_values
 from contnet.models.weights import balanced, read_weights, without_weightless_rows
 from contnet.resources import Resources
 from contnet.solvers.problem import TILE
-
-
-@dataclass(frozen=True)
-class DataOptions:
-    """What the user said about the columns. Each is given by its name or 1-based position."""
-
-    target: str | None = None
-    task: Task | None = None
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    standardize: bool = True
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    group: str | None = None
-    time: str | None = None
-    further_targets: Sequence[str] = ()
-    weight: str | None = None
-    balance_classes: bool = False
-
-    def __post_init__(self) -> None:
-        if self.group is not None and self.time is not None:
-            raise InputError("Give --group or --time, not both.")
 
 
 @dataclass(frozen=True)
@@ -130,10 +110,10 @@ def read_datasets(
         if table.chosen_labels:
             first, *further = table.chosen_labels
             options = replace(options, target=first, further_targets=further)
-        targets_at, feature_positions, categorical = _roles(table, options)
-        group_at = _other_column(table, options.group, "--group", targets_at)
-        time_at = _other_column(table, options.time, "--time", targets_at)
-        weight_at = _other_column(table, options.weight, "--weight", targets_at)
+        targets_at, feature_positions, categorical = find_roles(table, options)
+        group_at = find_other_column(table, options.group, "--group", targets_at)
+        time_at = find_other_column(table, options.time, "--time", targets_at)
+        weight_at = find_other_column(table, options.weight, "--weight", targets_at)
         numeric = set(feature_positions) - categorical - {time_at}
         frame = table.read_whole(resources, numeric)
     header = ", with a header" if table.has_header else ""
@@ -232,16 +212,6 @@ def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
     return np.array(spelt, np.float64)[targets.astype(np.intp)]
 
 
-def _other_column(table: Table, wanted: str | None, flag: str, targets: list[int]) -> int | None:
-    position = None if wanted is None else find_column(table, wanted, flag)
-    if position is not None and position in targets:
-        raise InputError(
-            f"{flag} names the target, {column_phrase(table.names[position])}. "
-            "Name another column, or another target with --target."
-        )
-    return position
-
-
 def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
     texts, rows = distinct_texts(cells)
     meanings = [meaning(text, table.decimal_marks[0]) for text in texts]
@@ -300,58 +270,6 @@ def read_features(
         for column, cells in zip(with_yes_or_no(features, values), values.T, strict=True)
     )
     return tuple(with_spans), values
-
-
-def _roles(table: Table, options: DataOptions) -> tuple[list[int], list[int], set[int]]:
-    """The positions of the targets, the features, and the columns declared to be categories."""
-    last = len(table.names) - 1
-    dropped = {find_column(table, name, "--drop") for name in options.drop}
-    if options.target is not None:
-        target = find_column(table, options.target, "--target")
-    elif table.holds_only_features and not table.has_labels:
-        raise InputError(
-            f"{table.path} holds features but no labels. Pass --labels FILE, or --target COL."
-        )
-    else:
-        target = last
-    targets = [target, *(find_column(table, name, "--target") for name in options.further_targets)]
-    for target in targets:
-        column = column_phrase(table.names[target])
-        if table.has_labels and target != last and table.names[target] not in table.chosen_labels:
-            raise InputError(f"The labels are the target of {table.path}. Leave out --target.")
-        if target in dropped:
-            raise InputError(
-                f"Cannot drop the target, {column}. Name another target with --target."
-            )
-        if targets.count(target) > 1:
-            raise InputError(f"--target names {column} twice. Name each target once.")
-    for flag, name in (("--group", options.group), ("--weight", options.weight)):
-        if name is not None:
-            dropped.add(find_column(table, name, flag))
-    features = sorted(set(range(last + 1)) - dropped - set(targets))
-    if not features:
-        raise InputError(
-            f"{table.path} has no column to learn from besides the target. Separate its columns "
-            "with commas, semicolons, tabs or spaces, and keep at least one."
-        )
-    categorical = {find_column(table, name, "--categorical") for name in options.categorical}
-    return targets, features, categorical
-
-
-def find_column(table: Table, wanted: str, flag: str) -> int:
-    """By exact name, then by a name that differs in case or spacing, then by position."""
-    wanted = clean_text(wanted)
-    if wanted in table.names:
-        return table.names.index(wanted)
-    alike = [at for at, name in enumerate(table.names) if name_key(name) == name_key(wanted)]
-    if len(alike) == 1:
-        return alike[0]
-    if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(table.names):
-        return int(wanted) - 1
-    hint = f"Give a position from 1 to {len(table.names)}."
-    if table.has_header and not wanted.lstrip("-").isdecimal():
-        hint = did_you_mean(wanted, table.names)
-    raise InputError(f"{flag}: {table.path} has no column {quoted(wanted)}. {hint}")
 
 
 def _report_missing_targets(

@@ -17,7 +17,7 @@ from contnet.arrays import Floats, Progress
 from contnet.data.table import Notes, Table
 from contnet.data.values import emptied, is_number, spell
 from contnet.errors import InputError, listed, quoted, visible
-from contnet.models.dataset import find_column
+from contnet.models.roles import find_column
 from contnet.models.table_model import TableModel, score_targets
 
 Columns: TypeAlias = dict[str, NDArray[Any]]

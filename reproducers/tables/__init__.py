@@ -292,7 +292,8 @@ def comparison(
     """Folds of a training part, as on USPS. Preprocessing, δ and σ come from that whole part."""
     # These load scikit-learn, which the paper's two tables do without.
     from contnet.data.table import ReadOptions
-    from contnet.models.dataset import DataOptions, read_dataset
+    from contnet.models.dataset import read_dataset
+    from contnet.models.roles import DataOptions
     from contnet.models.table_model import require_two_classes
 
     columns = config.target, config.task, config.drop, config.categorical, config.standardize

@@ -6,7 +6,8 @@ import pytest
 
 from contnet import load_model
 from contnet.data import read_table
-from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.dataset import read_dataset
+from contnet.models.roles import DataOptions
 
 
 def table(name="t.csv", **cells):

@@ -12,7 +12,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from contnet import InputError, load_model
 from contnet.models import preprocessing
-from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.dataset import read_dataset
+from contnet.models.roles import DataOptions
 
 BOTH = ("--target", "clean", "--target", "noisy")
 

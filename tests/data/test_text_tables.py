@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from contnet import InputError
 from contnet.data import columns, files, layout
 from contnet.data.values import _OFTEN_MISSING, parse_number, plain_numbers
-from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.dataset import read_dataset
+from contnet.models.roles import DataOptions
 
 from support.user_files import HEADER, as_text, cells_of, load, said, sample_rows
 

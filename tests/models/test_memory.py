@@ -15,10 +15,11 @@ from contnet.data import files
 from contnet.data.reading import frame_table, open_table
 from contnet.data.table import ReadOptions
 from contnet.models import preprocessing, table_model
-from contnet.models.dataset import DataOptions, read_dataset, read_datasets
+from contnet.models.dataset import read_dataset, read_datasets
 from contnet.models.fitting import FitSettings
 from contnet.models.learned_fit import LearnedFit
 from contnet.models.model_file import load_model, save_model
+from contnet.models.roles import DataOptions
 from contnet.models.table_model import fit_model, score_targets
 from contnet.solvers import learning
 

@@ -12,9 +12,10 @@ import pytest
 from contnet import InputError
 from contnet.arrays import no_progress
 from contnet.kernels import KERNELS
-from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.dataset import read_dataset
 from contnet.models.fitting import FitSettings
 from contnet.models.model_file import load_model, save_model
+from contnet.models.roles import DataOptions
 from contnet.models.table_model import fit_model
 
 from support import ROOT

@@ -9,7 +9,8 @@ import numpy as np
 import openpyxl
 
 from contnet.data.table import ReadOptions
-from contnet.models.dataset import DataOptions, read_dataset
+from contnet.models.dataset import read_dataset
+from contnet.models.roles import DataOptions
 
 HEADER = ["site", "body mass", "depth", "kind"]
 
