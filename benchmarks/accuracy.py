@@ -19,10 +19,10 @@ from sklearn.svm import SVC, SVR
 from benchmarks.measuring import contnet, data_file, measure, seconds, show
 from contnet import SignKernelClassifier, SignKernelRegressor
 from contnet.arrays import Floats, Scaling, one_against_all
-from contnet.data.datasets import load_letters
-from contnet.models.dataset import read_dataset
-from contnet.models.roles import DataOptions
-from contnet.models.schema import Task
+from contnet.data.published import load_letters
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.schema import Task
+from contnet.models.table.training_table import read_dataset
 
 _TUNING_ROWS = 3000
 _FIRST_ROWS = 10_000

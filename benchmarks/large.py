@@ -14,10 +14,10 @@ from benchmarks.measuring import Measured, cholesky_seconds, contnet, data_file,
 from contnet import SignKernelRegressor
 from contnet.data.files import write_files
 from contnet.data.table import ReadOptions
-from contnet.models.dataset import read_dataset
-from contnet.models.model_file import load_model
-from contnet.models.roles import DataOptions
-from contnet.reproducers.style import figure_style, new_figure, render
+from contnet.models.reports.style import figure_style, new_figure, render
+from contnet.models.storage.model_file import load_model
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 from contnet.solvers.fit import KernelFit
 
 _HEADER = [

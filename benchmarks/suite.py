@@ -15,8 +15,8 @@ from benchmarks.measuring import data_file, seconds, show
 from contnet import RunError, load_model
 from contnet.cli.main import main
 from contnet.data.files import write_files
-from contnet.models.learned_fit import LearnedFit
-from contnet.reproducers.style import figure_style, new_figure, render
+from contnet.models.fits.learned import LearnedFit
+from contnet.models.reports.style import figure_style, new_figure, render
 
 _REFERENCE = Path(__file__).with_name("suite_reference.csv")
 """CatBoost's losses on the suite's own split, for where it is not installed."""

@@ -212,7 +212,7 @@ def reproduce(
 
     Example: contnet reproduce --offline
     """
-    from contnet.data.datasets import DataUnavailableError
+    from contnet.data.published import DataUnavailableError
     from contnet.reproducers.report import write_report
     from contnet.reproducers.runner import experiments, require_own_folder, run_experiment
 

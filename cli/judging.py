@@ -47,8 +47,8 @@ def evaluate(
 
     from contnet.data.files import write_files
     from contnet.data.reading import open_table
-    from contnet.models.metrics import score_model
-    from contnet.models.model_file import load_model
+    from contnet.models.reports.metrics import score_model
+    from contnet.models.storage.model_file import load_model
 
     model = load_model(model_file)
     reading = options.read_options(given)
@@ -61,7 +61,7 @@ def evaluate(
     summaries = [scores.summary() | {"target": scores.target} for scores in targets]
     _show_targets(summaries, _show_scores, as_json=as_json)
     if plot:
-        from contnet.reproducers.model_figures import evaluation_figure
+        from contnet.models.reports.figures import evaluation_figure
 
         write_files({plot: evaluation_figure(targets, plot.suffix.lower()[1:])})
         console.show_note(f"Wrote {plot}")
@@ -81,15 +81,15 @@ def inspect(
     _require_plot(plot, model_file)
 
     from contnet.data.files import write_files
-    from contnet.models.inspection import Inspection
-    from contnet.models.model_file import load_model
+    from contnet.models.reports.inspection import Inspection
+    from contnet.models.storage.model_file import load_model
 
     model = load_model(model_file)
     targets = list(map(Inspection, model.per_target))
     size = {"file_bytes": model_file.stat().st_size if model_file.is_file() else None}
     _show_targets([target.summary() | size for target in targets], _show_model, as_json=as_json)
     if plot:
-        from contnet.reproducers.model_figures import inspection_figure
+        from contnet.models.reports.figures import inspection_figure
 
         write_files({plot: inspection_figure(targets, plot.suffix.lower()[1:])})
         console.show_note(f"Wrote {plot}")
@@ -97,7 +97,7 @@ def inspect(
 
 def _require_plot(plot: Path | None, *inputs: Path | None) -> None:
     if plot:
-        from contnet.reproducers.style import FORMATS
+        from contnet.models.reports.style import FORMATS
 
         if plot.suffix.lower()[1:] not in FORMATS:
             raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
@@ -206,7 +206,7 @@ def _show_model(summary: _Summary) -> None:
 
 
 def _model_lines(summary: _Summary) -> list[str]:
-    from contnet.models.fit_summary import HOW_HELD_OUT
+    from contnet.models.reports.summary import HOW_HELD_OUT
 
     classes, estimate = summary["classes"], summary["estimate"]
     kind = f", {counted(len(classes), 'class')}: {listed(classes)}" if classes else ""

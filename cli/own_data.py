@@ -140,13 +140,13 @@ def fit(
     options.reserve_output(context, out)
 
     from contnet.kernels import KERNELS, has_width
-    from contnet.models.dataset import read_datasets
-    from contnet.models.fit_summary import describe_fits, fit_figures
-    from contnet.models.fitting import FitSettings
-    from contnet.models.model_file import save_model
-    from contnet.models.roles import DataOptions
-    from contnet.models.schema import Task
-    from contnet.models.table_model import fit_targets
+    from contnet.models.fits.fixed import FitSettings
+    from contnet.models.reports.summary import describe_fits, fit_figures
+    from contnet.models.storage.model_file import save_model
+    from contnet.models.table.model import fit_targets
+    from contnet.models.table.roles import DataOptions
+    from contnet.models.table.schema import Task
+    from contnet.models.table.training_table import read_datasets
 
     kernel = kernel or ("gaussian" if sigma else "sign")
     require_choice("--kernel", kernel, KERNELS)
@@ -164,7 +164,7 @@ def fit(
         prior="fixed" if fixing or prior == PriorName.FIXED else "learned",
     )
     if cluster:
-        from contnet.reproducers.cluster import connect
+        from contnet.models.cluster import connect
 
         remote = context.with_resource(connect(cluster))
         settings = replace(settings, cluster=remote)
@@ -261,8 +261,13 @@ def predict(
     from contnet.data.files import atomic_writer
     from contnet.data.reading import open_table
     from contnet.errors import counted
-    from contnet.models.model_file import load_model
-    from contnet.models.predictions import Wanted, predicted_columns, write_csv, write_parquet
+    from contnet.models.reports.predictions import (
+        Wanted,
+        predicted_columns,
+        write_csv,
+        write_parquet,
+    )
+    from contnet.models.storage.model_file import load_model
 
     write = write_parquet if out and out.suffix.lower() == ".parquet" else write_csv
     wanted = Wanted(proba, interval, threshold, keep or ())

@@ -12,12 +12,12 @@ from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from contnet import data, kernels, networks, priors, reproducers
-    from contnet.models.kernel_estimators import SignKernelClassifier, SignKernelRegressor
-    from contnet.models.learned_estimators import LearnedPriorClassifier, LearnedPriorRegressor
-    from contnet.models.model_file import load_model
-    from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
-    from contnet.models.sklearn_kernel import SklearnKernel
-    from contnet.models.table_model import TableModel
+    from contnet.models.estimators.kernel import SignKernelClassifier, SignKernelRegressor
+    from contnet.models.estimators.learned import LearnedPriorClassifier, LearnedPriorRegressor
+    from contnet.models.estimators.network import AffineNetClassifier, AffineNetRegressor
+    from contnet.models.estimators.sklearn_kernel import SklearnKernel
+    from contnet.models.storage.model_file import load_model
+    from contnet.models.table.model import TableModel
     from contnet.reproducers.runner import load_results, run
 
 __version__ = "0.1.0"
@@ -43,15 +43,15 @@ __all__ = [
     "run",
 ]
 _HOMES = {
-    "AffineNetClassifier": "models.network_estimators",
-    "AffineNetRegressor": "models.network_estimators",
-    "LearnedPriorClassifier": "models.learned_estimators",
-    "LearnedPriorRegressor": "models.learned_estimators",
-    "SignKernelClassifier": "models.kernel_estimators",
-    "SignKernelRegressor": "models.kernel_estimators",
-    "SklearnKernel": "models.sklearn_kernel",
-    "TableModel": "models.table_model",
-    "load_model": "models.model_file",
+    "AffineNetClassifier": "models.estimators.network",
+    "AffineNetRegressor": "models.estimators.network",
+    "LearnedPriorClassifier": "models.estimators.learned",
+    "LearnedPriorRegressor": "models.estimators.learned",
+    "SignKernelClassifier": "models.estimators.kernel",
+    "SignKernelRegressor": "models.estimators.kernel",
+    "SklearnKernel": "models.estimators.sklearn_kernel",
+    "TableModel": "models.table.model",
+    "load_model": "models.storage.model_file",
     "load_results": "reproducers.runner",
     "run": "reproducers.runner",
 }

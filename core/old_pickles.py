@@ -1,4 +1,4 @@
-"""What it takes to open the estimators that the release 6cff80c pickled."""
+"""The module paths of earlier releases, so that their pickles open and their imports work."""
 
 import sys
 from importlib import import_module
@@ -6,9 +6,24 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 _MOVED = {
+    # At 6cff80c:
     "contnet._kernels": "contnet.kernels",
-    "contnet.models._affine_estimators": "contnet.models.network_estimators",
-    "contnet.models._kernel_estimators": "contnet.models.kernel_estimators",
+    "contnet.models._affine_estimators": "contnet.models.estimators.network",
+    "contnet.models._kernel_estimators": "contnet.models.estimators.kernel",
+    # At d267927:
+    "contnet.data.datasets": "contnet.data.published",
+    "contnet.embedding": "contnet.learned.embedding",
+    "contnet.models.calibration": "contnet.models.fits.calibration",
+    "contnet.models.kernel_estimators": "contnet.models.estimators.kernel",
+    "contnet.models.learned_estimators": "contnet.models.estimators.learned",
+    "contnet.models.learned_fit": "contnet.models.fits.learned",
+    "contnet.models.model_file": "contnet.models.storage.model_file",
+    "contnet.models.network_estimators": "contnet.models.estimators.network",
+    "contnet.models.preprocessing": "contnet.models.table.preprocessing",
+    "contnet.models.schema": "contnet.models.table.schema",
+    "contnet.models.sklearn_kernel": "contnet.models.estimators.sklearn_kernel",
+    "contnet.models.table_model": "contnet.models.table.model",
+    "contnet.solvers.local": "contnet.learned.local",
 }
 _OF_RECORDS = ["contnet.models._kernel_base", "contnet._solvers"]
 _OF_RECORDS += [f"contnet._solvers._{name}" for name in ("expansion", "fit", "report")]

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from contnet.data.datasets import Split, letters_splits, load_letters, load_usps, usps_splits
+    from contnet.data.published import Split, letters_splits, load_letters, load_usps, usps_splits
     from contnet.data.reading import read_table
 
 __all__ = ["Split", "letters_splits", "load_letters", "load_usps", "read_table", "usps_splits"]
@@ -13,7 +13,7 @@ __all__ = ["Split", "letters_splits", "load_letters", "load_usps", "read_table",
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "reading" if name == "read_table" else "datasets"
+    home = "reading" if name == "read_table" else "published"
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

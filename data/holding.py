@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from contnet.data.cells.values import may_be_dates, plain_numbers
 from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.values import may_be_dates, plain_numbers
 from contnet.resources import Resources
 
 _MOST_COLUMNS_PACKED = 2_500

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from contnet.data.delimited import ONE_COLUMN
-from contnet.data.header import usual
+from contnet.data.cells.values import clean_text, distinct_texts, is_number, parse_number
+from contnet.data.formats.delimited import ONE_COLUMN
+from contnet.data.formats.header import usual
 from contnet.data.table import LABEL, Table, name_key, numbered_name
-from contnet.data.values import clean_text, distinct_texts, is_number, parse_number
 from contnet.errors import InputError, counted, listed, quoted
 
 _PAIR = re.compile(r"\d+[, ]\d{3}(\.\d*)?")

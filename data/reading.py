@@ -14,17 +14,24 @@ import numpy as np
 import pandas as pd
 
 from contnet.data import files
-from contnet.data.columns import typed_column
-from contnet.data.dates import DateOrder
-from contnet.data.declared import is_arff, read_arff, read_parquet
-from contnet.data.delimited import read_delimited, sample_lines
+from contnet.data.cells.columns import typed_column
+from contnet.data.cells.dates import DateOrder
+from contnet.data.cells.values import emptied, is_value
 from contnet.data.files import TextFile, rows_per_block, share_read
-from contnet.data.header import without_row_names
+from contnet.data.formats.declared import is_arff, read_arff, read_parquet
+from contnet.data.formats.delimited import read_delimited, sample_lines
+from contnet.data.formats.header import without_row_names
+from contnet.data.formats.layout import column_names, with_decimal_mark
+from contnet.data.formats.matrices import (
+    is_idx,
+    is_libsvm,
+    read_idx,
+    read_libsvm,
+    read_npy,
+    read_npz,
+)
 from contnet.data.labels import labels_separator, with_labels
-from contnet.data.layout import column_names, with_decimal_mark
-from contnet.data.matrices import is_idx, is_libsvm, read_idx, read_libsvm, read_npy, read_npz
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key, numbered_name
-from contnet.data.values import emptied, is_value
 from contnet.errors import InputError, did_you_mean, listed, quoted
 
 _OTHER_FORMATS = {
@@ -192,7 +199,7 @@ def _read(
             table.notes.facts.append(f"Took {quoted(name)} from {path}")
             return table
     if is_workbook:
-        from contnet.data.workbook import read_workbook  # openpyxl is slow to load.
+        from contnet.data.formats.workbook import read_workbook  # openpyxl is slow to load.
 
         return read_workbook(stream, path, stack, options, expected)
     if start.startswith(np.lib.format.MAGIC_PREFIX):

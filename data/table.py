@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from contnet.data.dates import DATE_ORDERS, DateOrder
+from contnet.data.cells.dates import DATE_ORDERS, DateOrder
 from contnet.data.holding import hold
 from contnet.errors import InputError, listed, quoted
 from contnet.resources import Resources

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from contnet.data.datasets import CHECKSUMS
 from contnet.data.files import atomic_writer, cache_folder
+from contnet.data.published import CHECKSUMS
 from contnet.errors import RunError
 from contnet.reproducers.workers import Rows
 

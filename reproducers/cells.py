@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from contnet.data.datasets import load_letters, load_usps
+from contnet.data.published import load_letters, load_usps
 from contnet.errors import InputError
+from contnet.models.checksums import code_checksum, data_checksum
 from contnet.models.computer import local_resources
 from contnet.reproducers import costs
 from contnet.reproducers.cache import CellCache, checksum
-from contnet.reproducers.store import code_checksum, data_checksum, versions
+from contnet.reproducers.store import versions
 from contnet.reproducers.workers import (
     CellBatch,
     Data,

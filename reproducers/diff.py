@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from contnet.data.datasets import USPS_TRAINING_ROWS
 from contnet.data.files import path_text
+from contnet.data.published import USPS_TRAINING_ROWS
 from contnet.errors import InputError, counted
 from contnet.reproducers.config import Config, leaves
 from contnet.reproducers.experiment import Experiment, TextTable

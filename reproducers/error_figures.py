@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from contnet.kernels import KERNELS
-from contnet.reproducers.style import (
+from contnet.models.reports.style import (
     BLUE,
     PALETTE,
     VERMILION,

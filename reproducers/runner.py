@@ -263,7 +263,7 @@ def _contents(
 
 
 def _draw(experiment: Experiment[AnyConfig], config: AnyConfig, frames: Frames) -> dict[str, bytes]:
-    from contnet.reproducers.style import figure_style, render
+    from contnet.models.reports.style import figure_style, render
 
     files: dict[str, bytes] = {}
     with figure_style():

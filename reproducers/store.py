@@ -10,14 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
-from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from threadpoolctl import threadpool_info
 
@@ -29,7 +28,6 @@ Frames: TypeAlias = Mapping[str, pd.DataFrame]
 
 RESULTS_VERSION = 1
 RECORD = "run.json"
-_PACKAGES = ("contnet", "contnet.cli", "contnet.data", "contnet.models", "contnet.reproducers")
 _LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "scikit-learn")
 
 
@@ -140,28 +138,6 @@ def _agree(ours: pd.Series, theirs: pd.Series, tolerance: Tolerance) -> np.ndarr
     return np.isclose(
         ours.to_numpy(float), numbers, tolerance.relative, tolerance.absolute, equal_nan=True
     )
-
-
-def data_checksum(data: Mapping[str, NDArray[Any]]) -> str:
-    digest = hashlib.sha256()
-    for name, array in sorted(data.items()):
-        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-@cache
-def code_checksum() -> str:
-    """Covers the name and text of every source file, wherever the package is installed."""
-    sources = {}
-    for package in _PACKAGES:
-        folder = Path(import_module(package).__path__[0])
-        for path in folder.rglob("*.py"):
-            sources[".".join([package, *path.relative_to(folder).parts])] = path
-    digest = hashlib.sha256()
-    for name, path in sorted(sources.items()):
-        digest.update(name.encode() + path.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()
 
 
 @cache

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 
-from contnet.reproducers.style import (
+from contnet.models.reports.style import (
     BLUE,
     GREY,
     PALETTE,

@@ -30,8 +30,8 @@ from numpy.typing import NDArray
 from contnet.arrays import Progress, no_progress
 from contnet.data.files import real_path
 from contnet.errors import InputError, RunError, did_you_mean
+from contnet.models.cluster import connect
 from contnet.models.computer import BYTES_PER_PROCESS, available_memory, cpu_count, local_resources
-from contnet.reproducers.cluster import connect
 from contnet.resources import Resources
 
 Rows: TypeAlias = list[dict[str, Any]]

@@ -4,9 +4,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from contnet.models.reports.style import BLUE, GREY, PALETTE, VERMILION, new_figure
 from contnet.reproducers.bounds.theorem2 import TARGETS
 from contnet.reproducers.store import Frames
-from contnet.reproducers.style import BLUE, GREY, PALETTE, VERMILION, new_figure
 
 _MARKERS = "osv^DP"
 # The paper's own two rules. The table of slopes has the others.

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from contnet.arrays import Floats
-from contnet.data.datasets import LETTERS_ROWS
+from contnet.data.published import LETTERS_ROWS
 from contnet.kernels import KernelName
 from contnet.networks import ContinuousNetwork
 from contnet.reproducers.cells import Context

@@ -13,12 +13,7 @@ from matplotlib.ticker import NullLocator
 from scipy.stats import gmean
 
 from contnet.arrays import Floats, squared_distances
-from contnet.reproducers.claims import protocol, smaller_theta
-from contnet.reproducers.claims.config import HALF_WIDTH, SYNTHETIC
-from contnet.reproducers.claims.sign_units import NEAR_PERCENT
-from contnet.reproducers.claims.trained_networks import OPTIMIZER_NAMES
-from contnet.reproducers.store import Frames
-from contnet.reproducers.style import (
+from contnet.models.reports.style import (
     BLUE,
     GREEN,
     GREY,
@@ -27,6 +22,11 @@ from contnet.reproducers.style import (
     new_figure,
     plain_log_ticks,
 )
+from contnet.reproducers.claims import protocol, smaller_theta
+from contnet.reproducers.claims.config import HALF_WIDTH, SYNTHETIC
+from contnet.reproducers.claims.sign_units import NEAR_PERCENT
+from contnet.reproducers.claims.trained_networks import OPTIMIZER_NAMES
+from contnet.reproducers.store import Frames
 from contnet.solvers.l1 import sign_units
 
 _NETWORK_STYLES: dict[str, dict[str, Any]] = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from contnet.data.datasets import DataUnavailableError
+from contnet.data.published import DataUnavailableError
 from contnet.errors import counted
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import CHOICES, ClaimsConfig, Part

@@ -12,9 +12,9 @@ from matplotlib.image import AxesImage
 from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from contnet.models.reports.style import BLUE, GREY, PAGE_WIDTH, VERMILION, new_figure
 from contnet.reproducers.priors.compute import ANCHOR, DOMAINS, NETWORKS, SATURATED
 from contnet.reproducers.store import Frames
-from contnet.reproducers.style import BLUE, GREY, PAGE_WIDTH, VERMILION, new_figure
 
 _PAIR = ((BLUE, "o"), (VERMILION, "s"))
 _ENDS = [-1, 0, 1]

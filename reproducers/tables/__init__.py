@@ -14,13 +14,14 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
 from contnet.arrays import typical_distance
-from contnet.data.datasets import LETTERS_ROWS, USPS_TRAINING_ROWS, Folds, RandomSplit
 from contnet.data.files import path_text
+from contnet.data.published import LETTERS_ROWS, USPS_TRAINING_ROWS, Folds, RandomSplit
 from contnet.errors import InputError
+from contnet.models.checksums import data_checksum
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
 from contnet.reproducers.experiment import Experiment
-from contnet.reproducers.store import Frames, data_checksum
+from contnet.reproducers.store import Frames
 from contnet.reproducers.tables import published, rendering
 from contnet.reproducers.tables.fitting import run_grid
 from contnet.reproducers.tables.grid import GridConfig, Sigma
@@ -292,9 +293,9 @@ def comparison(
     """Folds of a training part, as on USPS. Preprocessing, δ and σ come from that whole part."""
     # These load scikit-learn, which the paper's two tables do without.
     from contnet.data.table import ReadOptions
-    from contnet.models.dataset import read_dataset
-    from contnet.models.roles import DataOptions
-    from contnet.models.table_model import require_two_classes
+    from contnet.models.table.model import require_two_classes
+    from contnet.models.table.roles import DataOptions
+    from contnet.models.table.training_table import read_dataset
 
     columns = config.target, config.task, config.drop, config.categorical, config.standardize
     reading = replace(reading or ReadOptions(), missing=config.missing)

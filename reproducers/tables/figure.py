@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from contnet.reproducers.style import BLUE, GREY, VERMILION, literal, new_figure
+from contnet.models.reports.style import BLUE, GREY, VERMILION, literal, new_figure
 from contnet.reproducers.tables.learners import row_label
 
 _LABEL_WIDTH = 30

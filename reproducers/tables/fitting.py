@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices, Scaling, one_against_all
-from contnet.data.datasets import Folds, RandomSplit, blur_scans
+from contnet.data.published import Folds, RandomSplit, blur_scans
 from contnet.errors import InputError
 from contnet.kernels import Kernel, make_kernel
 from contnet.reproducers.cells import Context

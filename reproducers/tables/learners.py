@@ -62,7 +62,7 @@ def are_classes(targets: NDArray[Any]) -> bool:
 
 
 def train_margin_loss(loss: Loss, kernel: Kernel, task: Training) -> Model:
-    from contnet.models.margin_losses import fit_svm
+    from contnet.models.fits.margin_losses import fit_svm
     from contnet.solvers.logistic import fit_logistic
 
     classes, labels = np.unique(task.targets, return_inverse=True)
@@ -130,7 +130,7 @@ def train_estimator(estimator: Any, task: Training) -> Model:
 
 
 def _train_learned_prior(task: Training) -> Model:
-    from contnet.models.learned_estimators import LearnedPriorClassifier, LearnedPriorRegressor
+    from contnet.models.estimators.learned import LearnedPriorClassifier, LearnedPriorRegressor
 
     if not np.ptp(task.targets):
         return Model(lambda rows: task.targets[:1].repeat(len(rows)), "fixed prior")

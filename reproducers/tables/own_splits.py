@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contnet.arrays import Indices
-from contnet.data.datasets import Folds, Partition
+from contnet.data.published import Folds, Partition
 from contnet.errors import InputError, counted
 from contnet.solvers.problem import MergedRows, Problem
 
 if TYPE_CHECKING:
-    from contnet.models.dataset import Dataset
+    from contnet.models.table.training_table import Dataset
 
 
 @dataclass(frozen=True)

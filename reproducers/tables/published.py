@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from contnet.data.datasets import USPS_ROWS, USPS_TRAINING_ROWS
+from contnet.data.published import USPS_ROWS, USPS_TRAINING_ROWS
 from contnet.reproducers.experiment import Claim, Verdict
 from contnet.reproducers.intervals import mean_interval
 from contnet.reproducers.store import Frames

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from contnet.data.datasets import USPS_TRAINING_ROWS, Folds
+from contnet.data.published import USPS_TRAINING_ROWS, Folds
 from contnet.errors import InputError, counted
 from contnet.kernels import KERNELS
 from contnet.reproducers.cells import Context

@@ -4,9 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Polygon
 
-from contnet.reproducers import intervals
-from contnet.reproducers.store import Frames
-from contnet.reproducers.style import (
+from contnet.models.reports.style import (
     BLUE,
     GREEN,
     GREY,
@@ -15,6 +13,8 @@ from contnet.reproducers.style import (
     new_figure,
     plain_log_ticks,
 )
+from contnet.reproducers import intervals
+from contnet.reproducers.store import Frames
 
 _TITLES = {
     "ordinary": "ordinary",

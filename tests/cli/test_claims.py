@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from contnet.data.datasets import DataUnavailableError, Folds, RandomSplit
+from contnet.data.published import DataUnavailableError, Folds, RandomSplit
 from contnet.reproducers import cells as _context
 from contnet.reproducers.tables import LettersConfig, UspsConfig
 

@@ -6,8 +6,8 @@ import pytest
 
 from contnet import load_model
 from contnet.data import read_table
-from contnet.models.dataset import read_dataset
-from contnet.models.roles import DataOptions
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 
 
 def table(name="t.csv", **cells):

@@ -8,8 +8,8 @@ from sklearn.dummy import DummyRegressor
 
 from contnet import load_model, run
 from contnet.kernels import GaussianKernel
-from contnet.models.dataset import read_dataset
-from contnet.models.roles import DataOptions
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 from contnet.reproducers.tables.own_splits import split_rows
 
 from support.ridge import plain_ridge

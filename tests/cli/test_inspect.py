@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from contnet import load_model
-from contnet.models import inspection
+from contnet.models.reports import inspection
 
 from support import ROOT
 

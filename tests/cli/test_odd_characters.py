@@ -8,7 +8,7 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 
-from contnet.reproducers import style
+from contnet.models.reports import style
 
 ODD = "\x1b[8m\x9b\x07"
 

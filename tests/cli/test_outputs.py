@@ -11,9 +11,9 @@ import pytest
 from sklearn.utils.class_weight import compute_sample_weight
 
 from contnet import InputError, load_model
-from contnet.models import preprocessing
-from contnet.models.dataset import read_dataset
-from contnet.models.roles import DataOptions
+from contnet.models.table import preprocessing
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 
 BOTH = ("--target", "clean", "--target", "noisy")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from contnet.models import preprocessing as _batches
+from contnet.models.table import preprocessing as _batches
 
 from support.user_files import HEADER, sample_rows, save
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 from contnet.cli import console
 from contnet.data import files
-from contnet.models.dataset import read_datasets
-from contnet.models.roles import DataOptions
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_datasets
 
 
 def test_a_pipe_soon_gets_the_time_left_of_a_long_stage_and_none_of_a_short_one(

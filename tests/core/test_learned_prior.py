@@ -5,13 +5,13 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from contnet.arrays import one_against_all
-from contnet.embedding import Basis, Embedding, Shape
 from contnet.kernels import SignKernel
+from contnet.learned import patch
+from contnet.learned.embedding import Basis, Embedding, Shape
+from contnet.learned.learn import Examples, Objective, Prior
+from contnet.learned.local import fit_locally
+from contnet.learned.patch import ALONE, LEAST_PENALTY, Patch
 from contnet.resources import ONE_THREAD, Resources
-from contnet.solvers import patch
-from contnet.solvers.learning import Examples, Objective, Prior
-from contnet.solvers.local import fit_locally
-from contnet.solvers.patch import ALONE, LEAST_PENALTY, Patch
 
 from support.ridge import plain_ridge, sample
 

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from contnet import InputError, load_model
 from contnet.arrays import no_progress
 from contnet.data import files, read_table
-from contnet.data.dates import parse_date
+from contnet.data.cells.dates import parse_date
 from contnet.data.reading import open_table
 from contnet.data.table import ReadOptions
-from contnet.models.fitting import FitSettings
-from contnet.models.model_file import save_model
-from contnet.models.table_model import fit_model, score_targets
+from contnet.models.fits.fixed import FitSettings
+from contnet.models.storage.model_file import save_model
+from contnet.models.table.model import fit_model, score_targets
 
 from support.user_files import as_text, cells_of, load, said, save
 
@@ -160,7 +160,7 @@ def test_a_new_file_settles_its_own_order_once(monkeypatch):
     with pytest.raises(InputError, match="--date-order"):
         predicted(model, "x\n12/01/2024\n")
     monkeypatch.setattr(files, "CELLS_PER_BLOCK", 10)
-    monkeypatch.setattr("contnet.models.preprocessing._ROWS_A_BATCH", 1)
+    monkeypatch.setattr("contnet.models.table.preprocessing._ROWS_A_BATCH", 1)
     assert predicted(model, "x\n13/01/2024\n" + "12/01/2024\n" * 30) == [4] + [2] * 30
 
 

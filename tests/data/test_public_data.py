@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from contnet import InputError, data
 from contnet.data import letters_splits, load_usps, read_table, usps_splits
-from contnet.data.datasets import blur_scans
+from contnet.data.published import blur_scans
 from contnet.reproducers.tables import LETTERS, USPS
 
 from support.user_files import as_npz, as_workbook, save

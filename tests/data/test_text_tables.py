@@ -13,10 +13,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data import columns, files, layout
-from contnet.data.values import _OFTEN_MISSING, parse_number, plain_numbers
-from contnet.models.dataset import read_dataset
-from contnet.models.roles import DataOptions
+from contnet.data import files
+from contnet.data.cells import columns
+from contnet.data.cells.values import _OFTEN_MISSING, parse_number, plain_numbers
+from contnet.data.formats import layout
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 
 from support.user_files import HEADER, as_text, cells_of, load, said, sample_rows
 

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from contnet import InputError
-from contnet.data import datasets
-from contnet.data.datasets import DataUnavailableError, blur_scans, load_letters, load_usps
+from contnet.data import published as datasets
 from contnet.data.files import cache_folder
+from contnet.data.published import DataUnavailableError, blur_scans, load_letters, load_usps
 
 TEXT = b"3 0.5 -1 \n7 0.25 1 \n"
 PACKED = gzip.compress(TEXT)

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from contnet import InputError, RunError
-from contnet.models.network_estimators import AffineNetClassifier, AffineNetRegressor
+from contnet.models.estimators.network import AffineNetClassifier, AffineNetRegressor
 
 ESTIMATORS = [AffineNetClassifier, AffineNetRegressor]
 LINE = np.linspace(-2, 2, 80)[:, None]

@@ -16,8 +16,9 @@ from contnet import (
     SignKernelRegressor,
     load_model,
 )
-from contnet.models import computer, learned_fit
-from contnet.solvers import local
+from contnet.learned import local
+from contnet.models import computer
+from contnet.models.fits import learned as learned_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
 

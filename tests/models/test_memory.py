@@ -14,14 +14,15 @@ from contnet.arrays import no_progress
 from contnet.data import files
 from contnet.data.reading import frame_table, open_table
 from contnet.data.table import ReadOptions
-from contnet.models import preprocessing, table_model
-from contnet.models.dataset import read_dataset, read_datasets
-from contnet.models.fitting import FitSettings
-from contnet.models.learned_fit import LearnedFit
-from contnet.models.model_file import load_model, save_model
-from contnet.models.roles import DataOptions
-from contnet.models.table_model import fit_model, score_targets
-from contnet.solvers import learning
+from contnet.learned import learn as learning
+from contnet.models.fits.fixed import FitSettings
+from contnet.models.fits.learned import LearnedFit
+from contnet.models.storage.model_file import load_model, save_model
+from contnet.models.table import model as table_model
+from contnet.models.table import preprocessing
+from contnet.models.table.model import fit_model, score_targets
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset, read_datasets
 
 PATH = Path("t.csv")
 

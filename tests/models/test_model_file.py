@@ -12,11 +12,11 @@ import pytest
 from contnet import InputError
 from contnet.arrays import no_progress
 from contnet.kernels import KERNELS
-from contnet.models.dataset import read_dataset
-from contnet.models.fitting import FitSettings
-from contnet.models.model_file import load_model, save_model
-from contnet.models.roles import DataOptions
-from contnet.models.table_model import fit_model
+from contnet.models.fits.fixed import FitSettings
+from contnet.models.storage.model_file import load_model, save_model
+from contnet.models.table.model import fit_model
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 
 from support import ROOT
 from support.fuzzing import damaged, damaged_inside

@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 
 from contnet import InputError, RunError
-from contnet.models import learned_fit
-from contnet.reproducers import cluster as _cluster
+from contnet.learned import local
+from contnet.models import cluster as _cluster
+from contnet.models.fits import learned as learned_fit
 from contnet.reproducers.cache import cached_cells
 from contnet.reproducers.cells import Context
 from contnet.reproducers.workers import RunOptions
-from contnet.solvers import local
 
 from support.own_code import write_own_code
 from support.tables import read_table, small_letters

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from contnet import SignKernelClassifier, run
-from contnet.data.datasets import Folds, load_letters
+from contnet.data.published import Folds, load_letters
 from contnet.reproducers.cells import Context
 from contnet.reproducers.store import disagreements
 from contnet.reproducers.tables import LETTERS, USPS, learners

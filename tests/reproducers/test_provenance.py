@@ -8,7 +8,7 @@ from support import ROOT
 
 SCRIPT = """
 from pathlib import Path
-from contnet.reproducers.store import code_checksum
+from contnet.models.checksums import code_checksum
 
 seen = {code_checksum()}
 files = list(Path("contnet").rglob("*.py"))

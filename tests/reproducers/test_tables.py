@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from contnet.data.datasets import Folds, load_letters
+from contnet.data.published import Folds, load_letters
 from contnet.kernels import GaussianKernel, SignKernel, sign_theta
 from contnet.reproducers.cells import Context
 from contnet.reproducers.error_figures import error_figure

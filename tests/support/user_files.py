@@ -9,8 +9,8 @@ import numpy as np
 import openpyxl
 
 from contnet.data.table import ReadOptions
-from contnet.models.dataset import read_dataset
-from contnet.models.roles import DataOptions
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import read_dataset
 
 HEADER = ["site", "body mass", "depth", "kind"]
 

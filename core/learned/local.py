@@ -1,0 +1,242 @@
+"""The sign machine on an embedding, at any size: exact fits to neighbourhoods, blended.
+
+The sign kernel is local enough that this is as good as one fit to all the rows, at a cost that is
+linear in their number. A small table is one neighbourhood.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from contnet.arrays import Floats, Indices, blocks
+from contnet.kernels import SignKernel
+from contnet.learned.embedding import Embedding
+from contnet.learned.learn import Examples, Prior
+from contnet.learned.patch import ALONE, Patch, PatchFit, Reals
+from contnet.resources import Resources
+from contnet.solvers.selection import search_lambda
+
+ONE_FIT_ROWS = 4500
+"""Up to this many rows, one fit to them all is the quicker way."""
+LEAST_ROWS = 256
+"""However little memory there is, a neighbourhood gets this many."""
+BYTES_A_PAIR = 40
+
+_OVERLAP = 3.5
+"""How many neighbourhoods hold a row, on average."""
+_BLENDED, _CANDIDATES = 3, 8
+_LEAST_SHARE = 0.05
+_AXES = 32
+_BREAK_EVEN_CENTRES = 6500
+"""With about this many, finding each row's nearest centres takes as long as all the fits."""
+_ROWS_AT_ONCE = 1024
+_MINUS_DISTANCE = SignKernel(1.0, constant=0.0)
+
+
+def neighbourhood_size(rows: int, resources: Resources) -> int:
+    """Denser tables do as well with smaller neighbourhoods, which cost less for each row."""
+    wanted = rows if rows <= ONE_FIT_ROWS else 1280 if rows <= 100_000 else 1024
+    affordable = (resources.memory / resources.threads / BYTES_A_PAIR) ** 0.5
+    return int(min(wanted, max(affordable, LEAST_ROWS)))
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """The neighbourhoods' `centres` (c, a), on the embedding's principal `axes` (e, a)."""
+
+    axes: Floats
+    centres: Floats
+
+    @classmethod
+    def of(cls, embedding: Embedding, values: Floats, count: int, seed: int) -> Self:
+        """By k-means, on twenty rows for each centre."""
+        if count == 1:
+            return cls(np.empty((embedding(values[:1]).shape[1], 0)), np.empty((1, 0)))
+        drawn = np.random.default_rng(seed).permutation(len(values))[: max(20 * count, 4000)]
+        axes = np.linalg.eigh(np.cov(embedding(values[drawn[:4000]]).T))[1][:, -_AXES:]
+        points = np.vstack([embedding(values[drawn[p]]) @ axes for p in blocks(len(drawn), 4096)])
+        atlas = cls(axes, np.unique(points[:count], axis=0))
+        for _ in range(5):
+            parts = blocks(len(points), _ROWS_AT_ONCE)
+            nearest = np.concatenate([atlas._squares(points[part]).argmin(1) for part in parts])
+            sums, sizes = np.zeros_like(atlas.centres), np.bincount(nearest, None, len(atlas))
+            np.add.at(sums, nearest, points)
+            atlas = cls(axes, sums[sizes > 0] / sizes[sizes > 0, None])
+        return atlas
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def _squares(self, points: Floats) -> Floats:
+        """The squared distances to the centres, less the points' own squared norms."""
+        squares = points @ (-2 * self.centres.T)
+        squares += (self.centres**2).sum(axis=1)
+        return squares
+
+    def nearest(
+        self,
+        embedding: Embedding,
+        values: Floats,
+        count: int,
+        resources: Resources,
+        stepped: Callable[[float], None] = lambda _: None,
+    ) -> tuple[Indices, Floats]:
+        """Each row's `count` nearest centres in order, and its squared distances to them."""
+        if len(self) == 1:
+            return np.zeros((len(values), 1), np.intp), np.ones((len(values), 1))
+
+        def search(part: slice) -> tuple[Indices, Floats]:
+            points = embedding(values[part]) @ self.axes
+            near = np.argpartition(self._squares(points), min(count, len(self)) - 1)[:, :count]
+            squares = ((points[:, None] - self.centres[near]) ** 2).sum(axis=2)
+            order = squares.argsort(axis=1)
+            stepped(len(points) / len(values))
+            return np.take_along_axis(near, order, 1), np.take_along_axis(squares, order, 1)
+
+        near, squares = zip(*resources.map(search, blocks(len(values), _ROWS_AT_ONCE)), strict=True)
+        return np.vstack(near), np.vstack(squares)
+
+
+def _shares(squares: Floats) -> Floats:
+    """The nearest centres' shares in a prediction.
+
+    A share falls to 0 as the next centre takes its place, so predictions are continuous.
+    """
+    shares = np.ones_like(squares)
+    if squares.shape[1] > 1:
+        edge = squares[:, : _BLENDED + 1][:, -1:] + 1e-300
+        shares = (np.maximum(edge - squares, 0) / (squares + 0.1 * edge)) ** 2
+        # A share too small to matter is not worth a neighbourhood's time.
+        shares = np.maximum(shares - _LEAST_SHARE * shares[:, :1], 0)
+        shares[:, 0] += 1e-30
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def _by_centre(near: Indices, centres: int, order: Indices) -> list[Indices]:
+    """For each centre, its places in the flattened `near`, among and in the sequence `order`."""
+    owners = near.ravel()[order]
+    ends = np.cumsum(np.bincount(owners, None, centres))
+    return np.split(order[np.argsort(owners, kind="stable")], ends[:-1])
+
+
+@dataclass(frozen=True)
+class LocalFit:
+    """Neighbourhood j holds the training rows `members[starts[j] : starts[j + 1]]`.
+
+    `coefficients` has a row for each of `members`, and `bias` for each neighbourhood.
+    """
+
+    embedding: Embedding
+    atlas: Atlas
+    lam: float
+    starts: Indices
+    members: Indices
+    coefficients: Reals
+    bias: Reals
+
+    def mixed(self, slopes: Floats) -> Self:
+        """The fit whose k outputs are the sum of each set of k outputs here, times its slope."""
+        mixing = np.kron(slopes[:, None], np.eye(self.bias.shape[1] // len(slopes)))
+        return replace(self, coefficients=self.coefficients @ mixing, bias=self.bias @ mixing)
+
+    def predict(self, rows: Floats, queries: Floats, resources: Resources) -> Floats:
+        """f (q, k) at `queries`, given the training `rows`. Both are a table's values."""
+        near, squares = self.atlas.nearest(self.embedding, queries, _BLENDED + 1, resources)
+        shares, scores = _shares(squares).ravel(), np.zeros((len(queries), self.bias.shape[1]))
+        asked = _by_centre(near, len(self.atlas), np.flatnonzero(shares))
+        jobs = [(j, at[part]) for j, at in enumerate(asked) for part in blocks(len(at), 2048)]
+
+        def score(job: tuple[int, Indices]) -> tuple[Indices, Floats]:
+            centre, places = job
+            own, which = slice(*self.starts[centre : centre + 2]), places // near.shape[1]
+            tiles = _MINUS_DISTANCE.against(self.embedding(rows[self.members[own]]))
+            alpha = self.coefficients[own].astype(np.float64)
+            parts = (self.embedding(queries[which[part]]) for part in blocks(len(which), 256))
+            found = np.vstack([tiles(part)(slice(None), None) @ alpha for part in parts])
+            return which, shares[places, None] * (found + self.bias[centre])
+
+        finished = 0
+
+        def receive(done: tuple[Indices, Floats]) -> None:
+            nonlocal finished
+            scores[done[0]] += done[1]
+            finished += 1
+            resources.progress("Predicting", finished, len(jobs))
+
+        resources.stream(score, jobs, receive)
+        return scores
+
+
+def fit_locally(
+    prior: Prior,
+    examples: Examples,
+    size: int,
+    resources: Resources,
+    seed: int,
+    stepped: Callable[[float], None],
+    *,
+    search: bool = False,
+) -> tuple[LocalFit, Floats]:
+    """The fit with neighbourhoods of `size` rows, and held-out scores: NaN for a row in none.
+
+    λ is chosen again if asked, or if there are neighbourhoods, whose rows lie closer together than
+    those that the prior was learnt on. `stepped` is told of each further share of the work.
+    """
+    count = 1 if size == len(examples) else round(_OVERLAP * len(examples) / size)
+    atlas = Atlas.of(prior.embedding, examples.values, count, seed)
+    searching = (len(atlas) - 1) / (len(atlas) + _BREAK_EVEN_CENTRES)
+    near, squares = atlas.nearest(
+        prior.embedding, examples.values, _CANDIDATES, resources, lambda s: stepped(searching * s)
+    )
+    # A neighbourhood takes the rows whose nearest centre it is, then those just across its border.
+    order = np.argsort((squares - 0.9 * squares[:, :1]).ravel(), kind="stable")
+    places = [np.sort(own[:size]) for own in _by_centre(near, len(atlas), order)]
+    members = [own // near.shape[1] for own in places]
+    shares = _shares(squares).ravel()
+    del order, squares
+
+    def patch(lam: float, sharpness: float, rows: Indices) -> Patch:
+        some = examples[rows]
+        points = prior.embedding(some.values, np.float32)
+        return Patch(points, some.targets, some.weights, some.blocks, lam, sharpness)
+
+    lam = prior.lam
+    if search or count > 1:
+        random = np.random.default_rng(seed)
+        trials = [random.permutation(rows)[:1000] for rows in members[:: len(members) // 6 + 1]]
+        lam = _choose_lambda([patch(lam, 0, rows) for rows in trials], examples, resources)
+
+    fits: list[PatchFit] = []
+    outputs = examples.targets.shape[1] * (2 if prior.sharpness else 1)
+    held_out, totals = np.zeros((len(examples), outputs)), np.zeros((len(examples), 1))
+
+    def receive(fit: PatchFit) -> None:
+        rows, share = members[len(fits)], shares[places[len(fits)], None]
+        held_out[rows] += share * fit.held_out
+        totals[rows] += share
+        fits.append(fit._replace(held_out=np.empty(0)))
+        stepped((1 - searching) / len(members))
+
+    make = partial(patch, lam, prior.sharpness)
+    resources.distribute(Patch.fit, make, members, receive, BYTES_A_PAIR * size**2)
+    coefficients, bias, _ = zip(*fits, strict=True)
+    starts = np.cumsum([0, *map(len, members)])
+    arrays = starts, np.concatenate(members), np.vstack(coefficients), np.vstack(bias)
+    held_out /= np.where(totals > 0, totals, np.nan)
+    return LocalFit(prior.embedding, atlas, lam, *arrays), held_out
+
+
+def _choose_lambda(patches: list[Patch], examples: Examples, resources: Resources) -> float:
+    def loss_of(lam: float, patch: Patch) -> float:
+        errors = (replace(patch, lam=lam).fit().held_out - patch.targets) ** 2
+        judges = patch.weights * (examples.times is None or patch.blocks != ALONE)
+        return float(judges @ errors.sum(axis=1))
+
+    def loss(lam: float) -> float:
+        return sum(resources.map(partial(loss_of, lam), patches))
+
+    ladder = [patches[0].lam * 3.0**power for power in range(-8, 9)]
+    return search_lambda(loss, ladder, patches[0].lam, gain=2e-3)

@@ -1,0 +1,352 @@
+"""The one rule for what a column of cells means, and reading a column by it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.arrays import Floats
+from contnet.data.cells.dates import (
+    HOURS,
+    MINUTES,
+    SECONDS_A_DAY,
+    DateOrder,
+    parse_date,
+    parse_time,
+)
+from contnet.data.cells.units import is_currency, is_known_unit, split_unit
+from contnet.data.cells.values import (
+    Shown,
+    are_truths,
+    distinct_texts,
+    is_date,
+    is_missing,
+    is_number,
+    is_quantity,
+    may_be_dates,
+    parse_number,
+    parse_truth,
+    plain,
+    plain_numbers,
+    spell,
+    unit_of,
+)
+from contnet.data.files import MAX_MAGNITUDE
+from contnet.data.table import Table, column_phrase
+from contnet.errors import InputError, quoted
+
+Kind: TypeAlias = Literal["number", "date", "category"]
+FEW_VALUES = 20
+YES_OR_NO = "yes/no"
+"""The unit of a column in which `TRUE`, `yes` and `1` are one value."""
+_CELLS_SAMPLED = 200
+_RANGE = re.compile(r"[<>≤≥].*\d.*|.*\d ?(\+|[-–] ?\d|to \d|(or |and )?(more|less|over|plus)).*")
+_CODE = re.compile(r"[A-Za-z]{1,9}[-_/]?\d\w*|\d+[A-Za-z]{1,2}")
+_SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column's cells are written. A model keeps it, to read new files alike."""
+
+    kind: Kind = "number"
+    unit: str = ""
+    date_order: DateOrder | None = None
+
+
+def infer_kind(column: pd.Series) -> Kind:
+    """Numbers or dates if half of the cells, or most distinct cells, look so; else categories.
+
+    A stray word among numbers therefore leads to an error from `read_numbers`, and not to a
+    column of categories, unless the numbers are so few that they may be codes.
+    """
+    cells = column.to_numpy()
+    if may_be_dates(cells) and len(days := _filled_counts(column)) > 1 and all(map(is_date, days)):
+        return "date"
+    if cells.dtype != object or any(plain_numbers(cells, mark) is not None for mark in ".,"):
+        return "number"
+    counts = _filled_counts(column)
+
+    def mostly(alike: Sequence[str]) -> bool:
+        by_cells = 2 * sum(counts[text] for text in alike) >= sum(counts.values())
+        return by_cells or 2 * len(alike) > len(counts)
+
+    if not counts or all(map(is_number, counts)):
+        return "number"
+    if mostly(list(filter(is_date, counts))):
+        return "category" if len(counts) > 1 and all(map(_is_season, counts)) else "date"
+    if are_truths(counts) or _are_codes(counts):
+        return "category"
+    return "number" if mostly(_quantities(list(counts))) else "category"
+
+
+def _filled_counts(column: pd.Series) -> dict[str, int]:
+    texts, rows = distinct_texts(column)
+    counts = zip(texts, np.bincount(rows).tolist(), strict=True)
+    return {text: count for text, count in counts if not is_missing(text)}
+
+
+def _is_season(text: str) -> bool:
+    """2010-11 is a month, unless all of its column runs from one year to the next."""
+    found = _SEASON.fullmatch(text)
+    return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
+
+
+def _are_codes(counts: dict[str, int]) -> bool:
+    """Whether any numbers here are only names of levels, as in 1, 2, 3, 4+ or 1, 2, 2A, 2B."""
+    odd = counts.keys() - {text for text in _quantities(list(counts)) if unit_of(text) is not None}
+    if sum(bool(_CODE.fullmatch(text)) for text in odd) > max(1, len(counts) / 10):
+        return True
+    if len(counts) > FEW_VALUES:
+        return False
+    repeat = 2 * len(counts) <= sum(counts.values())
+    if not repeat and any(mark in text for text in counts.keys() - odd for mark in ".,"):
+        return False  # Distinct fractions are measurements.
+    return bool(odd) and all(
+        _RANGE.fullmatch(text) or (repeat and (counts[text] > 1 or 2 * len(counts) <= FEW_VALUES))
+        for text in odd
+    )
+
+
+def _quantities(texts: Sequence[str]) -> list[str]:
+    """The cells that hold amounts, and not codes such as 4G, 12A or `1 low`."""
+    units = {text: unit_of(text) for text in texts if is_quantity(text)}
+    sure = {unit for unit in set(units.values()) if not unit or is_known_unit(unit)} | {HOURS}
+    for unit, count in Counter(units.values()).most_common(1):
+        measured = any(own == unit and re.search(r"[ .,]", text) for text, own in units.items())
+        if 2 * count > max(2, len(texts)) and (measured or count > FEW_VALUES):
+            sure.add(unit)
+    doubtful = [text for text, unit in units.items() if unit not in sure]
+    if doubtful and all(units[text] and text[-2:-1].isdigit() for text in units):
+        return [] if 10 * len(doubtful) > len(units) else list(units)  # Seats: 12K, 12L, 12J.
+    return [text for text, unit in units.items() if unit in sure]
+
+
+def infer_notation(table: Table, column: pd.Series, kind: Kind) -> Notation:
+    """The unit or the date order of a column of numbers or dates."""
+    if column.dtype != object:
+        return Notation(kind)
+    if kind == "date":
+        return Notation(kind, date_order=_date_order(table, column))
+    sample = column.to_numpy()[:: max(1, len(column) // _CELLS_SAMPLED)]
+    for mark in ".,":
+        numbers = plain_numbers(sample, mark)
+        if numbers is not None and ((numbers < 0) | (numbers > 0) & (numbers != 1)).any():
+            return Notation()
+    counts = _filled_counts(column)
+    if are_truths(counts):
+        return Notation(kind, YES_OR_NO)
+    units = Counter(unit_of(text) for text in counts if parse_number(text, ".") != 0)
+    del units[None]
+    if "" in units and any(isinstance(cell, Shown) for cell in column.to_numpy()):
+        return Notation()  # Only some cells of a sheet were given the format.
+    if HOURS in units and sum(parse_time(plain(text)) is not None for text in counts) >= max(
+        units.values()
+    ):
+        return Notation(kind, _unit_of_times(table, column, list(counts)))
+    return Notation(kind, max(units, key=units.__getitem__, default="") or "")
+
+
+def _unit_of_times(table: Table, column: pd.Series, texts: Sequence[str]) -> str:
+    """Beside 1:02:03, 59:30 is in minutes. Otherwise it is in hours."""
+    short = [text for text in texts if re.fullmatch(r"\d+:\d\d", text)]
+    if any(re.fullmatch(r"\d+:\d\d[.,]\d+", text) for text in texts):
+        return MINUTES
+    if not (short and any(text.count(":") == 2 for text in texts)):
+        return HOURS
+    if any((parse_time(text) or 0) > 1 for text in short):
+        return MINUTES
+    _warn(table, column, f"{quoted(short[0])} as hours and minutes", "write all as h:mm:ss")
+    return HOURS
+
+
+def _date_order(table: Table, column: pd.Series) -> DateOrder | None:
+    """The user's order, or else the one that explains most dates. None if it does not matter."""
+    if table.date_order:
+        return table.date_order
+    cells = [cell for cell in column.unique() if parse_date(plain(cell), None) is None]
+
+    def days(order: DateOrder) -> Floats:
+        return np.array([parse_date(plain(cell), order) for cell in cells], np.float64)
+
+    dmy, mdy, ymd = days("dmy"), days("mdy"), days("ymd")
+    day_first, month_first, year_first = (np.isfinite(read).sum() for read in (dmy, mdy, ymd))
+    if year_first > max(day_first, month_first):
+        return "ymd"
+    if day_first == month_first and (differ := np.flatnonzero(np.abs(dmy - mdy) > 0)).size:
+        cell = cells[differ[0]]
+        if day_first == np.isfinite(dmy + mdy).sum():
+            raise InputError(
+                f"{table.place(column.index[column == cell][0], _position(column))}: "
+                f"{quoted(cell)} could have the day or the month first, and no date in its column "
+                "tells which. Pass --date-order dmy or --date-order mdy."
+            )
+    elif np.array_equal(dmy, mdy, equal_nan=True):
+        return None
+    best = dmy if day_first >= month_first else mdy
+    if year_first == np.isfinite(best).sum() and np.nanstd(ymd) < np.nanstd(best):
+        example = quoted(cells[np.isfinite(best).argmax()])
+        _warn(table, column, f"{example} with its year last", "pass --date-order ymd")
+    return "dmy" if best is dmy else "mdy"
+
+
+def _position(column: pd.Series) -> int:
+    return int(str(column.name))
+
+
+def _warn(table: Table, column: pd.Series, reading: str, remedy: str) -> None:
+    name = column_phrase(table.names[_position(column)])
+    warning = f"In {name}, read {reading}. If that is wrong, {remedy}."
+    if warning not in table.notes.warnings:
+        table.notes.warnings.append(warning)
+
+
+def read_numbers(
+    table: Table, column: pd.Series, notation: Notation | Kind = "number", remedy: str = ""
+) -> Floats:
+    """A column of one of the table's blocks as numbers, with NaN where a cell is missing.
+
+    Given only a kind, the column is read in the notation that it shows itself.
+    """
+    if isinstance(notation, str):
+        notation = infer_notation(table, column, notation)
+    if notation.kind == "date" and column.dtype != object:
+        column = pd.Series(list(map(spell, column)), column.index, object, column.name)
+    cells, marks = column.to_numpy(), table.decimal_marks
+
+    def refuse(row: int, problem: str) -> InputError:
+        place = table.place(column.index[row], _position(column))
+        if row == 0 and cells.dtype == object and not (table.has_header or table.has_labels):
+            problem += " If this row names the columns, pass --header."
+        return InputError(f"{place}: {quoted(cells[row])} {problem}")
+
+    values = None
+    if cells.dtype != object:
+        values = cells.astype(np.float64)
+    elif notation.kind == "number" and len(marks) == 1:
+        values = plain_numbers(cells, marks)
+    elif notation.kind == "date":
+        # What one block of a file has settled holds for the later ones.
+        order = table.date_order or notation.date_order or table.date_orders.get(_position(column))
+        table.date_orders[_position(column)] = order = order or _date_order(table, column)
+        notation = replace(notation, date_order=order)
+    has_unit, is_bare = notation.unit not in ("", YES_OR_NO), values is not None
+    if values is None:
+        codes, distinct = pd.factorize(cells)
+        is_bare = has_unit and all(is_missing(cell) or is_number(cell) for cell in distinct)
+        written = Notation() if is_bare else notation
+        parsed = [_parse(cell, written, marks) for cell in distinct]
+        if None in parsed and notation.kind == "number" and not has_unit:
+            distinct = _without_formats(table, column, distinct)
+            parsed = [_parse(cell, written, marks) for cell in distinct]
+        if None in parsed:
+            first = parsed.index(None)
+            problem = _problem(distinct[first], written, marks, remedy)
+            raise refuse(int(np.argmax(codes == first)), problem)
+        values = np.array(parsed, dtype=np.float64)[codes]
+    if has_unit and is_bare and np.nan_to_num(values).any():
+        example = ", so 0.5 is half of one percent" * (notation.unit == "%")
+        _warn(table, column, f"bare numbers as {described(notation)}{example}", "write their unit")
+    too_large = np.abs(values) > MAX_MAGNITUDE
+    if too_large.any():
+        raise refuse(
+            int(np.argmax(too_large)),
+            f"is infinite or beyond the limit of {MAX_MAGNITUDE:g}. Correct or empty the cell.",
+        )
+    return values
+
+
+def _without_formats(table: Table, column: pd.Series, cells: NDArray[np.object_]) -> Any:
+    """For a column of bare numbers, less what a sheet's format adds to them or to their export."""
+    odd = next((cell for cell in cells if isinstance(cell, Shown) or unit_of(cell)), None)
+    if isinstance(odd, Shown):
+        _warn(table, column, f"{quoted(odd)} as {odd.stored}", "write the numbers that you mean")
+        return [cell.stored if isinstance(cell, Shown) else cell for cell in cells]
+    if odd is None or not is_currency(unit := unit_of(odd) or ""):
+        return cells
+    if any(parse_number(cell, ".") for cell in cells):  # Then it has two units.
+        return cells
+    _warn(table, column, f"amounts in {quoted(unit)} as bare numbers", "convert them")
+    return [split_unit(plain(cell))[0] if unit_of(cell) == unit else cell for cell in cells]
+
+
+def described(notation: Notation) -> str:
+    """What the cells of a column with a unit or a date order are, in a few words."""
+    if notation.date_order:
+        first = {"dmy": "day", "mdy": "month", "ymd": "year"}[notation.date_order]
+        return f"dates with the {first} first"
+    if notation.unit in (HOURS, MINUTES):
+        return f"times ({notation.unit}), counted in days"
+    return "yes or no" if notation.unit == YES_OR_NO else f"amounts in {quoted(notation.unit)}"
+
+
+def typed_column(table: Table, column: pd.Series, as_text: bool) -> Any:
+    """A column's values as numbers, dates or text. An empty cell is missing in each."""
+    kind = "category" if as_text else infer_kind(column)
+    if kind == "category":
+        texts, rows = distinct_texts(column)
+        if not as_text and are_truths(texts):
+            rarest_first = [texts[at] for at in np.argsort(-np.bincount(rows), kind="stable")[::-1]]
+            usual = {parse_truth(text): text for text in rarest_first}
+            texts = [text if is_missing(text) else usual[parse_truth(text)] for text in texts]
+        return np.array([text or None for text in texts], dtype=object)[rows]
+    if column.dtype != object:
+        return column.to_numpy()
+    values = read_numbers(table, column, kind, ", or name the column in `categorical`")
+    if kind == "date":  # Days are exact to about a microsecond.
+        return pd.to_datetime(np.round(values * SECONDS_A_DAY * 1000), unit="ms")
+    are_whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+    return values.astype(np.int64) if are_whole else values
+
+
+def _parse(cell: str, notation: Notation, decimal_marks: str) -> float | None:
+    if is_missing(cell):
+        return math.nan
+    if notation.kind == "date":
+        return parse_date(plain(cell), notation.date_order or "dmy")  # With none, both agree.
+    if notation.unit == YES_OR_NO and not is_number(cell):
+        return parse_truth(cell)
+    if notation.unit not in ("", YES_OR_NO) and parse_number(cell, ".") != 0:  # 0 needs no unit.
+        if notation.unit in (HOURS, MINUTES):
+            return parse_time(plain(cell), notation.unit)
+        cell, unit = split_unit(plain(cell))
+        if unit != notation.unit:
+            return None
+    readings = {parse_number(cell, mark) for mark in decimal_marks}
+    return readings.pop() if len(readings) == 1 else None
+
+
+def _problem(cell: str, notation: Notation, decimal_marks: str, remedy: str) -> str:
+    if notation.kind == "date":
+        if is_date(cell) and notation.date_order:
+            held = described(notation)
+            return f"does not fit a column of {held}. Use one order, or pass --date-order{remedy}."
+        advice = f"Write it as 2024-01-31{remedy}."
+        advice += " A spreadsheet's serial number needs a date's format." * is_number(cell)
+        return f"is not a date, though the column holds dates. {advice}"
+    if is_date(cell) and not is_number(cell) and not (remedy or notation.unit):
+        return (
+            "is a date, but the column held numbers in training. If those were a spreadsheet's "
+            "serial numbers, format them as dates and fit again."
+        )
+    unit, wanted = unit_of(cell), "" if notation.unit == YES_OR_NO else notation.unit
+    if unit is None or not (is_number(split_unit(plain(cell))[0]) or unit != wanted):
+        return (
+            "is not a number, though the column holds numbers. Correct or empty the cell, "
+            f"or delete a row that is not data{remedy}."
+        )
+    if unit != wanted:
+        held = described(notation) if wanted else "numbers with no unit"
+        return f"is not a number like the others: the column holds {held}. Use one unit{remedy}."
+    if len(decimal_marks) > 1:
+        return "leaves the file's decimal mark in doubt. Pass --decimal point or --decimal comma."
+    return (
+        f"does not have the decimal mark {decimal_marks!r} that the file is read with. "
+        f"Use one mark throughout, or name it with --decimal{remedy}."
+    )

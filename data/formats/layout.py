@@ -1,0 +1,253 @@
+"""Finding the table in the rows of a text file or a sheet: its start, its body and its end."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from contnet.data import files
+from contnet.data.cells import values
+from contnet.data.cells.values import bare_number, is_number
+from contnet.data.files import MAX_EMPTY_ROWS, require_at_most, rows_per_block
+from contnet.data.formats.header import find_start, heads_named_rows, holds_units, usual
+from contnet.data.table import Expected, ReadOptions, Table, name_key, numbered_name
+from contnet.errors import InputError, counted, listed, quoted
+
+Record: TypeAlias = tuple[int, list[str]]
+"""A line or row number, and the cells there."""
+
+_HEAD_ROWS, _FEWEST_HEAD_ROWS = 1_000, 10
+_MOST_SUMMARY_ROWS, _FEWEST_DATA_ROWS = 12, 2
+_DETAIL = r"\.?\s*(\(.*\)|[:=]\s*[\d.,]*)?:?"
+_SUMMARY = re.compile(
+    r"((grand|sub|overall|column)[ -]?)?(totals?|sum|summe|gesamt|mean|average|avg|median"
+    rf"|mittelwert|moyenne|(standard|std?\.?) ?(deviation|dev|error)){_DETAIL}",
+    re.IGNORECASE,
+)
+# Alone, these may be data: Max is a name, and SD a state.
+_PERHAPS_SUMMARY = re.compile(
+    rf"(s\.?d|std|sem?|var(iance)?|min(imum)?|max(imum)?|range|count|n|[257][05]%){_DETAIL}",
+    re.IGNORECASE,
+)
+
+
+class _FilledRecords(Iterator[Record]):
+    """The records that hold something.
+
+    With `keep_empty`, it remembers the others that have cells, such as `,,`, but not blank lines.
+    """
+
+    def __init__(self, records: Iterable[Record], table: Table, *, keep_empty: bool) -> None:
+        self._records, self._table, self._keep_empty = iter(records), table, keep_empty
+        self._empty: deque[int] = deque()
+
+    def __next__(self) -> Record:
+        for run, (number, cells) in enumerate(self._records, 1):
+            if any(map(str.strip, cells)):
+                return number, cells
+            require_at_most(
+                MAX_EMPTY_ROWS, run, "empty rows in a run", self._table.path, "Delete them."
+            )
+            if cells and self._keep_empty:
+                self._empty.append(number)
+        raise StopIteration
+
+    def with_empty_rows(self, body: Iterable[Record], after: int, width: int) -> Iterator[Record]:
+        """The body, with the remembered rows between row `after` and its last one put back."""
+        for record in body:
+            while self._empty and self._empty[0] < record[0]:
+                if (number := self._empty.popleft()) > after:
+                    yield number, [""] * width
+            yield record
+        if self._empty and self._table.row_word == "line":  # A sheet's end cannot be seen.
+            self._table.notes.warnings.append(
+                f"Skipped {counted(len(self._empty), 'row')} of empty cells at the end of "
+                f"{self._table.path}, from line {self._empty[0]}."
+            )
+
+
+def _without_summaries(
+    records: Iterator[Record], table: Table, categories: Collection[str]
+) -> Iterator[Record]:
+    """All but the last rows that are labelled as totals or statistics, and not as `categories`."""
+    size = max(rows_per_block(len(table.names)), 2 * _MOST_SUMMARY_ROWS)
+    held = list(islice(records, size))
+    while len(following := list(islice(records, size))) == size:
+        yield from held
+        held = following
+    held += following
+    if labels := _summary_labels(held, categories):
+        table.notes.warnings.append(
+            f"Skipped {counted(len(labels), 'row')} of totals or statistics at the end of "
+            f"{table.path}, from {table.row_word} {held[-len(labels)][0]}: {listed(labels)}."
+        )
+    yield from held[: len(held) - len(labels)]
+
+
+def _summary_labels(records: list[Record], categories: Collection[str]) -> list[str]:
+    labels: list[str] = []
+    for index in range(_FEWEST_DATA_ROWS, len(records))[::-1][:_MOST_SUMMARY_ROWS]:
+        column, label = next(
+            (at, cell.strip()) for at, cell in enumerate(records[index][1]) if cell.strip()
+        )
+        if not (_SUMMARY.fullmatch(label) or _PERHAPS_SUMMARY.fullmatch(label)):
+            break
+        above = {cells[column] for _, cells in records[:index] if column < len(cells)}
+        if name_key(label) in map(name_key, above.union(categories)):
+            break
+        labels.insert(0, label)
+    doubtful = [not _SUMMARY.fullmatch(label) for label in labels]
+    return labels[1:] if doubtful[:1] == [True] and sum(doubtful) == 1 else labels
+
+
+def _head(records: Iterator[Record], table: Table) -> list[Record]:
+    """The first records, from which the layout is inferred."""
+    head, cells = [], 0
+    for record in islice(records, _HEAD_ROWS):
+        files.require_few_columns(len(record[1]), table.path)
+        head.append(record)
+        cells += len(record[1])
+        if cells > files.CELLS_PER_BLOCK and len(head) >= _FEWEST_HEAD_ROWS:
+            break
+    return head
+
+
+def _columns_of(records: Iterable[Record]) -> Iterator[tuple[str, ...]]:
+    return zip_longest(*(cells for _, cells in records), fillvalue="")
+
+
+def with_decimal_mark(
+    table: Table,
+    columns: Sequence[Sequence[str]],
+    given: str | None,
+    expected: Expected | None,
+    commas_are_likely: bool = False,
+) -> Table:
+    """The table with the user's mark, or else the one its cells show, or else the model's."""
+    if expected and (named := {text for text in expected.categories if not is_number(text)}):
+        columns = [[cell for cell in column if cell.strip() not in named] for column in columns]
+    mark = given or values.evident_decimal_mark(columns)
+    if mark:
+        return replace(table, decimal_marks=mark, known_decimal_mark=mark)
+    marked = list(filter(values.is_marked, chain(*columns)))
+    doubtful = list(filter(is_number, map(bare_number, marked)))
+    commas_are_likely |= any(cell.rstrip().endswith("€") for cell in marked)
+    # Where nothing tells, 1.234 is a fraction, unless something hints at decimal commas.
+    marks = ".," if commas_are_likely or any("," in cell for cell in doubtful) else "."
+    if not (expected and (mark := expected.decimal_mark)):
+        return replace(table, decimal_marks=marks)
+    if doubtful and mark != marks:
+        table.notes.warnings.append(
+            f"Read {quoted(doubtful[0])} as {values.parse_number(doubtful[0], mark):g}, with the "
+            "decimal mark of the training file. If that is wrong, pass --decimal."
+        )
+    return replace(table, decimal_marks=mark, known_decimal_mark=mark)
+
+
+def lay_out(
+    table: Table,
+    records: Iterable[Record],
+    options: ReadOptions,
+    expected: Expected | None,
+    last_comment: int = 0,
+    *,
+    quotes_names: bool = False,
+) -> Table:
+    """Give `table` its names and blocks. A sheet's rows may stop at their last value.
+
+    Lines up to `last_comment` may name the columns, but are not data.
+    """
+    header, is_sheet = options.header, table.row_word == "row"
+    rest = _FilledRecords(records, table, keep_empty=options.keep_empty_rows)
+    head = _head(rest, table)
+    if not is_sheet:
+        likely = table.format == "semicolon-separated"
+        columns = list(_columns_of(head))
+        table = with_decimal_mark(table, columns, options.decimal, expected, likely)
+    if not head:
+        raise InputError(f"{table.path} is empty. Check that it was saved or copied whole.")
+    rows = [cells for _, cells in head]
+    if header is not False and heads_named_rows(rows, table, expected, quotes_names):
+        start, has_header = 0, True
+        if len(rows[0]) < len(rows[1]) and rows[0][0].strip():
+            rows[0].insert(0, "")
+            table = replace(table, has_row_names=True)
+    else:
+        start, has_header = find_start(rows, header, expected, table.path)
+    comments = sum(number <= last_comment for number, _ in head)
+    if start < comments < len(head) and not has_header:
+        start, has_header = find_start(rows[comments:], header, expected, table.path)
+        start += comments
+    if start:
+        table.notes.warnings.append(
+            f"Skipped {counted(start, table.row_word)} above the table in {table.path}, "
+            f"beginning {quoted(' '.join(head[0][1]).strip())}."
+        )
+    top, body = head[start], head[start + has_header :]
+    if has_header and len(body) > 1 and holds_units(body[0][1], [cells for _, cells in body[1:]]):
+        table.notes.warnings.append(
+            f"Skipped a row of units in {table.path}, {table.row_word} {body.pop(0)[0]}."
+        )
+    if not body:
+        raise InputError(f"{table.path} has a header but no rows of data. Check the file.")
+
+    length = len(top[1]) if has_header else usual([len(cells) for _, cells in body])
+    used = [any(map(str.strip, column)) for column in _columns_of(head[start:])]
+    if is_sheet:
+        length = len(used)
+    # Empty columns at the edges come from trailing separators and from margins.
+    stop = max((column + 1 for column in range(length) if used[column]), default=length)
+    span = slice(used.index(True) if has_header or is_sheet else 0, stop)
+    names = column_names(
+        ((top[1] if has_header else []) + [""] * stop)[span],
+        f"{table.path}, {table.row_word} {top[0]}",
+        "Rename them, or pass --no-header if this row is data.",
+    )
+    table = replace(table, names=names, has_header=has_header, ends_in_empty_column=stop < length)
+    data = _without_summaries(chain(body, rest), table, expected.categories if expected else ())
+    above = top[0] if has_header or start or is_sheet else 0
+    data = rest.with_empty_rows(data, above, stop)
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        while block := list(islice(data, rows_per_block(len(names)))):
+            cells = np.array([_cells(*record, table, span, is_sheet) for record in block], object)
+            yield pd.DataFrame(cells, [number for number, _ in block], dtype=object, copy=False)
+
+    return replace(table, blocks=blocks())
+
+
+def column_names(cells: Iterable[str], place: object, remedy: str) -> tuple[str, ...]:
+    """A header's cells as distinct names. An empty one is named by its position."""
+    names = tuple(
+        " ".join(values.clean_text(cell).split()) or numbered_name(at)
+        for at, cell in enumerate(cells)
+    )
+    name, repeats = Counter(names).most_common(1)[0]
+    if repeats > 1:
+        raise InputError(f"{place}: {repeats} columns are named {quoted(name)}. {remedy}")
+    return names
+
+
+def _cells(number: int, cells: list[str], table: Table, span: slice, is_sheet: bool) -> list[str]:
+    start, stop = span.start, span.stop
+    if start == 0 and len(cells) == stop:
+        return cells
+    if is_sheet:
+        cells = cells + [""] * (stop - len(cells))
+    if len(cells) >= stop and not any(map(str.strip, cells[:start] + cells[stop:])):
+        return cells[span]
+    place = f"{table.path}, {table.row_word} {number}"
+    if is_sheet or len(cells) == stop:
+        raise InputError(f"{place} has a value outside the table's columns. Move or delete it.")
+    source = "the header has" if table.has_header else "other rows have"
+    remedy = (
+        "Complete the row, or delete it if it is not data."
+        if len(cells) < stop
+        else "Name every column, and put quotes around any cell that holds the separator."
+    )
+    raise InputError(f"{place} has {counted(len(cells), 'cell')}, but {source} {stop}. {remedy}")

@@ -1,0 +1,1 @@
+"""scikit-learn's interface to the models. Import the estimators from `contnet`."""

@@ -1,0 +1,1 @@
+"""What contnet says of a model: predictions, scores, summaries and figures."""

@@ -1,0 +1,219 @@
+"""Figures of a user's model, for `evaluate` and `inspect`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure, SubFigure
+
+from contnet.arrays import Floats
+from contnet.errors import counted
+from contnet.models.reports.inspection import Effect, Inspection, as_clock, as_dates, holds_times
+from contnet.models.reports.metrics import ClassScores, RegressionScores
+from contnet.models.reports.style import (
+    BLUE,
+    GREY,
+    PALETTE,
+    figure_style,
+    literal,
+    new_figure,
+    render,
+)
+
+_MOST_COUNTS_SHOWN, _MOST_TICKS, _LONGEST_LABEL = 26, 40, 24
+_MOST_BINS, _ROWS_A_BIN = 10, 15
+_MOST_BARS, _PANELS_IN_A_ROW = 15, 3
+
+
+def _label(text: str) -> str:
+    text = " ".join(text.split())
+    return literal(text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…")
+
+
+def evaluation_figure(targets: Sequence[ClassScores | RegressionScores], extension: str) -> bytes:
+    """A row of two panels for each target."""
+    with figure_style():
+        first = targets[0]
+        if first.task == "classification":
+            return render(_class_figure(first), extension)
+        figure = new_figure(3.9 * len(targets), 8)
+        for panels, scores in zip(
+            figure.subplots(len(targets), 2, squeeze=False), targets, strict=True
+        ):
+            assert scores.task == "regression"
+            _draw_against_actual(panels[0], scores)
+            _draw_residuals(panels[1], scores)
+        return render(figure, extension)
+
+
+def _class_figure(scores: ClassScores) -> Figure:
+    labels = list(map(_label, scores.classes))
+    side = min(7.0, 2.7 + 0.24 * len(labels) + 0.05 * max(map(len, labels)))
+    figure = new_figure(side, side + 4.4)
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[side + 0.8, 3.6])[0]
+    _draw_confusion(left.subplots(), scores, labels, side)
+    _draw_calibration(right.subplots(), scores)
+    return figure
+
+
+def _draw_confusion(axes: Axes, scores: ClassScores, labels: list[str], side: float) -> None:
+    counts, longest = scores.confusion, max(map(len, labels))
+    shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    colours = LinearSegmentedColormap.from_list("shares", ["white", BLUE])
+    image = axes.imshow(shares, cmap=colours, vmin=0, vmax=100, interpolation="nearest")
+    axes.figure.colorbar(image, ax=axes, label="Share of the actual class (%)", shrink=0.8)
+    if len(labels) <= _MOST_COUNTS_SHOWN:
+        size = min(9.0, 380 / len(labels) / max(len(str(counts.max())), 2.5))
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 60 else "black"
+            text = str(counts[row, column])
+            axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
+    step = -(-len(labels) // _MOST_TICKS)
+    ticks = range(0, len(labels), step)
+    axes.set_xticks(ticks, labels[::step])
+    axes.set_yticks(ticks, labels[::step])
+    if longest * len(ticks) > 9 * side:
+        axes.set_xticks(ticks, labels[::step], rotation=45, ha="right", rotation_mode="anchor")
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(True)
+    axes.set(
+        xlabel=f"Predicted {_label(scores.target)}",
+        ylabel=f"Actual {_label(scores.target)}",
+        title=f"{1 - np.trace(counts) / counts.sum():.2%} error on {counted(counts.sum(), 'row')}",
+    )
+
+
+def _draw_calibration(axes: Axes, scores: ClassScores) -> None:
+    """Of the second of two classes, or else of each row's predicted class."""
+    is_pair = scores.probabilities.shape[1] == 2
+    chosen = np.ones_like(scores.predicted) if is_pair else scores.predicted
+    said, happened = scores.probabilities[np.arange(len(chosen)), chosen], scores.actual == chosen
+    # Bins hold about equally many rows, and equal probabilities share a bin.
+    count = min(_MOST_BINS, max(2, len(said) // _ROWS_A_BIN))
+    edges = np.quantile(said, np.arange(1, count) / count)
+    bins = np.unique(np.searchsorted(edges, said), return_inverse=True)[1]
+    sizes = np.bincount(bins)
+    x, y = np.bincount(bins, said) / sizes, np.bincount(bins, happened) / sizes
+    # Wilson's interval, which does not vanish at a share of 0 or 1.
+    z2 = 1.96**2 / sizes
+    centre, reach = (y + z2 / 2) / (1 + z2), np.sqrt(z2 * y * (1 - y) + z2**2 / 4) / (1 + z2)
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="calibrated")
+    axes.vlines(x, centre - reach, centre + reach, color=BLUE, alpha=0.4, label="95% interval")
+    axes.plot(x, y, "o-", color=BLUE)
+    axes.legend(loc="upper left")
+    named = _label(scores.classes[1]) if is_pair else "the predicted class"
+    axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal", title="Calibration")
+    axes.set(xlabel=f"Probability of {named}", ylabel="Share of rows that have that class")
+
+
+def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
+    crowding = max(1.0, len(x) / 200) ** -0.4
+    size, alpha = max(2.0, 18 * crowding), max(0.1, 0.8 * crowding)
+    axes.scatter(x, y, s=size, alpha=alpha, linewidths=0, rasterized=len(x) > 5000)
+
+
+def _draw_against_actual(axes: Axes, scores: RegressionScores) -> None:
+    _scatter(axes, scores.actual, scores.predicted)
+    ends = (*axes.get_xlim(), *axes.get_ylim())
+    limits = min(ends), max(ends)
+    axes.plot(limits, limits, color=GREY, linestyle="--", linewidth=1, label="predicted = actual")
+    axes.legend(loc="upper left")
+    axes.set(
+        xlim=limits,
+        ylim=limits,
+        xlabel=f"Actual {_label(scores.target)}",
+        ylabel=f"Predicted {_label(scores.target)}",
+        title=f"RMSE {scores.summary()['rmse']:.4g} on {counted(len(scores.actual), 'row')}",
+    )
+
+
+def _draw_residuals(axes: Axes, scores: RegressionScores) -> None:
+    _scatter(axes, scores.predicted, scores.actual - scores.predicted)
+    axes.axhline(0, color=GREY, linestyle="--", linewidth=1)
+    title = "Residuals"
+    if (coverage := scores.summary()["interval_coverage"]) is not None:
+        title += f": {100 * scores.level:g}% intervals cover {coverage:.1%}"
+    axes.set(xlabel=f"Predicted {_label(scores.target)}", ylabel="Actual − predicted", title=title)
+
+
+def inspection_figure(targets: Sequence[Inspection], extension: str) -> bytes:
+    """For each target, the columns' shares above the effects of the largest."""
+    with figure_style():
+        effects = [inspection.effects() for inspection in targets]
+        heights = []
+        for inspection, own in zip(targets, effects, strict=True):
+            heights.append(0.9 + 0.19 * min(len(inspection.ranked), _MOST_BARS))
+            heights.append(0.6 + 2.1 * math.ceil(len(own) / _PANELS_IN_A_ROW))
+        figure = new_figure(sum(heights), 8)
+        parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        for at, inspection in enumerate(targets):
+            _draw_importances(parts[2 * at].subplots(), inspection)
+            if effects[at]:
+                _draw_effects(parts[2 * at + 1], inspection, effects[at])
+        return render(figure, extension)
+
+
+def _draw_importances(axes: Axes, inspection: Inspection) -> None:
+    schema, shown = inspection.model.schema, inspection.ranked[:_MOST_BARS]
+    bars = axes.barh(range(len(shown)), 100 * inspection.importances[shown], color=BLUE)
+    axes.bar_label(bars, fmt="%.0f%%", padding=3, size=8)
+    axes.set_yticks(range(len(shown)), [_label(schema.features[at].name) for at in shown])
+    axes.invert_yaxis()
+    axes.grid(visible=False, axis="y")
+    some = f" ({len(shown)} of {len(inspection.ranked):,})" * (len(shown) < len(inspection.ranked))
+    what = "how far the predictions move" if inspection.is_measured else "the learned prior"
+    axes.set_title(f"Columns that matter for {_label(schema.target.name)}{some}")
+    axes.set_xlabel(f"Share of {what} (%)")
+
+
+def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effect]) -> None:
+    target, rows = inspection.model.schema.target, math.ceil(len(effects) / _PANELS_IN_A_ROW)
+    grid = figure.subplots(rows, math.ceil(len(effects) / rows), sharey=True, squeeze=False)
+    moved = np.sum([np.ptp(effect.predictions, axis=0) for effect in effects], axis=0)
+    outputs = [1] if len(moved) == 2 else np.sort(np.argsort(-moved)[: len(PALETTE)]).tolist()
+    for axes, effect in zip(grid.flat, effects, strict=False):
+        _draw_effect(axes, effect, outputs)
+    for axes in grid.flat[len(effects) :]:
+        axes.remove()
+    names = [_label(target.categories[at]) for at in outputs if target.categories]
+    quantity = f"Predicted {_label(target.name)}"
+    if len(names) == 1:
+        quantity = f"Probability of {names[0]}"
+    elif names:
+        quantity = "Probability"
+        title = "The classes that move most" if len(names) < len(moved) else None
+        figure.legend(grid[0, 0].lines, names, loc="outside lower center", ncols=3, title=title)
+    for axes in grid[:, 0]:
+        axes.set_ylabel(quantity)
+    figure.suptitle("The mean prediction as one column is changed", size=9.5)
+
+
+def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
+    column, predictions = effect.column, effect.predictions[:, outputs]
+    axes.set_xlabel(_label(column.name))
+    if column.kind == "category":
+        labels = [_label(column.categories[int(code)]) for code in effect.values]
+        axes.plot(predictions, "o", markersize=6)
+        axes.set_xticks(range(len(labels)), labels)
+        axes.set_xlim(-0.5, len(labels) - 0.5)
+        if len(labels) * max(map(len, labels)) > 28:
+            axes.set_xticks(
+                range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor"
+            )
+    elif column.kind == "date":
+        axes.plot(as_dates(effect.values), predictions, ".-")
+        locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif holds_times(column):
+        axes.plot(effect.values, predictions, ".-")
+        ticks = np.linspace(effect.values[0], effect.values[-1], 3)
+        axes.set_xticks(ticks, list(map(as_clock, ticks)))
+    else:
+        axes.plot(effect.values, predictions, ".-")
+        if column.unit:
+            axes.set_xlabel(f"{_label(column.name)} ({_label(column.unit)})")
+        axes.locator_params(axis="x", nbins=4)

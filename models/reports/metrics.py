@@ -1,0 +1,232 @@
+"""How well a model predicts a file whose targets are known."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from contnet.arrays import Floats, Indices, Progress
+from contnet.data.cells.values import distinct_texts, is_missing, is_number
+from contnet.data.files import MAX_CLASSES, require_at_most
+from contnet.data.table import Table
+from contnet.errors import InputError, counted, listed, quoted
+from contnet.models.fits.calibration import conformal_radius
+from contnet.models.table.model import TableModel, score_targets
+from contnet.models.table.schema import UNSEEN
+
+DEFAULT_LEVEL = 0.9
+_LEAST_PROBABILITY = float(np.finfo(float).eps)
+"""As in scikit-learn, so that one confident mistake cannot make the log loss infinite."""
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """The `actual` classes (n,), and the `probabilities` (n, k) of the model's k classes.
+
+    Any further `classes` were not seen in training. `training_shares` (k,) may be unknown.
+    """
+
+    target: str
+    classes: tuple[str, ...]
+    actual: Indices
+    predicted: Indices
+    probabilities: Floats
+    training_shares: Floats | None
+    task: Literal["classification"] = "classification"
+
+    @property
+    def confusion(self) -> Indices:
+        """Entry (i, j) counts the rows of class i that were predicted as class j."""
+        return self._confusion(self.predicted)
+
+    def _confusion(self, predicted: Indices) -> Indices:
+        size = len(self.classes)
+        return np.bincount(self.actual * size + predicted, minlength=size**2).reshape(size, size)
+
+    def summary(self) -> dict[str, Any]:
+        shares, known = self.training_shares, self.probabilities.shape[1]
+        if shares is None:
+            counts = np.bincount(self.actual, minlength=known)[:known]
+            shares = counts / max(counts.sum(), 1)
+        always = np.full(len(self.actual), shares.argmax())
+        return {
+            "task": self.task,
+            "rows": len(self.actual),
+            **self._measures(self.predicted, self.probabilities),
+            "classes": list(self.classes),
+            "confusion": self.confusion.tolist(),
+            "baseline": {
+                "source": "evaluated" if self.training_shares is None else "training",
+                "prediction": self.classes[shares.argmax()],
+                **self._measures(always, np.broadcast_to(shares, self.probabilities.shape)),
+            },
+        }
+
+    def _measures(self, predicted: Indices, probabilities: Floats) -> dict[str, Any]:
+        confusion = self._confusion(predicted)
+        right = np.diag(confusion)
+        errors = len(predicted) - int(right.sum())
+        recall = _ratios(right, confusion.sum(axis=1))
+        rows = np.flatnonzero(self.actual < probabilities.shape[1])
+        actual = self.actual[rows]
+        losses = -np.log(np.maximum(probabilities[rows, actual], _LEAST_PROBABILITY))
+        present = np.unique(actual)
+        areas = [
+            _roc_area(actual == c, probabilities[rows, c]) for c in present if len(present) > 1
+        ]
+        return {
+            "errors": errors,
+            "error_percent": 100 * errors / len(predicted),
+            "balanced_accuracy": _mean([share for share in recall if share is not None]),
+            "log_loss": _mean(losses),
+            "roc_auc": _mean(areas),
+            "precision": _ratios(right, confusion.sum(axis=0)),
+            "recall": recall,
+        }
+
+
+def _ratios(parts: Indices, wholes: Indices) -> list[float | None]:
+    return [
+        float(part / whole) if whole else None for part, whole in zip(parts, wholes, strict=True)
+    ]
+
+
+def _mean(values: Floats | list[float]) -> float | None:
+    return float(np.mean(values)) + 0.0 if len(values) else None
+
+
+def _roc_area(is_positive: Any, scores: Floats) -> float:
+    """The chance that a positive row outscores a negative one, with a tie as a half."""
+    positives = int(is_positive.sum())
+    wins = pd.Series(scores).rank().to_numpy()[is_positive].mean() - (positives + 1) / 2
+    return float(wins / (len(scores) - positives))
+
+
+@dataclass(frozen=True)
+class RegressionScores:
+    """`bounds` (2, n) are the intervals at `level`, unless the model has too few rows for any."""
+
+    target: str
+    actual: Floats
+    predicted: Floats
+    level: float
+    bounds: Floats | None
+    training_mean: float | None
+    task: Literal["regression"] = "regression"
+
+    def summary(self) -> dict[str, Any]:
+        mean = float(self.actual.mean()) if self.training_mean is None else self.training_mean
+        gaps = np.abs(self.actual - mean)
+        radius = float(np.quantile(gaps, self.level, method="inverted_cdf"))
+        coverage = width = None
+        if self.bounds is not None:
+            lower, upper = self.bounds
+            coverage = _mean((lower <= self.actual) & (self.actual <= upper))
+            width = _mean(upper - lower)
+        return {
+            "task": self.task,
+            "rows": len(self.actual),
+            **self._measures(self.predicted - self.actual),
+            "interval_level": self.level,
+            "interval_coverage": coverage,
+            "interval_width": width,
+            "baseline": {
+                "source": "evaluated" if self.training_mean is None else "training",
+                "prediction": mean,
+                **self._measures(gaps),
+                "interval_coverage": float(np.mean(gaps <= radius)),
+                "interval_width": 2 * radius,
+            },
+        }
+
+    def _measures(self, errors: Floats) -> dict[str, float | None]:
+        squared = float(np.mean(errors**2))
+        variance = float(np.var(self.actual - self.actual[0]))
+        return {
+            "rmse": math.sqrt(squared),
+            "mae": float(np.mean(np.abs(errors))),
+            "r2": 1 - squared / variance if variance > squared * 1e-300 else None,
+        }
+
+
+def score_model(
+    model: TableModel, table: Table, progress: Progress, level: float | None = None
+) -> Sequence[ClassScores | RegressionScores]:
+    """One for each target.
+
+    Intervals are at `level`, or else at the default level if the model has the rows for it.
+    """
+    if model.schema.task == "regression":
+        return _score_numbers(model, table, progress, level)
+    if level is not None:
+        raise InputError("--interval is for regression, and this model has classes. Leave it out.")
+    return [_score_classes(model, table, progress)]
+
+
+def _score_numbers(
+    model: TableModel, table: Table, progress: Progress, level: float | None
+) -> list[RegressionScores]:
+    models = model.per_target
+    if level is None:
+        with suppress(InputError):
+            for each in models:
+                conformal_radius(each.fit.residuals, each.fit.residual_weights, DEFAULT_LEVEL)
+            level = DEFAULT_LEVEL
+    parts: list[list[Floats]] = [[] for _ in models]
+    for batch in score_targets(model, table, progress, level=level, with_targets=True):
+        for each, own, cells, made in zip(models, parts, batch.targets, batch.scores, strict=True):
+            own.append(np.column_stack([each.schema.target.read(table, cells), made]))
+    scores = []
+    for each, name, rows in zip(models, model.targets, map(np.vstack, parts), strict=True):
+        known = ~np.isnan(rows[:, 0])
+        what = f"value of {quoted(name)}" if model.further else "target"
+        _report_unscored(table, int(np.sum(~known)), len(known), what)
+        columns, mean = rows[known].T, next(iter(each.schema.target.means), None)
+        intervals = level or DEFAULT_LEVEL, columns[2:] if level else None
+        scores.append(RegressionScores(name, columns[0], columns[1], *intervals, mean))
+    return scores
+
+
+def _score_classes(model: TableModel, table: Table, progress: Progress) -> ClassScores:
+    target = model.schema.target
+    are_numbers = all(map(is_number, target.categories))
+    codes = {label: code for code, label in enumerate(target.categories)}
+
+    def code(text: str) -> int:
+        """A label that the model does not know becomes a further class. No label is −1."""
+        found = target.code(text, table.decimal_marks[0])
+        if not text or (are_numbers and is_missing(text)):
+            return -1
+        if found != UNSEEN:
+            return int(found)
+        remedy = "Check that it has the columns of the training file."
+        require_at_most(2 * MAX_CLASSES, len(codes) + 1, "classes", table.path, remedy)
+        return codes.setdefault(text, len(codes))
+
+    labels, scores = [], []
+    for batch in score_targets(model, table, progress, with_targets=True):
+        texts, rows = distinct_texts(batch.targets[0])
+        labels.append(np.array(list(map(code, texts)), np.intp)[rows])
+        scores.append(batch.scores[0][labels[-1] >= 0])
+    actual, logits = np.concatenate(labels), np.concatenate(scores)
+    _report_unscored(table, len(actual) - len(logits), len(actual), "target")
+    if unknown := list(codes)[len(target.categories) :]:
+        table.notes.warnings.append(
+            f"Rows of classes that were not seen in training count as errors: {listed(unknown)}. "
+            "The log loss and the ROC AUC leave them out."
+        )
+    shares = np.array(target.means) if target.means else None
+    answers = logits.argmax(axis=1), softmax(logits, axis=1)
+    return ClassScores(target.name, tuple(codes), actual[actual >= 0], *answers, shares)
+
+
+def _report_unscored(table: Table, unscored: int, rows: int, what: str) -> None:
+    if unscored == rows:
+        raise InputError(f"No row of {table.path} has a {what}. Use `contnet predict` for it.")
+    if unscored:
+        table.notes.warnings.append(f"Left out {counted(unscored, 'row')} with no {what}.")

@@ -1,0 +1,178 @@
+"""What `contnet predict` writes: its columns, batch by batch, as CSV or Parquet."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from contnet.arrays import Floats, Progress
+from contnet.data.cells.values import emptied, is_number, spell
+from contnet.data.table import Notes, Table
+from contnet.errors import InputError, listed, quoted, visible
+from contnet.models.table.model import TableModel, score_targets
+from contnet.models.table.roles import find_column
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+_MOST_FORMULAS_NOTED = 1000
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The flags of `predict` that shape its output."""
+
+    proba: bool = False
+    interval: float | None = None
+    threshold: float | None = None
+    keep: Sequence[str] = ()
+
+
+def predicted_columns(
+    model: TableModel, table: Table, progress: Progress, wanted: Wanted, *, typed: bool
+) -> Iterator[Columns]:
+    """Each batch's columns by name: `typed`, or else all as text.
+
+    The model's codes for a missing value must still be in the table, since they may be kept.
+    """
+    classes = model.schema.target.categories
+    _check(wanted, classes)
+    if list(wanted.keep) == ["all"] and "all" not in table.names:
+        kept = list(range(len(table.names)))
+    else:
+        kept = [find_column(table, name, "--keep") for name in wanted.keep]
+    names = [table.names[at] for at in kept] + _own_names(model, wanted)
+    if clashes := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"--keep would give two columns named {quoted(clashes[0])}. "
+            f"Keep it only once, or rename it in {table.path}."
+        )
+    if wanted.threshold is not None:
+        table.notes.facts.append(
+            f"Predicted {quoted(classes[1])} where its probability is at least "
+            f"{wanted.threshold:g}, and {quoted(classes[0])} elsewhere"
+        )
+    labels = model.classes if typed else np.array(classes, object)
+
+    def numbers(values: Floats, digits: int = 15) -> NDArray[Any]:
+        return values if typed else np.array([f"{x:.{digits}g}" for x in values.tolist()], object)
+
+    copying = replace(table, blocks=_with_copies(table, kept, model.schema.missing))
+    for batch in score_targets(model, copying, progress, level=wanted.interval):
+        columns = [batch.cells[len(table.names) + at].to_numpy() for at in kept]
+        if not typed:
+            columns = [np.array(list(map(_as_spelt, cells)), object) for cells in columns]
+        if classes:
+            chosen, shares = batch.scores[0].argmax(axis=1), softmax(batch.scores[0], axis=1)
+            if wanted.threshold is not None:
+                chosen = (shares[:, 1] >= wanted.threshold).astype(np.intp)
+            columns += [labels[chosen], *(numbers(share, 6) for share in shares.T if wanted.proba)]
+        else:
+            columns += map(numbers, np.hstack(batch.scores).T)
+        yield dict(zip(names, columns, strict=True))
+
+
+def _check(wanted: Wanted, classes: Sequence[str]) -> None:
+    if wanted.proba and not classes:
+        raise InputError("--proba is for classes, and this is a regression model. Try --interval.")
+    if wanted.interval is not None and classes:
+        raise InputError("--interval is for regression, and this model has classes. Try --proba.")
+    if wanted.threshold is not None and len(classes) != 2:
+        model = f"model has {len(classes):,}" if classes else "is a regression model"
+        raise InputError(
+            f"--threshold decides between two classes, and this {model}. Leave it out."
+        )
+
+
+def _own_names(model: TableModel, wanted: Wanted) -> list[str]:
+    names = ["prediction", *(["lower", "upper"] if wanted.interval else [])]
+    names += [f"probability_{label}" for label in model.schema.target.categories if wanted.proba]
+    if model.further:
+        return [f"{name}_{target}" for target in model.targets for name in names]
+    return names
+
+
+def _with_copies(table: Table, kept: list[int], codes: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """The blocks with `codes` emptied, and each kept column untouched at its position + width."""
+    for block in table.blocks:
+        copies = {len(table.names) + at: block[at] for at in kept}
+        if codes:
+            mark = table.decimal_marks[0]
+            block = pd.DataFrame({at: emptied(block[at], codes, mark) for at in block})
+        yield pd.concat([block, pd.DataFrame(copies)], axis=1) if kept else block
+
+
+def _as_spelt(cell: Any) -> str:
+    return cell if isinstance(cell, str) else spell(cell)
+
+
+def write_csv(batches: Iterable[Columns], stream: BinaryIO, notes: Notes) -> int:
+    """Write columns of text, and give the number of rows. Nothing precedes the first batch."""
+    total = 0
+    formulas: dict[str, None] = {}
+
+    def as_text(cell: str) -> str:
+        if not _is_formula(cell):
+            return cell
+        if len(formulas) < _MOST_FORMULAS_NOTED:
+            formulas[cell] = None
+        return f"'{cell}"
+
+    for columns in batches:
+        rows = list(zip(*(map(as_text, cells) for cells in columns.values()), strict=True))
+        part = _csv(rows if total else [list(map(as_text, columns)), *rows])
+        stream.write(visible(part.decode()).encode() if stream.isatty() else part)
+        stream.flush()
+        total += len(rows)
+    if formulas:
+        notes.facts.append(
+            "Written after an apostrophe, so that no spreadsheet runs them: "
+            f"{listed(list(formulas))}"
+        )
+    return total
+
+
+def _is_formula(cell: str) -> bool:
+    text = cell.lstrip()
+    if not text.startswith(("=", "+", "-", "@")) or text in ("+", "-"):
+        return False
+    # The first test is the quick one, for the negative numbers that predictions often are.
+    return not ((text[0] == "-" and text[1:].replace(".", "", 1).isdecimal()) or is_number(text))
+
+
+def _csv(rows: Iterable[Sequence[str]]) -> bytes:
+    # With its own line ends, the writer also quotes a cell that holds a lone carriage return.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(rows)
+    return "".join(f"{line[:-2]}\n" for line in lines).encode()
+
+
+def write_parquet(batches: Iterable[Columns], stream: BinaryIO, _: Notes) -> int:
+    """Write a row group for each batch, and give the number of rows."""
+    try:
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetWriter
+    except ImportError as error:
+        raise InputError(
+            "Writing Parquet needs pyarrow. In a clone, pip install '.[parquet]', or name a .csv."
+        ) from error
+
+    def typed(cells: NDArray[Any]) -> Any:
+        if cells.dtype == object:
+            return pa.array(cells, pa.string(), mask=cells == "")
+        return pa.array(cells, from_pandas=True)
+
+    total, writer = 0, None
+    with ExitStack() as stack:
+        for columns in batches:
+            part = pa.table({name: typed(cells) for name, cells in columns.items()})
+            writer = writer or stack.enter_context(ParquetWriter(stream, part.schema))
+            writer.write_table(part.cast(writer.schema))
+            total += len(part)
+    return total

@@ -1,0 +1,305 @@
+"""Writing and reading the model file: one .npz with no pickle. docs/files.md describes it."""
+
+import io
+import json
+import math
+import zipfile
+from contextlib import ExitStack
+from dataclasses import fields, is_dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from contnet import __version__
+from contnet.arrays import Floats, Indices, Scaling
+from contnet.data import files
+from contnet.data.files import MAX_MODEL_JSON_BYTES
+from contnet.errors import InputError
+from contnet.kernels import KERNELS, Kernel, SignKernel
+from contnet.learned.embedding import Basis, Embedding
+from contnet.learned.local import Atlas, LocalFit
+from contnet.models.computer import local_resources
+from contnet.models.fits.calibration import Noise
+from contnet.models.fits.learned import LearnedFit
+from contnet.models.storage.records import (
+    ARRAYS,
+    FORMAT,
+    OPTIONAL_ARRAYS,
+    VERSION,
+    Arrays,
+    ColumnRecord,
+    Document,
+    FitRecord,
+    KernelRecord,
+    LearnedRecord,
+    check_fixed,
+    check_learned,
+)
+from contnet.models.table.model import TableModel
+from contnet.models.table.preprocessing import NUMERIC, Preprocessing
+from contnet.models.table.schema import Column, Schema
+from contnet.solvers.fit import KernelFit, Status
+
+__all__ = ["load_model"]
+
+_JSON, _KIND = "model.json", "a contnet model"
+
+
+def save_model(model: TableModel, path: Path) -> None:
+    """Write the file whole or not at all. The same model gives the same bytes."""
+    document = _document(model).model_dump_json(indent=1)
+    with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_JSON), document)
+        for name, array in _all_arrays(model).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def load_model(path: str | PathLike[str]) -> TableModel:
+    """Open a file that `contnet fit` wrote. The model's `predict` takes a data frame.
+
+    >>> import subprocess, sys, tempfile
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"x": range(30), "size": ["small"] * 15 + ["large"] * 15})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     table.to_csv(f"{folder}/train.csv", index=False)
+    ...     command = [sys.executable, "-m", "contnet", "fit", "train.csv", "-o", "model.npz"]
+    ...     _ = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    ...     model = load_model(f"{folder}/model.npz")
+    >>> model.predict(pd.DataFrame({"x": [3, 25]})).tolist()
+    ['small', 'large']
+    """
+    path = Path(path).expanduser()
+    with ExitStack() as stack:
+        file = files.open_file(path, stack)
+        is_archive = files.peek(file, 2) == b"PK"
+        archive = files.open_archive(file, path, _KIND) if is_archive else None
+        if archive is None or _JSON not in archive.namelist():
+            raise InputError(
+                f"{path} is not {_KIND}. Name the file that `contnet fit` wrote, then the data."
+            )
+        with files.reporting_damage(path, _KIND):
+            document = _read_document(archive, path)
+            names = (name.removesuffix(".npy") for name in archive.namelist() if name != _JSON)
+            return _whole_model(document, {name: _read_array(archive, name) for name in names})
+
+
+def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
+    size = archive.getinfo(_JSON).file_size
+    files.require_at_most(MAX_MODEL_JSON_BYTES, size, "bytes of JSON", path, "Fit the model again.")
+    text = archive.read(_JSON)
+    content = json.loads(text)
+    if content["format"] != FORMAT or content["version"] < 1:
+        raise ValueError("its format is unknown")
+    if content["version"] > VERSION:
+        raise InputError(
+            f"{path} has model format {content['version']}, and contnet {__version__} reads up to "
+            f"format {VERSION}. Upgrade contnet, or fit the model again."
+        )
+    try:
+        return Document.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc'])) or _JSON}: {first['msg']}") from error
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    return np.asarray(np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False))
+
+
+def _document(model: TableModel) -> Document:
+    schema, fit = model.schema, model.fit
+    return Document(
+        format=FORMAT,
+        version=VERSION,
+        written_by=f"contnet {__version__}",
+        names=schema.names,
+        has_header=schema.has_header,
+        first_libsvm_index=schema.first_libsvm_index,
+        decimal_mark=schema.decimal_mark,
+        target_in_features=schema.target_in_features,
+        missing=schema.missing,
+        outcomes=schema.outcomes,
+        further=tuple(map(_document, model.further)),
+        features=tuple(map(ColumnRecord.model_validate, schema.features)),
+        target=ColumnRecord.model_validate(schema.target),
+        **_fit_records(fit, bool(schema.target.categories)),
+    )
+
+
+def _fit_records(fit: KernelFit | LearnedFit, has_classes: bool) -> dict[str, Any]:
+    if isinstance(fit, LearnedFit):
+        own = {"lams": tuple(part.lam for part in fit.parts)}
+        log_loss = {"log_loss": fit.log_loss if has_classes else None}
+        return {"learned": LearnedRecord.model_validate(vars(fit) | own | log_loss)}
+    own_fields = {
+        "loo_error": fit.error if math.isfinite(fit.error) else None,
+        "sharpness": fit.sharpness if has_classes else None,
+    }
+    record = FitRecord.model_validate(vars(fit) | vars(fit.status) | own_fields)
+    return {"kernel": _kernel_record(fit.kernel), "fit": record}
+
+
+def _kernel_record(kernel: Kernel) -> KernelRecord:
+    constant = kernel.constant if isinstance(kernel, SignKernel) else 0.0
+    return KernelRecord(
+        name=kernel.name, parameter=next(iter(vars(kernel).values())), constant=constant
+    )
+
+
+def _all_arrays(model: TableModel) -> Arrays:
+    arrays = _arrays(model)
+    for index, other in enumerate(model.further):
+        arrays |= {f"further.{index}.{name}": array for name, array in _arrays(other).items()}
+    return arrays
+
+
+def _arrays(model: TableModel) -> Arrays:
+    fit, steps = model.fit, model.preprocessing
+    if isinstance(fit, LearnedFit):
+        return {"sources": steps.sources} | _flattened(fit) | {"rows": _narrowest(fit.rows)}
+    named = vars(steps) | vars(steps.scaling) | vars(fit)
+    arrays = {name: named[name] for name in ARRAYS + OPTIONAL_ARRAYS if named[name].size}
+    if not (one_hot := _one_hot_inputs(steps.sources, steps.levels)):
+        return arrays | {"rows": _narrowest(fit.rows)}
+    codes = np.full((len(fit.rows), len(one_hot)), -1, np.int16)
+    for column, inputs in zip(codes.T, one_hot, strict=True):
+        for at in inputs:
+            column[fit.rows[:, at] == 1] = steps.levels[at]
+    return arrays | {"rows": _narrowest(fit.rows[:, steps.levels == NUMERIC]), "codes": codes}
+
+
+def _one_hot_inputs(sources: Indices, levels: Indices) -> list[Indices]:
+    """The inputs of each column of categories."""
+    return [np.flatnonzero(sources == source) for source in np.unique(sources[levels != NUMERIC])]
+
+
+def _one_hot_rows(arrays: Arrays) -> Floats:
+    """The rows with all their inputs, from their numbers and their `codes`."""
+    numbers, codes, levels = arrays["rows"], arrays["codes"], arrays["levels"]
+    one_hot, count = _one_hot_inputs(arrays["sources"], levels), len(arrays["row_weights"])
+    if codes.shape != (count, len(one_hot)) or numbers.shape != (count, np.sum(levels == NUMERIC)):
+        raise ValueError("its rows and codes do not suit its inputs")
+    if codes.dtype.kind != "i" or numbers.dtype.kind not in "uf":
+        raise ValueError(f"its rows and codes have the types {numbers.dtype} and {codes.dtype}")
+    local_resources().require(8 * count * len(levels), "The model", "Use a larger computer.")
+    rows = np.empty((count, len(levels)))
+    rows[:, levels == NUMERIC] = numbers
+    for column, inputs in zip(codes.T, one_hot, strict=True):
+        if not np.isin(column, [-1, *levels[inputs]]).all():
+            raise ValueError("a code has no input")
+        rows[:, inputs] = column[:, None] == levels[inputs]
+    return rows
+
+
+def _flattened(record: Any, prefix: str = "") -> Arrays:
+    """The arrays in a nest of records, under names such as `parts.0.atlas.centres`."""
+    if isinstance(record, np.ndarray):
+        small = record.dtype.kind == "i" and record.max(initial=0) < 2**31
+        return {prefix[1:]: record.astype(np.int32) if small else record}
+    inside: dict[Any, Any] = dict(enumerate(record)) if isinstance(record, tuple) else {}
+    if is_dataclass(record):
+        inside = {field.name: getattr(record, field.name) for field in fields(record)}
+    nested = (_flattened(value, f"{prefix}.{name}") for name, value in inside.items())
+    return {name: array for arrays in nested for name, array in arrays.items()}
+
+
+def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
+    """The same values in the smallest type that holds them exactly: pixels take a byte each."""
+    for dtype in (np.uint8, np.float32):
+        with np.errstate(all="ignore"):
+            narrow: NDArray[Any] = values.astype(dtype)
+        if np.array_equal(narrow, values, equal_nan=True):
+            return narrow
+    return values
+
+
+def _whole_model(document: Document, arrays: Arrays) -> TableModel:
+    further = []
+    for index, other in enumerate(document.further):
+        prefix = f"further.{index}."
+        names = [name for name in arrays if name.startswith(prefix)]
+        further.append(_model(other, {name[len(prefix) :]: arrays.pop(name) for name in names}))
+    return replace(_model(document, arrays), further=tuple(further))
+
+
+def _model(document: Document, arrays: Arrays) -> TableModel:
+    if not document.learned:
+        if "codes" in arrays:
+            arrays = arrays | {"rows": _one_hot_rows(arrays)}
+        arrays = {name: arrays[name] for name in (*ARRAYS, *arrays.keys() & OPTIONAL_ARRAYS)}
+        check_fixed(document, arrays)
+    if odd := [name for name, array in arrays.items() if array.dtype.kind not in "iuf"]:
+        raise ValueError(f"{odd[0]} has the type {arrays[odd[0]].dtype}")
+    arrays = {
+        name: array.astype(np.intp if array.dtype.kind == "i" else np.float64, copy=False)
+        for name, array in arrays.items()
+    }
+
+    def column(record: ColumnRecord) -> Column:
+        name = document.names[record.position]
+        return Column(name, **dict(record))
+
+    schema = Schema(
+        document.names,
+        document.has_header,
+        tuple(map(column, document.features)),
+        column(document.target),
+        document.first_libsvm_index,
+        document.decimal_mark,
+        document.target_in_features,
+        document.missing,
+        outcomes=document.outcomes,
+    )
+    if document.learned:
+        steps = Preprocessing.unchanged(arrays["sources"])
+        return TableModel(schema, steps, _learned_fit(document, document.learned, arrays))
+    scaling = Scaling(arrays.pop("mean"), arrays.pop("factor"))
+    steps = Preprocessing(arrays.pop("sources"), arrays.pop("levels"), arrays.pop("fill"), scaling)
+    return TableModel(schema, steps, _fit(document, arrays))
+
+
+def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
+    fit, record = document.fit, document.kernel
+    assert fit is not None
+    assert record is not None
+    constant = [record.constant] if record.name == "sign" else []
+    arrays.setdefault("residual_weights", np.ones(len(arrays["residuals"])))
+    return KernelFit(
+        kernel=KERNELS[record.name](record.parameter, *constant),
+        lam=fit.lam,
+        status=Status(fit.method, fit.residual, fit.steps, trusted=True),
+        solver=fit.solver,
+        training_rows=fit.training_rows,
+        search_rows=fit.search_rows,
+        validation=fit.validation,
+        error=math.nan if fit.loo_error is None else fit.loo_error,
+        sharpness=fit.sharpness or 1.0,
+        **arrays,
+    )
+
+
+def _learned_fit(document: Document, record: LearnedRecord, arrays: Arrays) -> LearnedFit:
+    def built(kind: Any, prefix: str, **given: Any) -> Any:
+        names = (field.name for field in fields(kind) if field.name not in given)
+        return kind(**{name: arrays[prefix + name] for name in names}, **given)
+
+    def part(prefix: str, lam: float) -> LocalFit:
+        basis = built(Basis, f"{prefix}embedding.basis.")
+        embedding, atlas = (
+            built(Embedding, f"{prefix}embedding.", basis=basis),
+            built(Atlas, f"{prefix}atlas."),
+        )
+        return cast(LocalFit, built(LocalFit, prefix, embedding=embedding, atlas=atlas, lam=lam))
+
+    scalars, classes = record.model_dump(), len(document.target.categories)
+    parts = tuple(part(f"parts.{index}.", lam) for index, lam in enumerate(scalars.pop("lams")))
+    noise = None if classes else built(Noise, "noise.", basis=built(Basis, "noise.basis."))
+    scalars["log_loss"] = math.nan if record.log_loss is None else record.log_loss
+    fit: LearnedFit = built(LearnedFit, "", parts=parts, noise=noise, **scalars)
+    check_learned(fit, arrays, len(document.features), classes or 1)
+    return fit

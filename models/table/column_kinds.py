@@ -1,0 +1,207 @@
+"""Inferring what each column of a training table is, and the task."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.arrays import Floats
+from contnet.data.cells.columns import (
+    FEW_VALUES,
+    YES_OR_NO,
+    Kind,
+    Notation,
+    described,
+    infer_kind,
+    infer_notation,
+    read_numbers,
+)
+from contnet.data.cells.dates import names_a_month
+from contnet.data.cells.values import (
+    Shown,
+    are_truths,
+    distinct_texts,
+    is_missing,
+    is_number,
+    may_be_dates,
+)
+from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
+from contnet.data.table import Table, column_phrase, name_key
+from contnet.errors import InputError, counted, listed, quoted
+from contnet.models.table.schema import Column, Task, group_spellings, in_order
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
+_FEWEST_ROWS_TO_JUDGE, _ROWS_SAMPLED = 10, 200
+_NUMBER = re.compile(r"\d(?:[\d.,]*\d)?")
+_NUMBERS_IN_WORDS = re.compile(r"(\D+ )?[-+]?0.*")
+
+
+def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
+    name = table.names[position]
+    kind = "category" if categorical else infer_kind(cells)
+    if kind != "category":
+        return _measured(table, cells, position, kind)
+    counts = _text_counts(cells)
+    require_at_most(
+        MAX_CATEGORIES,
+        len(counts),
+        "distinct values",
+        f"{table.path}, {column_phrase(name)}",
+        f"If it identifies rows or is free text, pass --drop {quoted(name)}.",
+    )
+    if not categorical:
+        counts = _merged(table, name, counts)
+        _warn_of_quantities(table, name, counts)
+    return _categories(name, position, in_order(counts, table.decimal_marks[0]))
+
+
+def _categories(name: str, position: int, categories: tuple[str, ...]) -> Column:
+    return Column(name, position, "category", categories, unit=YES_OR_NO * are_truths(categories))
+
+
+def _measured(table: Table, cells: pd.Series, position: int, kind: Kind) -> Column:
+    """A column of numbers or dates. Says which unit or order its cells showed."""
+    name, notation = table.names[position], infer_notation(table, cells, kind)
+    if notation.unit not in ("", YES_OR_NO) or notation.date_order:
+        table.notes.facts.append(f"Read {column_phrase(name)} as {described(notation)}")
+    return Column(name, position, kind, unit=notation.unit, date_order=notation.date_order)
+
+
+def with_yes_or_no(features: Sequence[Column], values: NDArray[Any]) -> tuple[Column, ...]:
+    """The features, where one that holds only 0 and 1 also takes `no` and `yes` in a new file."""
+    head = values[:_ROWS_SAMPLED]
+    likely = ((head == 0) | (head == 1) | np.isnan(head)).all(axis=0)
+    likely &= (np.fmin.reduce(values, axis=0) == 0) & (np.fmax.reduce(values, axis=0) == 1)
+    return tuple(
+        replace(column, unit=YES_OR_NO) if flag and column.notation == Notation() else column
+        for column, flag in zip(features, likely, strict=True)
+    )
+
+
+def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
+    """Many values that differ only in their numbers are likely to be amounts or dates."""
+    if len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
+        return
+    shapes = {text: _NUMBER.sub("0", text) for text in counts}
+    shapes |= {text: "0 0" for text in counts if shapes[text] != text and names_a_month(text)}
+    shape, alike = Counter(shapes.values()).most_common(1)[0]
+    if alike > max(2, len(counts) / 2) and _NUMBERS_IN_WORDS.fullmatch(shape):
+        example = next(text for text in counts if shapes[text] == shape)
+        table.notes.warnings.append(
+            f"Read {column_phrase(name)} as categories, though its cells look like quantities or "
+            f"dates: {quoted(example)}. Write them as 12.5 or 2024-01-31, or pass --categorical "
+            f"{quoted(name)}."
+        )
+
+
+def infer_target(
+    table: Table, cells: pd.Series, position: int, task: Task | None, *, categorical: bool
+) -> Column:
+    """The target, with its classes if it has any. Says which task was chosen, and why."""
+    name = table.names[position]
+    reason = ""
+    if task is None:
+        task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
+    if task == "regression" and any(isinstance(cell, Shown) for cell in cells):
+        # Predictions go back into the sheet, where a percentage is stored as a fraction.
+        column, chosen = Column(name, position, "number"), "regression"
+    elif task == "regression":
+        column, chosen = _measured(table, cells, position, "number"), "regression"
+    else:
+        classes = _classes(table, cells, name, as_spelt=categorical)
+        column = _categories(name, position, classes)
+        chosen = f"{task}, {counted(len(column.categories), 'class')}"
+    table.notes.facts.append(f"Target: {name} ({chosen}{reason})")
+    return column
+
+
+def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
+    kind = infer_kind(cells)
+    if kind == "category" or table.labels_are_classes:
+        return "classification", ""
+    if kind == "date" and not may_be_dates(cells.to_numpy()):
+        raise InputError(
+            f"The target, {column_phrase(name)} of {table.path}, holds dates. Name another column "
+            "with --target, or pass --task classification."
+        )
+    values = read_numbers(table, cells, remedy=", or pass --task classification")
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values)
+    has_unit = infer_notation(table, cells, "number").unit not in ("", YES_OR_NO)
+    if has_unit or not (distinct == np.round(distinct)).all():
+        return "regression", ""
+    if 2 <= len(distinct) <= min(FEW_VALUES, len(values) / 2):
+        return "classification", "; for a quantity, pass --task regression"
+    return "regression", "; for classes, pass --task classification"
+
+
+def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tuple[str, ...]:
+    counts = _text_counts(cells)
+    words = [text for text in counts if not is_number(text)]
+    if len(words) < len(counts) and all(map(is_missing, words)):
+        counts = {text: count for text, count in counts.items() if text not in words}
+    elif doubtful := list(filter(is_missing, words)):
+        table.notes.warnings.append(
+            f"The target has classes named {listed(doubtful)}. If they stand for missing labels, "
+            "empty those cells."
+        )
+    require_at_most(
+        MAX_CLASSES,
+        len(counts),
+        "classes",
+        f"The target, {column_phrase(name)} of {table.path},",
+        "Name another column with --target, or pass --task regression.",
+    )
+    classes = counts if as_spelt else _merged(table, name, counts)
+    lone = [label for label, count in classes.items() if count == 1]
+    if lone and len(cells) >= _FEWEST_ROWS_TO_JUDGE:
+        table.notes.warnings.append(
+            f"Only one row has the class{'es' * (len(lone) > 1)} {listed(lone)}. "
+            "Check the spelling, and that --target and --task are right."
+        )
+    return in_order(classes, table.decimal_marks[0])
+
+
+def _text_counts(cells: pd.Series) -> dict[str, int]:
+    texts, rows = distinct_texts(cells)
+    return {text: int(count) for text, count in zip(texts, np.bincount(rows), strict=True) if text}
+
+
+def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
+    """The counts, with the spellings of one value brought together under the most common."""
+    unit = YES_OR_NO * are_truths(counts)
+    words = [text for text in counts if not (is_number(text) or is_missing(text))]
+    if words and not unit and sum(map(is_number, counts)) >= len(words):
+        table.notes.warnings.append(
+            f"Read {column_phrase(name)} as categories, since it has {listed(words, 3)} among a "
+            "few numbers. If it holds amounts, correct those cells, or name them with --missing."
+        )
+    groups = group_spellings(list(counts), list(counts.values()), table.decimal_marks[0], unit)
+    merges = [f"{listed(rest)} as {quoted(first)}" for first, rest in groups.items() if rest]
+    if merges:
+        table.notes.warnings.append(
+            f"In {column_phrase(name)}, read {'; '.join(merges[:3])}"
+            f"{f', and {len(merges) - 3:,} more alike' if len(merges) > 3 else ''}. "
+            f"To keep them apart, pass --categorical {quoted(name)}."
+        )
+    return {first: sum(counts[text] for text in (first, *rest)) for first, rest in groups.items()}
+
+
+def looks_like_identifier(column: Column, values: Floats) -> bool:
+    """Text that hardly repeats, or distinct whole numbers that count rows or are named as ids."""
+    if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind == "date":
+        return False
+    if column.kind == "category":
+        return len(column.categories) > max(0.9 * np.sum(values >= 0), _FEWEST_ROWS_TO_JUDGE - 1)
+    start = values[:_FEWEST_ROWS_TO_JUDGE]
+    if len(set(start)) < len(start) or not (values == np.round(values)).all():
+        return False
+    distinct = np.unique(values).astype(np.float64)
+    counts_rows = distinct[-1] - distinct[0] < 1.5 * len(values)
+    is_named_so = bool(_IDENTIFIER_NAME.search(column.name)) or name_key(column.name) == "unnamed:0"
+    return len(distinct) == len(values) and bool(counts_rows or is_named_so)

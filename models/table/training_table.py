@@ -1,0 +1,343 @@
+"""A training table as a `Dataset`: its columns' values, and what to say of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.arrays import Floats, Indices, Progress, no_progress
+from contnet.data.cells.columns import infer_kind, read_numbers
+from contnet.data.cells.values import distinct_texts, parse_number
+from contnet.data.formats.header import without_row_names
+from contnet.data.reading import open_table
+from contnet.data.table import Notes, Table, column_phrase, listed_columns
+from contnet.errors import InputError, counted, quoted
+from contnet.models.computer import local_resources, parse_size
+from contnet.models.table.column_kinds import (
+    infer_feature,
+    infer_target,
+    looks_like_identifier,
+    with_yes_or_no,
+)
+from contnet.models.table.far_values import span_of, warn_of_codes
+from contnet.models.table.preprocessing import NUMERIC, Preprocessing
+from contnet.models.table.roles import DataOptions, find_other_column, find_roles
+from contnet.models.table.schema import Column, DecimalMark, Schema, Task, meaning, read_values
+from contnet.models.table.weights import balanced, read_weights, without_weightless_rows
+from contnet.resources import Resources
+from contnet.solvers.problem import TILE
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows that have a target. Nothing has yet been learnt from their values.
+
+    `values` (rows, features) holds numbers and category codes, with NaN where one is missing.
+    `targets` (rows,) holds numbers, or indices into `classes`.
+    """
+
+    schema: Schema
+    values: NDArray[Any]
+    targets: NDArray[Any]
+    standardize: bool
+    notes: Notes
+    weights: Floats | None = None
+    groups: Indices | None = None
+    """The rows of a group, such as a subject, are held out together. There are two or more."""
+    times: Floats | None = None
+    """If given, a fit is judged on the latest rows. They vary, and none is missing."""
+
+    @property
+    def task(self) -> Task:
+        return self.schema.task
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.schema.target.categories
+
+    @property
+    def size(self) -> int:
+        """The bytes that its arrays take."""
+        arrays = self.values, self.targets, self.weights, self.groups, self.times
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def preprocessing(
+        self, rows: Indices | slice = slice(None), resources: Resources | None = None
+    ) -> Preprocessing:
+        """Learn from these rows alone. Call the result on any rows of `values`.
+
+        It is refused if a fit to all of them would pass the budget, or else the free memory.
+        """
+        features = self.schema.features
+        steps = Preprocessing.learn(features, self.values[rows], standardize=self.standardize)
+        count, inputs = len(self.values), len(steps.sources)
+        purpose, remedy = f"A matrix of {count:,} rows and {inputs:,} inputs", "Use fewer rows"
+        if (steps.levels != NUMERIC).any():
+            widest = features[np.bincount(steps.sources[steps.levels != NUMERIC]).argmax()]
+            purpose += ", with the categories one-hot encoded,"
+            remedy = f"Pass --drop {quoted(widest.name)}, use fewer rows"
+        resources = resources or local_resources()
+        size = matrix_size(count, inputs, resources)
+        resources.require(size, purpose, f"{remedy}, or allow more memory.")
+        return steps
+
+
+def matrix_size(rows: int, inputs: int, resources: Resources) -> int:
+    """The bytes of a fit's matrix in its three forms, and of each thread's band in three more."""
+    return 3 * 8 * inputs * (rows + min(rows, TILE * resources.threads))
+
+
+def read_dataset(path: Path, options: DataOptions) -> Dataset:
+    (dataset,) = read_datasets(path, options)
+    return dataset
+
+
+def read_datasets(
+    path: Path, options: DataOptions, memory: str | None = None, progress: Progress = no_progress
+) -> list[Dataset]:
+    """One for each target, of the rows that have it. The first one's notes tell of the file.
+
+    Reading stays within `memory`, such as "4GB", and within what is free.
+    """
+    resources = local_resources(None if memory is None else parse_size(memory), progress)
+    wanted = [] if options.target is None else [options.target, *options.further_targets]
+    with open_table(path, options.reading, targets=wanted) as table:
+        options = replace(options, categorical=(*options.categorical, *table.categorical))
+        if table.chosen_labels:
+            first, *further = table.chosen_labels
+            options = replace(options, target=first, further_targets=further)
+        targets_at, feature_positions, categorical = find_roles(table, options)
+        group_at = find_other_column(table, options.group, "--group", targets_at)
+        time_at = find_other_column(table, options.time, "--time", targets_at)
+        weight_at = find_other_column(table, options.weight, "--weight", targets_at)
+        numeric = set(feature_positions) - categorical - {time_at}
+        frame = table.read_whole(resources, numeric)
+    header = ", with a header" if table.has_header else ""
+    size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
+    table.notes.facts.append(f"Read {path}: {size} ({table.format}{header})")
+
+    if weight_at is not None:
+        frame = without_weightless_rows(table, frame, weight_at)
+    columns, targets = _read_targets(table, frame, targets_at, options.task, categorical)
+    has_target = np.asarray(~np.isnan(targets).all(axis=1))
+    if not has_target.all():
+        frame, targets = frame[has_target], targets[has_target]
+    weights = None if weight_at is None else read_weights(table, frame, weight_at)
+    if options.balance_classes:
+        weights = balanced(table, columns[0], targets[:, 0], weights)
+
+    groups = None if group_at is None else _read_groups(table, frame[group_at], group_at)
+    times = None if time_at is None else _read_times(table, frame[time_at], time_at)
+    feature_positions = without_row_names(
+        table, frame, feature_positions, {*categorical, time_at}, table.notes.facts
+    )
+    features, values = read_features(table, frame, feature_positions, categorical)
+    numbers = {
+        column.position: cells
+        for column, cells in zip(features, values.T, strict=True)
+        if column.kind == "number"
+    }
+    for target, cells in zip(columns, targets.T, strict=True):
+        numbers[target.position] = _as_numbers(table, target, cells)
+    warn_of_codes(table, frame.index, numbers)
+    _describe(features, values, options.standardize, table.notes, time_at)
+    _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
+    first_index = table.libsvm_indices.start if table.libsvm_indices else None
+    schema = Schema(
+        table.names,
+        table.has_header,
+        features,
+        columns[0],
+        first_index,
+        cast("DecimalMark | None", table.known_decimal_mark),
+        target_in_features=table.holds_only_features and not table.has_labels,
+        missing=options.reading.missing,
+        outcomes=tuple(at for at in (*targets_at, weight_at) if at is not None),
+    )
+    shared = Dataset(
+        schema, values, targets, options.standardize, table.notes, weights, groups, times
+    )
+    return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
+
+
+def _for_target(shared: Dataset, target: Column, cells: Floats) -> Dataset:
+    rows = ~np.isnan(cells) if np.isnan(cells).any() else slice(None)
+    weights, groups, times = (
+        cast(Any, None if column is None else column[rows])
+        for column in (shared.weights, shared.groups, shared.times)
+    )
+    for flag, column in (("--group", groups), ("--time", times)):
+        if column is not None and not np.ptp(column):
+            raise InputError(
+                f"{flag} is the same in all the rows that have the target {quoted(target.name)}, "
+                f"so none can be held out. Leave out that target, or {flag}."
+            )
+    targets = cells.astype(np.intp) if target.kind == "category" else cells[rows]
+    means = np.bincount(targets) / len(targets) if target.categories else [targets.mean()]
+    schema = replace(shared.schema, target=replace(target, means=tuple(map(float, means))))
+    values, notes = shared.values[rows], shared.notes if target == shared.schema.target else Notes()
+    return Dataset(schema, values, targets, shared.standardize, notes, weights, groups, times)
+
+
+def _read_targets(
+    table: Table, frame: pd.DataFrame, positions: list[int], task: Task | None, declared: set[int]
+) -> tuple[list[Column], Floats]:
+    """The targets, and their numbers or classes (rows, targets), with NaN where one is missing."""
+    columns, values, are_several = [], [], len(positions) > 1
+    for at in positions:
+        target = infer_target(table, frame[at], at, task, categorical=at in declared)
+        if are_several and target.kind == "category":
+            raise InputError(
+                f"Several targets must all be numbers, and {column_phrase(target.name)} was read "
+                "as classes. Fit it alone or, if it is a quantity, pass --task regression."
+            )
+        cells = target.read(table, frame[at])
+        known = cells >= 0 if target.kind == "category" else ~np.isnan(cells)
+        if not known.all():
+            _report_missing_targets(table, frame, target, known, are_several)
+        columns.append(target)
+        values.append(np.where(known, cells, np.nan))
+    return columns, np.array(values).T
+
+
+def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
+    """A class is the number that it spells, or NaN."""
+    if target.kind != "category":
+        return targets
+    spelt = [parse_number(label, table.decimal_marks[0]) for label in target.categories]
+    return np.array(spelt, np.float64)[targets.astype(np.intp)]
+
+
+def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
+    texts, rows = distinct_texts(cells)
+    meanings = [meaning(text, table.decimal_marks[0]) for text in texts]
+    groups: Indices = pd.factorize(np.array(meanings, object))[0][rows]
+    column = column_phrase(table.names[position])
+    if groups.max() - ("" in texts) < 1:
+        raise InputError(
+            f"--group: {column} of {table.path} has fewer than two groups, so none can be held "
+            "out. Name another column, or leave out --group."
+        )
+    table.notes.facts.append(f"Groups, each held out whole: {groups.max() + 1:,} in {column}")
+    if "" in texts:
+        empty = cells.index[rows == texts.index("")]
+        table.notes.warnings.append(
+            f"Took {counted(len(empty), 'row')} with nothing in {column} for one group, the first "
+            f"at {table.row_word} {empty[0]}."
+        )
+    return groups
+
+
+def _read_times(table: Table, cells: pd.Series, position: int) -> Floats:
+    remedy = ", since --time needs numbers or dates"
+    times = read_numbers(
+        table, cells, "number" if infer_kind(cells) == "number" else "date", remedy
+    )
+    if len(absent := cells.index[np.isnan(times)]):
+        raise InputError(
+            f"{table.place(absent[0], position)}: the time is missing, and --time needs one in "
+            f"every row. Fill or delete {counted(len(absent), 'such row')}."
+        )
+    if times.min() == times.max():
+        raise InputError(
+            f"--time: {column_phrase(table.names[position])} of {table.path} never changes, so no "
+            "row is later than another. Name another column, or leave out --time."
+        )
+    return times
+
+
+def read_features(
+    table: Table, frame: pd.DataFrame, positions: Sequence[int], categorical: set[int]
+) -> tuple[tuple[Column, ...], NDArray[Any]]:
+    """What each of these columns is, and their values (rows, features)."""
+    is_stored = frame.dtypes.to_numpy() != np.dtype(object)
+    # Only a column with a number as large as 19000101 can be one of dates.
+    is_stored[is_stored] = ~(frame.head(10).loc[:, is_stored].to_numpy(float) > 19e6).any(axis=0)
+    features = tuple(
+        Column(table.names[position], position, "number")
+        if is_stored[position] and position not in categorical
+        else infer_feature(table, frame[position], position, categorical=position in categorical)
+        for position in positions
+    )
+    remedy = ", or name the column after --categorical or --drop"
+    values = read_values(table, frame, features, positions, remedy)
+    with_spans = (
+        column if column.kind == "category" else replace(column, span=span_of(cells))
+        for column, cells in zip(with_yes_or_no(features, values), values.T, strict=True)
+    )
+    return tuple(with_spans), values
+
+
+def _report_missing_targets(
+    table: Table,
+    frame: pd.DataFrame,
+    target: Column,
+    known: NDArray[np.bool_],
+    is_one_of_many: bool,
+) -> None:
+    if not known.any():
+        raise InputError(
+            f"The target, {column_phrase(target.name)} of {table.path}, has no values. "
+            "Name another column with --target."
+        )
+    lack = (
+        f"for lack of {quoted(target.name)}, from that target's model"
+        if is_one_of_many
+        else "with no target"
+    )
+    table.notes.warnings.append(
+        f"Left out {counted(int(np.sum(~known)), 'row')} {lack}, the first at "
+        f"{table.row_word} {frame.index[~known][0]}."
+    )
+
+
+def _describe(
+    features: Sequence[Column],
+    values: NDArray[Any],
+    standardize: bool,
+    notes: Notes,
+    time_at: int | None,
+) -> None:
+    def names(chosen: Any) -> list[str]:
+        return [column.name for column, flag in zip(features, chosen, strict=True) if flag]
+
+    scaled = "" if standardize else ", not standardised"
+    for kind, described in (
+        ("number", f"Numbers{scaled}"),
+        ("date", f"Dates, as days{scaled}"),
+        ("category", "Categories"),
+    ):
+        if of_kind := names([column.kind == kind for column in features]):
+            notes.facts.append(f"{described}: {listed_columns(of_kind)}")
+
+    missing = np.isnan(values).sum(axis=0)
+    if missing.any():
+        cells = counted(int(missing.sum()), "missing cell")
+        notes.facts.append(f"Imputed: {cells} in {listed_columns(names(missing))}")
+    varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    varies |= [column.kind == "category" for column in features] & (missing % len(values) > 0)
+    if not varies.all():
+        notes.facts.append(f"Constant or empty, ignored: {listed_columns(names(~varies))}")
+    if not varies.any():
+        notes.warnings.append("No feature varies, so every prediction will be the same.")
+    for column, cells_of_column in zip(features, values.T, strict=True):
+        if column.position != time_at and looks_like_identifier(column, cells_of_column):
+            notes.warnings.append(
+                f"{quoted(column.name)} looks like an identifier, which would only add noise or "
+                f"leak the order of the rows. If it is one, pass --drop {quoted(column.name)}."
+            )
+
+
+def _warn_of_totals(table: Table, last_row: int, values: NDArray[Any]) -> None:
+    """A row of totals with no word in it can be told only by its sums."""
+    above, last = np.nansum(values[:-1], axis=0), values[-1]
+    is_sum = np.isclose(above, last, rtol=1e-6, atol=0) & (np.sum(values[:-1] > 0, axis=0) > 4)
+    if is_sum.sum() >= 2:
+        table.notes.warnings.append(
+            f"The last row ({table.row_word} {last_row}) looks like the totals of the others. "
+            "If it is, delete it."
+        )

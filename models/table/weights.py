@@ -1,0 +1,54 @@
+"""How much each row of a training table counts: `--weight` and `--class-weight`."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from contnet.arrays import Floats
+from contnet.data.cells.columns import read_numbers
+from contnet.data.table import Table, column_phrase
+from contnet.errors import InputError, counted
+from contnet.models.table.schema import Column
+
+_REMEDY = ", since --weight needs numbers"
+
+
+def without_weightless_rows(table: Table, frame: pd.DataFrame, position: int) -> pd.DataFrame:
+    """A row of weight 0 must leave no trace, not even a class or a category."""
+    weightless: NDArray[np.bool_] = read_numbers(table, frame[position], "number", _REMEDY) == 0
+    if weightless.all():
+        raise InputError(
+            f"--weight: {column_phrase(table.names[position])} of {table.path} is always 0. "
+            "Name another column, or leave out --weight."
+        )
+    if not weightless.any():
+        return frame
+    table.notes.facts.append(f"Left out {counted(int(weightless.sum()), 'row')} of weight 0")
+    return frame[~weightless]
+
+
+def read_weights(table: Table, frame: pd.DataFrame, position: int) -> Floats:
+    weights = read_numbers(table, frame[position], "number", _REMEDY)
+    for fault, is_faulty in (("missing", np.isnan(weights)), ("negative", weights < 0)):
+        if len(rows := frame.index[is_faulty]):
+            raise InputError(
+                f"{table.place(rows[0], position)}: the weight is {fault}, and --weight needs a "
+                f"number from 0 up. Correct or delete {counted(len(rows), 'such row')}."
+            )
+    column = column_phrase(table.names[position])
+    table.notes.facts.append(f"Weights, in the fit and in its error: {column}")
+    return weights
+
+
+def balanced(table: Table, target: Column, labels: Floats, weights: Floats | None) -> Floats:
+    """The weights, scaled within each class so that all classes have an equal part of their sum."""
+    if target.kind != "category":
+        raise InputError(
+            f"--class-weight is for classes, and {column_phrase(target.name)} was read as a "
+            "quantity. Leave it out, or pass --task classification."
+        )
+    codes = labels.astype(np.intp)
+    weights = np.ones(len(codes)) if weights is None else weights
+    totals = np.bincount(codes, weights)
+    table.notes.facts.append("Balanced: every class counts alike, in the fit and in its error")
+    return np.asarray(weights * totals.mean() / totals[codes])
