@@ -12,6 +12,7 @@ from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from contnet import data, kernels, networks, priors, reproducers
+    from contnet.models.estimators.convex import ConvexNetClassifier, ConvexNetRegressor
     from contnet.models.estimators.kernel import SignKernelClassifier, SignKernelRegressor
     from contnet.models.estimators.learned import LearnedPriorClassifier, LearnedPriorRegressor
     from contnet.models.estimators.network import AffineNetClassifier, AffineNetRegressor
@@ -24,6 +25,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AffineNetClassifier",
     "AffineNetRegressor",
+    "ConvexNetClassifier",
+    "ConvexNetRegressor",
     "InputError",
     "LearnedPriorClassifier",
     "LearnedPriorRegressor",
@@ -45,6 +48,8 @@ __all__ = [
 _HOMES = {
     "AffineNetClassifier": "models.estimators.network",
     "AffineNetRegressor": "models.estimators.network",
+    "ConvexNetClassifier": "models.estimators.convex",
+    "ConvexNetRegressor": "models.estimators.convex",
     "LearnedPriorClassifier": "models.estimators.learned",
     "LearnedPriorRegressor": "models.estimators.learned",
     "SignKernelClassifier": "models.estimators.kernel",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linprog
 
-from contnet.arrays import Floats
+from contnet.arrays import Floats, blocks
 from contnet.errors import InputError, RunError
 from contnet.finite_networks import with_ones
 
@@ -38,6 +38,14 @@ class SparseSignNetwork:
 def sign_units(input_weights: Floats, inputs: Floats) -> Floats:
     """sign(x̃·V_i), (n, h), for `input_weights` (h, d + 1) and `inputs` (n, d)."""
     return np.sign(with_ones(inputs) @ input_weights.T)
+
+
+def sign_network_values(
+    input_weights: Floats, output_weights: Floats, bias: Floats, inputs: Floats
+) -> Floats:
+    """β + Σ a_i·sign(x̃·V_i), (n, k), for a (h, k) and β (k,). There may be no unit at all."""
+    parts = (sign_units(input_weights, inputs[part]) for part in blocks(len(inputs), 1024))
+    return np.concatenate([part @ output_weights for part in parts]) + bias
 
 
 def distinct_sign_units(points: Floats) -> Floats:
