@@ -15,7 +15,6 @@ from benchmarks.measuring import data_file, seconds, show
 from contnet import RunError, load_model
 from contnet.cli.main import main
 from contnet.data.files import write_files
-from contnet.models.fits.learned import LearnedFit
 from contnet.models.reports.style import figure_style, new_figure, render
 
 _REFERENCE = Path(__file__).with_name("suite_reference.csv")
@@ -64,7 +63,7 @@ def score_contnet(train: Path, test: Path, task: str, *flags: str) -> dict[str, 
         return found | {"loss": loss, "claimed": model.fit.error / loss, "covered": covered}
     loss = _log_loss(made.iloc[:, 1:], model.schema.target.categories, truth)
     wrong = np.mean(made["prediction"].astype(str) != truth.astype(str))
-    claimed = model.fit.log_loss if isinstance(model.fit, LearnedFit) else np.nan
+    claimed = model.fit.summary().log_loss or np.nan
     found |= {"loss": loss, "claimed": float(model.fit.error / wrong)}
     return found | {"claimed_log_loss": claimed / loss}
 

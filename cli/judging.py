@@ -113,7 +113,9 @@ def _show_targets(
         return
     for index, summary in enumerate(summaries):
         if several:
-            console.show("\n" * bool(index) + f"== {_on_one_line(summary['target'])} ==")
+            if index:
+                console.show()
+            console.show(f"== {_on_one_line(summary['target'])} ==")
         show(summary)
 
 
@@ -189,7 +191,7 @@ def _show_model(summary: _Summary) -> None:
         [
             _on_one_line(own["name"]),
             _reading(own),
-            f"{own['importance']:.1%}" * own["used"] or "unused",
+            f"{own['importance']:.1%}" if own["used"] else "unused",
         ]
         for own in columns[:_COLUMNS_LISTED]
     ]
@@ -206,8 +208,6 @@ def _show_model(summary: _Summary) -> None:
 
 
 def _model_lines(summary: _Summary) -> list[str]:
-    from contnet.models.reports.summary import HOW_HELD_OUT
-
     classes, estimate = summary["classes"], summary["estimate"]
     kind = f", {counted(len(classes), 'class')}: {listed(classes)}" if classes else ""
     header = "with a header" if summary["has_header"] else "with no header"
@@ -230,12 +230,7 @@ def _model_lines(summary: _Summary) -> list[str]:
     else:
         figure = f"error: {error:.2f}%" if classes else f"RMSE: {error:.4g}"
         figure += f" (log loss {estimate['log_loss']:.4g})" if estimate.get("log_loss") else ""
-        unseen = " that the prior had not seen" * ("learned_share" in summary)
-        lines.append(f"Estimated {figure}")
-        lines.append(
-            f"That is on {counted(estimate['rows'], 'training row')}{unseen}, "
-            f"{HOW_HELD_OUT[estimate['held_out']]}."
-        )
+        lines += [f"Estimated {figure}", estimate["method"]]
     if summary["left_out"]:
         lines.append(f"Not features: {listed(summary['left_out'])}")
     if summary["missing"]:

@@ -143,7 +143,7 @@ def fit(
     from contnet.models.fits.fixed import FitSettings
     from contnet.models.reports.summary import describe_fits, fit_figures
     from contnet.models.storage.model_file import save_model
-    from contnet.models.table.model import fit_targets
+    from contnet.models.table.fit_table import fit_targets
     from contnet.models.table.roles import DataOptions
     from contnet.models.table.schema import Task
     from contnet.models.table.training_table import read_datasets

@@ -101,6 +101,18 @@ class Scaling:
         return (rows - self.mean) * self.factor
 
 
+def imputed(values: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The columns with their mean in place of each NaN, and those means."""
+    filled = values.astype(np.float64)
+    missing = np.isnan(filled)
+    # Summing offsets from a value that occurs keeps the mean of a constant column exact.
+    base = np.nan_to_num(np.fmin.reduce(filled, axis=0))
+    present = np.maximum(len(filled) - missing.sum(axis=0), 1)
+    means = base + np.sum(filled - base, axis=0, where=~missing) / present
+    np.copyto(filled, means, where=missing)
+    return filled, means
+
+
 _DIFFERENCES_AT_ONCE = 2**20
 
 

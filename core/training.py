@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 
+from contnet.adam import Adam
 from contnet.arrays import Floats, Indices, Seed, as_generator, as_points, finite_array
 from contnet.errors import InputError, RunError, require_choice, require_counts, require_numbers
 from contnet.finite_networks import AffineNetwork, FiniteNetwork, OrdinaryNetwork, with_ones
@@ -21,7 +22,7 @@ NETWORKS: dict[str, type[FiniteNetwork]] = {"ordinary": OrdinaryNetwork, "affine
 
 _LBFGS_MEMORY = 20
 _FLAT = 1e-8  # A gradient this small leaves the line search nothing but rounding to follow.
-_ADAM_MEAN_DECAY, _ADAM_SQUARE_DECAY, _ADAM_FLOOR = 0.9, 0.999, 1e-8  # Kingma and Ba (2015).
+
 _PATIENCE = 20  # The iterations, or epochs, over which an optimiser judges its progress.
 
 
@@ -219,19 +220,14 @@ def _adam(
     """The curve holds each pass's mean over its batches."""
     parameters = start.parameters()
     network = start.with_parameters(parameters)  # It sees the updates, which are in place.
-    mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
     curve = [_finite(objective(start)[0])]
-    count, updates, lowest = objective.count, 0, start.lower_bounds()
+    count, adam, lowest = objective.count, Adam(len(parameters)), start.lower_bounds()
     while len(curve) <= max_steps and not _has_levelled(curve, tolerance):
         total = 0.0
         for rows in _batches(count, batch_size, rng):
             value, gradient = objective(network, rows)
             total += value * (count if rows is None else len(rows))
-            updates += 1
-            mean += (1 - _ADAM_MEAN_DECAY) * (gradient - mean)
-            square += (1 - _ADAM_SQUARE_DECAY) * (gradient**2 - square)
-            spread = np.sqrt(square / (1 - _ADAM_SQUARE_DECAY**updates)) + _ADAM_FLOOR
-            parameters -= learning_rate / (1 - _ADAM_MEAN_DECAY**updates) * mean / spread
+            parameters -= learning_rate * adam.change(gradient)
             if lowest is not None:
                 np.maximum(parameters, lowest, out=parameters)
         curve.append(_finite(total / count))

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from contnet.arrays import Floats, Indices, Scaling
+from contnet.arrays import Floats, Indices, Scaling, imputed
 
 
 class Shape(IntEnum):
@@ -146,10 +146,21 @@ class Embedding:
     directions: Floats
 
     @classmethod
-    def fixed(cls, basis: Basis) -> Self:
-        """The prior of the paper, on standardised numbers and one-hot categories."""
-        weights = np.isin(basis.shapes, [Shape.PLAIN, Shape.LEVEL]).astype(np.float64)
-        return cls(basis, weights, np.empty((len(basis), 0)))
+    def fixed(cls, basis: Basis, values: Floats) -> Self:
+        """The paper's prior, on the inputs that a fit with the fixed prior gets.
+
+        Those are one-hot categories, and standardised numbers with the mean for a missing one.
+        """
+        basis = basis.only(np.isin(basis.shapes, [Shape.PLAIN, Shape.LEVEL]))
+        filled, means = imputed(values)
+        scaling, is_number = Scaling.standardizing(filled), basis.shapes == Shape.PLAIN
+        basis = replace(
+            basis,
+            origins=np.where(is_number, scaling.mean[basis.sources], basis.origins),
+            factors=np.where(is_number, scaling.factor[basis.sources], basis.factors),
+            quantiles=np.where(np.isnan(basis.quantiles[:, :1]), np.nan, means[:, None]),
+        )
+        return cls(basis, np.ones(len(basis)), np.empty((len(basis), 0)))
 
     @cached_property
     def _in_use(self) -> Basis:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import log_softmax
 
+from contnet.adam import Adam
 from contnet.arrays import Floats, Indices, blocks
 from contnet.learned.embedding import MOST_RAMPS, Basis, Embedding, Shape
 from contnet.learned.patch import ALONE, LEAST_PENALTY, Inverse, Reals, distances
@@ -221,16 +222,13 @@ def learn_prior(
         batch = batch if is_plain else replace(batch, values=batch.values.astype(np.float64))
         return objective(parameters, batch, judges / judges.sum())[1]
 
-    rates, (mean, square) = np.full(len(parameters), _RATE), np.zeros((2, len(parameters)))
+    rates, adam = np.full(len(parameters), _RATE), Adam(len(parameters), 0.99, 1e-5)
     rates[objective.directions] /= 5
     for first in range(1, steps + 1, at_once):
         gradients = resources.map(gradient_on, map(draw, range(first, first + at_once)))
         for step, gradient in enumerate(gradients, first):
             if gradient is not None:
-                mean += 0.1 * (gradient - mean)
-                square += 0.01 * (gradient**2 - square)
-                change = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-5)
-                parameters -= rates * min(1, 2.05 - 2 * step / steps) * change
+                parameters -= rates * min(1, 2.05 - 2 * step / steps) * adam.change(gradient)
         stepped(at_once / steps)
     prior, negligible = objective.prior(parameters), _DENSE_NEGLIGIBLE if dense else _NEGLIGIBLE
     return prior._replace(embedding=_pruned(prior.embedding, features.values, negligible))

@@ -10,12 +10,13 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from contnet.arrays import Floats, Indices, blocks
+from contnet.arrays import Floats, Indices, blocks, typical_distance
 from contnet.kernels import SignKernel
 from contnet.learned.embedding import Embedding
 from contnet.learned.learn import Examples, Prior
-from contnet.learned.patch import ALONE, Patch, PatchFit, Reals
+from contnet.learned.patch import ALONE, LEAST_PENALTY, Patch, PatchFit, Reals
 from contnet.resources import Resources
 from contnet.solvers.selection import search_lambda
 
@@ -179,6 +180,7 @@ def fit_locally(
     stepped: Callable[[float], None],
     *,
     search: bool = False,
+    judged: NDArray[np.bool_] | None = None,
 ) -> tuple[LocalFit, Floats]:
     """The fit with neighbourhoods of `size` rows, and held-out scores: NaN for a row in none.
 
@@ -200,10 +202,16 @@ def fit_locally(
 
     def patch(lam: float, sharpness: float, rows: Indices) -> Patch:
         some = examples[rows]
-        points = prior.embedding(some.values, np.float32)
-        return Patch(points, some.targets, some.weights, some.blocks, lam, sharpness)
+        # A neighbourhood's rows can differ by less than float32 tells apart, until it is centred.
+        points = prior.embedding(some.values, np.float32 if count == 1 else np.float64)
+        points = (points - points.mean(axis=0)).astype(np.float32) if count > 1 else points
+        trusted = None if judged is None else judged[rows]
+        return Patch(points, some.targets, some.weights, some.blocks, lam, sharpness, trusted)
 
     lam = prior.lam
+    if count > 1:  # Learning may have shrunk λ to nothing beside the distances.
+        typical = typical_distance(prior.embedding(examples.values[:: len(examples) // 500 + 1]))
+        lam = max(lam, LEAST_PENALTY * typical)
     if search or count > 1:
         random = np.random.default_rng(seed)
         trials = [random.permutation(rows)[:1000] for rows in members[:: len(members) // 6 + 1]]
@@ -217,7 +225,11 @@ def fit_locally(
         rows, share = members[len(fits)], shares[places[len(fits)], None]
         held_out[rows] += share * fit.held_out
         totals[rows] += share
-        fits.append(fit._replace(held_out=np.empty(0)))
+        alpha = fit.coefficients
+        if count > 1:
+            # Whatever rounding leaves of their sum would be multiplied by a far query's distance.
+            alpha = alpha - alpha.mean(axis=0, dtype=np.float64)
+        fits.append(PatchFit(alpha, fit.bias, np.empty(0)))
         stepped((1 - searching) / len(members))
 
     make = partial(patch, lam, prior.sharpness)

@@ -129,6 +129,8 @@ class Patch:
     blocks: Indices
     lam: float
     sharpness: float = 0.0
+    judged: NDArray[np.bool_] | None = None
+    """The rows whose held-out scores will be trusted."""
 
     def fit(self) -> PatchFit:
         # Holding out a large block is too ill-conditioned for float32.
@@ -136,26 +138,50 @@ class Patch:
         gaps = distances((self.points - self.points.mean(axis=0)).astype(dtype, copy=False))
         penalty = self.lam / self.weights + LEAST_PENALTY * float(gaps.mean())
         targets: Reals = self.targets.astype(dtype)
-        squared = self._solve(gaps, penalty, targets)
+        squared = _solve(gaps, penalty, targets, self.blocks)
         if not self.sharpness:
             return squared
-        # Newton's method, with one curvature a row so that all the classes share one system.
-        logits, truth = self.sharpness * squared.held_out, targets > 0
-        for _ in range(_NEWTON_STEPS):
-            shares = softmax(logits, axis=1)
-            slope = truth - shares
-            # The second term caps a step at 2, without which the method can diverge.
-            curvature = np.maximum(2 * shares * (1 - shares), np.abs(slope) / 2).max(axis=1) + 1e-4
-            goal = logits - logits.mean(axis=1, keepdims=True) + slope / curvature[:, None]
-            logistic = self._solve(gaps, penalty / _LOGIT_GAIN / curvature, goal)
-            logits = logistic.bias - gaps @ logistic.coefficients
+        logistic = self._logistic(gaps, penalty, squared.held_out.astype(dtype))
         return PatchFit(*map(np.hstack, zip(squared, logistic, strict=True)))
 
-    def _solve(self, gaps: Reals, penalty: Floats, targets: Reals) -> PatchFit:
-        inverse = Inverse(gaps, penalty)
-        alpha = inverse(targets - targets.mean(axis=0))
-        left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
-        alpha += inverse(left - left.mean(axis=0))  # One refinement wins back float32's digits.
-        left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
-        bias = np.average(left, axis=0, weights=1 / inverse.penalty)
-        return PatchFit(alpha, bias, inverse.held_out(targets, alpha, self.blocks))
+    def _logistic(self, gaps: Reals, penalty: Floats, held_out: Reals) -> PatchFit:
+        """A few of Newton's steps, with one curvature a row so that the classes share one system.
+
+        With over two classes, that curvature is too large for most of them, so a step keeps much
+        of the last one's logits. A row's label would then live on in its neighbours' logits, and
+        flatter its held-out score. So the judged rows join only in the last step.
+        """
+        early: Indices | slice = slice(None)
+        if self.targets.shape[1] > 2 and self.judged is not None and not self.judged.all():
+            early = np.flatnonzero(~self.judged)
+        to_early = gaps[:, early]
+        among_early, blocks = to_early[early], self.blocks[early]
+        if len(among_early) < len(gaps):
+            targets = self.targets[early].astype(gaps.dtype)
+            held_out[early] = _solve(among_early, penalty[early], targets, blocks).held_out
+        logits, penalty = self.sharpness * held_out, penalty / _LOGIT_GAIN
+        for _ in range(_NEWTON_STEPS - 1):
+            goal, curvature = _newton_goal(logits[early], self.targets[early] > 0)
+            fit = _solve(among_early, penalty[early] / curvature, goal, blocks)
+            logits = (fit.bias - to_early @ fit.coefficients.astype(gaps.dtype)).astype(gaps.dtype)
+        goal, curvature = _newton_goal(logits, self.targets > 0)
+        return _solve(gaps, penalty / curvature, goal, self.blocks)
+
+
+def _newton_goal(logits: Reals, truth: NDArray[np.bool_]) -> tuple[Reals, Reals]:
+    """The targets (n, k) and the weights (n,) of the least-squares fit that is the next step."""
+    shares = softmax(logits, axis=1)
+    slope = truth - shares
+    # The second term caps a step at 2, without which the method can diverge.
+    curvature = np.maximum(2 * shares * (1 - shares), np.abs(slope) / 2).max(axis=1) + 1e-4
+    return logits - logits.mean(axis=1, keepdims=True) + slope / curvature[:, None], curvature
+
+
+def _solve(gaps: Reals, penalty: Floats, targets: Reals, blocks: Indices) -> PatchFit:
+    inverse = Inverse(gaps, penalty)
+    alpha = inverse(targets - targets.mean(axis=0))
+    left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
+    alpha += inverse(left - left.mean(axis=0))  # One refinement wins back float32's digits.
+    left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
+    bias = np.average(left, axis=0, weights=1 / inverse.penalty)
+    return PatchFit(alpha, bias, inverse.held_out(targets, alpha, blocks))

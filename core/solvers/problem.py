@@ -184,6 +184,13 @@ class Problem:
         repeated = np.bincount(group) > 1
         return np.asarray(repeated & ~mixed & (10 * mixed.sum() <= repeated.sum()))
 
+    @cached_property
+    def originals(self) -> Indices:
+        """For each given row, the first row that it is a copy of, or else the row itself."""
+        group = self.merged.group
+        first = np.unique(group, return_index=True)[1]
+        return np.where(self.copied[group], first[group], np.arange(len(group)))
+
     def subsample(self, size: int, seed: int) -> tuple["Problem", Indices]:
         """At most `size` distinct rows with all their repeats, and which given rows those are."""
         if self.size <= size:

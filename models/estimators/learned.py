@@ -19,8 +19,8 @@ from contnet.data.reading import frame_table
 from contnet.errors import InputError
 from contnet.models import validation
 from contnet.models.fits.fixed import FitSettings
-from contnet.models.fits.learned import LearnedFit
-from contnet.models.table.model import TableModel, fit_model
+from contnet.models.table.fit_table import fit_model
+from contnet.models.table.model import TableModel
 from contnet.models.table.schema import Column, Schema
 from contnet.models.table.training_table import Dataset, read_features
 from contnet.models.validation import all_or_nothing, as_input_error, checked_data
@@ -44,8 +44,8 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def prior_(self) -> str:
         check_is_fitted(self)
-        fits = [model.fit for model in self._models]
-        return "learned" if any(isinstance(f, LearnedFit) and f.helped for f in fits) else "fixed"
+        priors = [model.fit.summary().prior for model in self._models]
+        return "learned" if "learned" in priors else "fixed"
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_models")

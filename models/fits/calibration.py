@@ -5,35 +5,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from contnet.arrays import Floats, Indices
 from contnet.errors import InputError
 from contnet.learned.embedding import Basis, Shape
 from contnet.models.validation import is_finite_number
-from contnet.solvers.problem import Problem
 
-_OFTEN = 5
-LATEST_SHARE = 0.2
 MOST_NOISE_FEATURES = 1000
-
-
-def group_folds(groups: Indices, count: int, seed: int) -> Indices:
-    """A fold for each row. Groups stay whole, and the folds are as even as that allows."""
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    folds, filled = np.empty(len(sizes), np.intp), [0] * count
-    for group in order[np.argsort(-sizes[order], kind="stable")]:
-        folds[group] = emptiest = filled.index(min(filled))
-        filled[emptiest] += sizes[group]
-    return folds[groups]
-
-
-def latest_fold(times: Floats) -> Indices:
-    """0 for about the latest fifth of the rows, and −1 for the rest. Equal times stay together."""
-    start = np.quantile(times, 1 - LATEST_SHARE, method="higher")
-    return np.where(times >= start if start > times.min() else times > start, 0, -1)
 
 
 def fit_softmax(
@@ -80,42 +59,6 @@ def _newton(scores: Floats, truth: Floats, weights: Floats) -> tuple[Floats, Flo
         if gradient @ step < 1e-16:
             break
     return point[:size], point[size:]
-
-
-def often_seen(counts: Indices) -> NDArray[np.bool_]:
-    """Which distinct rows, given so many times each, have evidence of their own about their target.
-
-    Beside rows that are given once, a few copies must do what a weight does, and weights recall
-    nothing. If no row is given once, every row counts.
-    """
-    return (counts >= _OFTEN) | bool(counts.min() > 1)
-
-
-def recalled(problem: Problem, rows: Indices, fitted: Floats, classify: bool) -> Floats | None:
-    """What to predict at these distinct rows in place of `fitted`: numbers, or probabilities.
-
-    A fit is tuned with a row's copies left out together, which suits new rows, but can smooth away
-    what seven weekdays, each given a hundred times, plainly show. So it moves towards each row's
-    mean target by the share of their gap that the scatter within repeats does not explain (the
-    James-Stein rule). That is all of it if the repeats agree. If it is none, this gives None.
-    """
-    group, targets = (
-        problem.merged.group,
-        (problem.targets + 1) / 2 if classify else problem.targets,
-    )
-    means = problem.merged.pool(targets, problem.weights)[0]
-    scatter = ((targets - means[group])[np.isin(group, rows)] ** 2).sum(axis=0)
-    times, gaps = np.bincount(group)[rows, None], means[rows] - fitted
-    noise, unexplained = scatter / (times - 1).sum() / times, gaps**2
-    if classify:  # One share for all the classes keeps the probabilities' sum.
-        noise, unexplained = noise.sum(axis=1, keepdims=True), unexplained.sum(1, keepdims=True)
-    own = np.maximum((unexplained - noise).mean(axis=0), 0)
-    if not own.any():
-        return None
-    share = np.divide(own, own + noise, out=np.zeros_like(noise), where=own > 0)
-    if classify:  # No number of repeats makes a class certain.
-        return np.asarray(np.maximum(fitted + share * times / (times + 1) * gaps, 1e-300))
-    return np.asarray(fitted + share * gaps)
 
 
 @dataclass(frozen=True)

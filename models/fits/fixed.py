@@ -1,8 +1,9 @@
-"""The one way from rows, targets and a user's settings to a whole `KernelFit`.
+"""A fit with the paper's fixed prior: its settings, how it is made, and what it offers.
 
 scikit-learn takes a second to load, so it is imported only where it is needed.
 """
 
+import math
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -20,11 +21,14 @@ from contnet.arrays import (
     no_progress,
     typical_distance,
 )
-from contnet.errors import InputError, require_choice
-from contnet.kernels import KernelFunction, has_width, make_kernel
+from contnet.errors import InputError, counted, require_choice
+from contnet.folds import group_folds, latest_fold
+from contnet.kernels import KernelFunction, KernelWithWidth, SignKernel, has_width, make_kernel
 from contnet.models import validation
 from contnet.models.computer import available_memory, local_resources, parse_size
 from contnet.models.fits import calibration
+from contnet.models.fits.protocol import Arrays, Fit, FitSummary
+from contnet.models.fits.recall import Recall, often_seen
 from contnet.models.validation import check_magnitude, is_finite_number
 from contnet.resources import Remote, Resources
 from contnet.solvers.fit import KernelFit, Validation
@@ -35,6 +39,11 @@ Loss: TypeAlias = Literal["squared", "logistic", "hinge"]
 
 _DEFAULT_MEMORY_SHARE = 0.48
 _GROUP_FOLDS = 10
+_WAYS_TO_CHOOSE = {
+    "rows": "leave-one-out",
+    "groups": "holding out groups",
+    "time": "holding out later rows",
+}
 
 
 @dataclass(frozen=True)
@@ -102,9 +111,9 @@ def fit_kernel_machine(
     resources, seed = settings.resources(progress), settings.seed()
     kept, folds = slice(None) if weights.all() else weights > 0, None
     if groups is not None:
-        folds = calibration.group_folds(groups[kept], _GROUP_FOLDS, seed)
+        folds = group_folds(groups[kept], _GROUP_FOLDS, seed)
     elif times is not None:
-        folds = calibration.latest_fold(times[kept])
+        folds = latest_fold(times[kept])
     rows, targets, weights = rows[kept], targets[kept], weights[kept]
     problem, sigma = Problem(MergedRows.of(rows), targets, weights, folds), settings.sigma
     if has_width(settings.kernel) and sigma is None:
@@ -144,8 +153,7 @@ def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
     error = float(np.average(scores.argmax(axis=1) != labels, weights=weights))
     shares = np.average(problem.targets > 0, axis=0, weights=problem.weights)
     # Copies are no further evidence, and nor is a larger unit of weight.
-    group = problem.merged.group[fit.residual_rows]
-    count = int(np.sum(~problem.copied[group])) + len(np.unique(group[problem.copied[group]]))
+    count = len(np.unique(problem.originals[fit.residual_rows]))
     (slope,), offsets = calibration.fit_softmax(scores[:, :, None], labels, weights, shares, count)
     return replace(fit, error=error, sharpness=float(np.clip(slope, 1e-3, 1e6)), offsets=offsets)
 
@@ -153,13 +161,77 @@ def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
 def _with_recall(
     fit: KernelFit, problem: Problem, resources: Resources, classify: bool
 ) -> KernelFit:
-    often = np.flatnonzero(calibration.often_seen(np.bincount(problem.merged.group)))
-    if not len(often):
+    often = np.flatnonzero(often_seen(problem))
+    fitted = fit.scores(fit.rows[often], resources) if len(often) else np.empty((0, 1))
+    recall = Recall.of(problem, often, softmax(fitted, axis=1) if classify else fitted)
+    if recall is None:
         return fit
-    fitted = fit.scores(fit.rows[often], resources)
-    fitted = softmax(fitted, axis=1) if classify else fitted
-    if (scores := calibration.recalled(problem, often, fitted, classify)) is None:
-        return fit
+    scores = recall.scores
     if classify:
-        scores = (np.log(scores) - np.log(scores).mean(axis=1, keepdims=True)) / fit.sharpness
+        scores = (scores - scores.mean(axis=1, keepdims=True)) / fit.sharpness
     return replace(fit, recalled_rows=often, recalled_scores=scores)
+
+
+class FixedFit(KernelFit, Fit):
+    """One solve with a fixed kernel, as the model of a table."""
+
+    def spread(self, queries: Floats, predictions: Floats) -> Floats:
+        return np.ones_like(predictions)
+
+    def prior_shares(self) -> None:
+        return None
+
+    def summary(self) -> FitSummary:
+        sigma = self.kernel.sigma if isinstance(self.kernel, KernelWithWidth) else None
+        name = f"{self.kernel.name.capitalize()}, σ = {sigma:.4g}" if sigma else self.kernel.name
+        source = "as given"
+        if self.search_rows:
+            some = "" if self.search_rows == self.training_rows else "a subsample of "
+            rows = counted(self.search_rows, "row")
+            source = f"chosen by {_WAYS_TO_CHOOSE[self.validation]} on {some}{rows}"
+        steps = f", {counted(self.status.steps, 'step')}" if self.solver == "iterative" else ""
+        lines = [
+            f"Kernel: {name}, on {counted(self.rows.shape[1], 'input')}",
+            f"λ: {self.lam:.3g}, {source}",
+            f"Solve: {self.solver} ({self.status.method}{steps}) on "
+            f"{counted(self.training_rows, 'row')}, relative residual {self.status.residual:.1e}",
+        ]
+        solve = {"sigma": sigma, "inputs": self.rows.shape[1], "lambda": self.lam, **self._report()}
+        judged = len(self.residual_rows)
+        return FitSummary("fixed", judged, lines, kernel=self.kernel.name, solve=solve)
+
+    def _report(self) -> dict[str, Any]:
+        return {
+            "search_rows": self.search_rows,
+            "solver": self.solver,
+            "method": self.status.method,
+            "steps": self.status.steps,
+            "residual": self.status.residual,
+        }
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        kernel = {
+            "name": self.kernel.name,
+            "parameter": next(iter(vars(self.kernel).values())),
+            "constant": self.kernel.constant if isinstance(self.kernel, SignKernel) else 0.0,
+        }
+        fit = self._report() | {
+            "lam": self.lam,
+            "training_rows": self.training_rows,
+            "loo_error": self.error if math.isfinite(self.error) else None,
+            "sharpness": self.sharpness if len(self.bias) > 1 else None,
+            "validation": self.validation,
+        }
+        arrays: Arrays = {
+            "rows": self.rows,
+            "coefficients": self.coefficients,
+            "bias": self.bias,
+            "row_weights": self.row_weights,
+            "residuals": self.residuals,
+            "residual_rows": self.residual_rows,
+            "residual_weights": self.residual_weights,
+            "recalled_rows": self.recalled_rows,
+            "recalled_scores": self.recalled_scores,
+            "offsets": self.offsets,
+        }
+        return {"kernel": kernel, "fit": fit}, {name: a for name, a in arrays.items() if a.size}

@@ -1,44 +1,26 @@
-"""A whole fit with a learned prior: a few priors, each judged on rows that it has not seen."""
+"""A fitted model with a learned prior: how it predicts, and what a model file keeps of it."""
 
 import math
-import threading
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
-from contnet.arrays import Floats, Indices, Scaling, blocks, typical_distance
+from contnet.arrays import Floats, Indices, blocks
+from contnet.errors import counted
 from contnet.learned.embedding import Basis, Embedding
-from contnet.learned.learn import Examples, Prior, learn_prior
-from contnet.learned.local import ONE_FIT_ROWS, LocalFit, fit_locally, neighbourhood_size
-from contnet.learned.patch import ALONE
-from contnet.models.fits import calibration
+from contnet.learned.local import Atlas, LocalFit
 from contnet.models.fits.calibration import Noise
-from contnet.models.fits.learned_costs import MOST_ROWS_USED, learning_seconds, solving_seconds
+from contnet.models.fits.protocol import Arrays, Fit, FitSummary
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation, recall
-from contnet.solvers.problem import MergedRows, Problem
-
-_FEWEST_ROWS, MOST_COLUMNS = 40, 2000
-_FOLDS = 4
-_ALL_FOLDS_ROWS = 1600
-"""Up to this many rows, every fold gets a prior. Larger tables need, and can afford, fewer."""
-_COPIES_AS_EVIDENCE = 20
-"""If so many rows have copies with their own target, any row's copy is likely to have it too."""
-_LEAST_WEIGHT = 1e-12
-"""Over the mean weight. A lighter row counts for nothing either, but λ over it overflows."""
-
-
-class CannotLearnError(Exception):
-    """The fixed prior must do. The message says why."""
 
 
 @dataclass(frozen=True)
-class LearnedFit:
-    """The sum of some `parts`, on the training `rows` (m, columns), which are a table's values.
+class LearnedFit(Fit):
+    """A prediction is `bias` plus the sum of the `parts`, each a fit with a prior of its own.
 
-    For classes the sum is the logits. The held-out figures rest on `judged_rows` rows.
+    `rows` (m, columns) are the table's own values. For classes, the sum is the logits.
     """
 
     rows: Floats
@@ -63,221 +45,121 @@ class LearnedFit:
     recalled_scores: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
-    def helped(self) -> bool:
-        return self.learned_share >= 0.05
-
-    @property
     def neighbourhoods(self) -> int:
         return max((len(part.atlas) for part in self.parts), default=1)
 
     def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
-        """Numbers or logits (q, k) for a table's values (q, columns)."""
         scores = np.tile(self.bias, (len(queries), 1))
         for part in self.parts:
             scores += part.predict(self.rows, queries, resources)
         return recall(self.rows[self.recalled_rows], self.recalled_scores, queries, scores)
 
     def spread(self, queries: Floats, predictions: Floats) -> Floats:
-        """The size (q, 1) to expect of each prediction's error."""
         assert self.noise is not None
         parts = (np.hstack([queries[p], predictions[p]]) for p in blocks(len(queries), 8192))
         return np.concatenate(list(map(self.noise, parts)))[:, None]
 
+    def prior_shares(self) -> Floats | None:
+        return self.importances if self.learned_share >= 0.05 else None
 
-def fit_learned_prior(
-    given: Examples, kinds: list[str], classify: bool, resources: Resources, seed: int
-) -> LearnedFit:
-    """Fit a table's values, with positive weights, to ±1 for each class or to one number.
+    def summary(self) -> FitSummary:
+        helped, lines = self.prior_shares() is not None, ["Prior: learned"]
+        if not helped:
+            lines = ["Prior: fixed, since a learned one did no better on held-out rows"]
+        elif self.learned_share < 0.995:
+            lines[0] += f", blended with {1 - self.learned_share:.0%} of the fixed one"
+        if self.neighbourhoods > 1:
+            lines.append(f"Local fits: {counted(self.neighbourhoods, 'overlapping neighbourhood')}")
+        return FitSummary(
+            "learned" if helped else "fixed",
+            self.judged_rows,
+            lines,
+            self.learned_share,
+            self.neighbourhoods,
+            None if math.isnan(self.log_loss) else self.log_loss,
+        )
 
-    The blocks of `given` are its groups, if it has any. `kinds` are those of `Basis.of`.
-    """
-    resources.progress("Preparing", 0, 1)
-    problem = Problem(MergedRows.of(given.values), given.targets, given.weights)
-    examples, distinct = _without_copies(given, problem)
-    if len(examples) < _FEWEST_ROWS:
-        raise CannotLearnError(f"learning one needs {_FEWEST_ROWS} different rows")
-    scaling = Scaling.standardizing(examples.targets)
-    basis = Basis.of(examples.values, kinds)
-    if not (len(basis) and scaling.factor.any()):
-        raise CannotLearnError("the features or the target never vary")
-    if not classify:
-        examples = replace(examples, targets=scaling(examples.targets))
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        record = {
+            "lams": tuple(part.lam for part in self.parts),
+            "learned_share": self.learned_share,
+            "training_rows": self.training_rows,
+            "validation": self.validation,
+            "judged_rows": self.judged_rows,
+            "error": self.error,
+            "log_loss": self.summary().log_loss,
+        }
+        arrays: Arrays = {
+            "rows": self.rows,
+            "bias": self.bias,
+            "importances": self.importances,
+            "residuals": self.residuals,
+            "residual_weights": self.residual_weights,
+            "recalled_rows": self.recalled_rows,
+            "recalled_scores": self.recalled_scores,
+        }
+        for index, part in enumerate(self.parts):
+            arrays |= _part_arrays(part, f"parts.{index}.")
+        if self.noise:
+            arrays |= _basis_arrays(self.noise.basis, "noise.basis.")
+            arrays["noise.parameters"] = self.noise.parameters
+        return {"learned": record}, arrays
 
-    folds = _folds(examples, classify, seed)
-    if len(folds) - np.bincount(folds[folds >= 0]).max() < _FEWEST_ROWS // 4:
-        raise CannotLearnError("nearly all the rows share one group, or the latest time")
-    if examples.times is not None:
-        examples = replace(examples, blocks=np.where(folds == 0, 0, ALONE))
-    parts, held_out, priors = _fit_parts(basis, examples, folds, classify, resources, seed)
-    # A row is judged by the prior that has not seen it. The others' scores serve only to recall.
-    scores = np.stack(held_out[:priors])[np.clip(folds, 0, priors - 1), np.arange(len(folds))]
-    scores = np.hstack([scores, *held_out[priors:]])
-    scores = scores.reshape(len(folds), -1, examples.targets.shape[1]).transpose(0, 2, 1)
-    unseen = (folds >= 0) & (folds < priors) & ~np.isnan(scores[:, 0, 0])
-    judged = np.random.default_rng(seed).permutation(np.flatnonzero(unseen))[:MOST_ROWS_USED]
-    judges = examples[judged]
-    slopes, bias = _blend(scores[judged], judges, examples, classify)
-    if not classify:
-        slopes, bias = slopes / scaling.factor, scaling.mean
-    blended = scores @ slopes + bias
-
-    own = 1 + classify
-    sizes = slopes * scores[judged].std(axis=0).mean(axis=0)
-    spreads = sum(part.embedding.spreads(judges.values[:2000]) for part in parts[:priors]) + 1e-300
-    mixings = [*[slopes[:own] / priors] * priors, slopes[own:]]
-    fit = LearnedFit(
-        rows=problem.merged.rows,
-        parts=tuple(
-            replace(part, members=distinct[part.members]).mixed(mixing)
-            for part, mixing in zip(parts, mixings, strict=False)
-            if mixing.any()
-        ),
-        bias=bias,
-        importances=np.asarray(spreads / np.sum(spreads)),
-        learned_share=float(sizes[:own].sum() / (sizes.sum() or 1)),
-        training_rows=len(given),
-        validation="time" if given.times is not None else "groups" if given.grouped else "rows",
-        judged_rows=len(judged),
-        error=math.nan,
-    )
-    if classify:
-        fit = _with_class_errors(fit, scores[judged], judges, examples)
-    else:
-        judges = replace(judges, targets=judges.targets / scaling.factor + scaling.mean)
-        fit = _with_intervals(fit, blended[judged], judges, kinds)
-    return _with_recall(fit, problem, distinct, blended, classify)
-
-
-def _without_copies(given: Examples, problem: Problem) -> tuple[Examples, Indices]:
-    """Copies become weight, since one would give another away. Also each row's distinct row."""
-    group, count = problem.merged.group, len(given)
-    first = np.unique(group, return_index=True)[1]
-    owners = np.where(problem.copied[group], first[group], np.arange(count))
-    kept = np.flatnonzero(owners == np.arange(count))
-    weights = np.bincount(owners, given.weights)[kept]
-    examples = given if len(kept) == count else given[kept]
-    weights = np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
-    return replace(examples, weights=weights), group[kept]
+    @classmethod
+    def restored(cls, record: dict[str, Any], arrays: Arrays) -> Self:
+        """The fit whose `stored` gave these."""
+        noise = None
+        if record["log_loss"] is None:
+            noise = Noise(_basis(arrays, "noise.basis."), arrays["noise.parameters"])
+        return cls(
+            rows=arrays["rows"],
+            parts=tuple(_part(arrays, f"parts.{i}.", lam) for i, lam in enumerate(record["lams"])),
+            bias=arrays["bias"],
+            importances=arrays["importances"],
+            learned_share=record["learned_share"],
+            training_rows=record["training_rows"],
+            validation=record["validation"],
+            judged_rows=record["judged_rows"],
+            error=record["error"],
+            log_loss=math.nan if noise else record["log_loss"],
+            noise=noise,
+            residuals=arrays["residuals"],
+            residual_weights=arrays["residual_weights"],
+            recalled_rows=arrays["recalled_rows"],
+            recalled_scores=arrays["recalled_scores"],
+        )
 
 
-def _folds(examples: Examples, classify: bool, seed: int) -> Indices:
-    if examples.times is not None:
-        return calibration.latest_fold(examples.times)
-    if examples.grouped:
-        return calibration.group_folds(examples.blocks, _FOLDS, seed)
-    # Dealt out in the order of their targets, so that every fold is like the whole.
-    order = np.random.default_rng(seed).permutation(len(examples))
-    keys = examples.targets.argmax(axis=1) if classify else examples.targets[:, 0]
-    return np.asarray(np.argsort(order[np.argsort(keys[order], kind="stable")]) % _FOLDS)
+_BASIS_ARRAYS = ("sources", "shapes", "origins", "factors", "quantiles")
 
 
-def _fit_parts(
-    basis: Basis,
-    examples: Examples,
-    folds: Indices,
-    classify: bool,
-    resources: Resources,
-    seed: int,
-) -> tuple[list[LocalFit], list[Floats], int]:
-    """Fits to all the rows, their held-out scores, and how many of them have a learned prior.
-
-    Prior i is learnt without fold i. A small table also gets a last fit with the fixed prior.
-    """
-    count, size = len(examples), neighbourhood_size(len(examples), resources)
-    is_small = count <= ONE_FIT_ROWS
-    priors = min(_FOLDS if count <= _ALL_FOLDS_ROWS else 1 + is_small, int(folds.max()) + 1)
-    inner = replace(resources, threads=1) if is_small else resources
-    learning = learning_seconds(count, len(basis), inner.threads)
-    plain = solving_seconds(count, size, 0)
-    solving = solving_seconds(count, size, classify * examples.targets.shape[1]) / inner.threads
-    done, total, lock = 0.0, priors * (learning + solving) + is_small * plain, threading.Lock()
-
-    def advance(seconds: float, share: float) -> None:
-        nonlocal done
-        with lock:
-            done += seconds * share
-            resources.progress("Fitting", min(done / total, 0.999), 1)
-
-    def fit_part(index: int) -> tuple[LocalFit, Floats]:
-        if index == priors:
-            fixed = Embedding.fixed(basis)
-            prior = Prior(fixed, 0.1 * typical_distance(fixed(examples.values)), 0.0)
-            return fit_locally(
-                prior, examples, size, inner, seed, partial(advance, plain), search=True
-            )
-        seen = np.random.default_rng(seed).permutation(np.flatnonzero(folds != index))
-        some = examples[seen[:MOST_ROWS_USED]]
-        stepped = partial(advance, learning)
-        with resources.serial_blas():  # Threads only cost time on matrices this small.
-            prior = learn_prior(
-                basis, some, classify, inner, seed + index, stepped, dense=not is_small
-            )
-        return fit_locally(prior, examples, size, inner, seed, partial(advance, solving))
-
-    parts, held_out = zip(*resources.map(fit_part, range(priors + is_small)), strict=True)
-    resources.progress("Fitting", 1, 1)
-    return list(parts), list(held_out), priors
+def _basis_arrays(basis: Basis, prefix: str) -> Arrays:
+    arrays = basis.sources, basis.shapes, basis.origins, basis.factors, basis.quantiles
+    return {prefix + name: array for name, array in zip(_BASIS_ARRAYS, arrays, strict=True)}
 
 
-def _blend(
-    scores: Floats, judges: Examples, examples: Examples, classify: bool
-) -> tuple[Floats, Floats]:
-    """The slopes (j,) and the bias (k,) that make the best of held-out `scores` (s, k, j)."""
-    if classify:
-        shares = np.average(examples.targets > 0, axis=0, weights=examples.weights)
-        labels = judges.targets.argmax(axis=1)
-        # The judges' weights are brought to the shares of the whole table, which a class of a few
-        # rows would miss. One that they lack gets its share from the imagined row.
-        totals = np.bincount(labels, judges.weights)
-        weights = judges.weights * (shares[labels] / totals[labels] if judges.times is None else 1)
-        return calibration.fit_softmax(scores, labels, weights, shares, len(judges))
-    if scores.shape[2] == 1:
-        return np.ones(1), np.zeros(1)
-    gain, missed = scores[:, 0, 0] - scores[:, 0, 1], judges.targets[:, 0] - scores[:, 0, 1]
-    share = np.clip(judges.weights @ (gain * missed) / (judges.weights @ gain**2 or 1), 0, 1)
-    return np.array([share, 1 - share]), np.zeros(1)
+def _basis(arrays: Arrays, prefix: str) -> Basis:
+    return Basis(*(arrays[prefix + name] for name in _BASIS_ARRAYS))
 
 
-def _with_class_errors(
-    fit: LearnedFit, scores: Floats, judges: Examples, examples: Examples
-) -> LearnedFit:
-    """The blend is cross-validated too: with few mistakes, its few numbers would flatter it."""
-    logits, tenths = np.empty(judges.targets.shape), np.arange(len(judges)) % 10
-    for tenth in np.unique(tenths):
-        others = np.flatnonzero(tenths != tenth) if len(judges) > 1 else tenths
-        slopes, bias = _blend(scores[others], judges[others], examples, True)
-        logits[tenths == tenth] = scores[tenths == tenth] @ slopes + bias
-    wrong = logits.argmax(axis=1) != judges.targets.argmax(axis=1)
-    losses = -log_softmax(logits, axis=1)[judges.targets > 0]
-    error, log_loss = np.average([wrong, losses], axis=1, weights=judges.weights).tolist()
-    return replace(fit, error=error, log_loss=log_loss)
+def _part_arrays(part: LocalFit, prefix: str) -> Arrays:
+    arrays: Arrays = _basis_arrays(part.embedding.basis, "embedding.basis.") | {
+        "embedding.weights": part.embedding.weights,
+        "embedding.directions": part.embedding.directions,
+        "atlas.axes": part.atlas.axes,
+        "atlas.centres": part.atlas.centres,
+        "starts": part.starts,
+        "members": part.members,
+        "coefficients": part.coefficients,
+        "bias": part.bias,
+    }
+    return {prefix + name: array for name, array in arrays.items()}
 
 
-def _with_intervals(
-    fit: LearnedFit, predictions: Floats, judges: Examples, kinds: list[str]
-) -> LearnedFit:
-    residuals = (judges.targets - predictions)[:, 0]
-    noise, sizes = Noise.fit(np.hstack([judges.values, predictions]), [*kinds, "number"], residuals)
-    return replace(
-        fit,
-        error=math.sqrt(np.average(residuals**2, weights=judges.weights)),
-        noise=noise,
-        residuals=(residuals / sizes)[:, None],
-        residual_weights=judges.weights,
-    )
-
-
-def _with_recall(
-    fit: LearnedFit, problem: Problem, distinct: Indices, held_out: Floats, classify: bool
-) -> LearnedFit:
-    known = ~np.isnan(held_out[:, 0])
-    fitted = softmax(held_out[known], axis=1) if classify else held_out[known]
-    fitted, totals = MergedRows(fit.rows, distinct[known]).pool(fitted, np.ones(len(fitted)))
-    counts = np.bincount(problem.merged.group)
-    wanted = calibration.often_seen(counts) | (problem.copied.sum() >= _COPIES_AS_EVIDENCE)
-    rows = np.flatnonzero(wanted & (totals > 0))
-    if not (counts[rows] > 1).any():
-        return fit
-    if (scores := calibration.recalled(problem, rows, fitted[rows], classify)) is None:
-        return fit
-    return replace(fit, recalled_rows=rows, recalled_scores=np.log(scores) if classify else scores)
+def _part(arrays: Arrays, prefix: str, lam: float) -> LocalFit:
+    own = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+    basis = _basis(own, "embedding.basis.")
+    embedding = Embedding(basis, own["embedding.weights"], own["embedding.directions"])
+    atlas = Atlas(own["atlas.axes"], own["atlas.centres"])
+    solved = own["starts"], own["members"], own["coefficients"], own["bias"]
+    return LocalFit(embedding, atlas, lam, *solved)

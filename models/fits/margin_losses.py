@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from contnet.arrays import Floats, Indices, one_against_all
+from contnet.folds import stratified_folds
 from contnet.kernels import Kernel
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import KernelFit, Status
@@ -123,7 +124,8 @@ def fit_margin_loss(
     pairs = _Examples(merged.rows[order[ranks]], labels, weights, classes)
     search_rows = 0
     if lam is None:
-        folds = _folds(ranks, labels, seed)
+        first = np.unique(ranks, return_index=True)[1]  # A row's labels stay in one fold.
+        folds = stratified_folds(labels[first], _FOLDS, seed, _SEARCH_ROWS)[ranks]
         lam = _cross_validate(loss, kernel, pairs, folds, resources)
         search_rows = int(np.sum(folds[pair] >= 0))
     fit = pairs.fit(loss, kernel, np.arange(len(keys)), lam, resources)
@@ -133,15 +135,6 @@ def fit_margin_loss(
     coefficients = np.zeros((problem.size, classes))
     np.add.at(coefficients, order[ranks], fit.coefficients)
     return replace(fit, rows=merged.rows, coefficients=coefficients, search_rows=search_rows)
-
-
-def _folds(groups: Indices, labels: Indices, seed: int) -> Indices:
-    """A fold for each pair, or −1 if it sits out. A group stays whole, and classes are spread."""
-    first = np.unique(groups, return_index=True)[1]
-    drawn = np.random.default_rng(seed).permutation(len(first))[:_SEARCH_ROWS]
-    folds = np.full(len(first), -1)
-    folds[drawn[np.argsort(labels[first[drawn]], kind="stable")]] = np.arange(len(drawn)) % _FOLDS
-    return folds[groups]
 
 
 def _cross_validate(

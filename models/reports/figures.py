@@ -163,8 +163,13 @@ def _draw_importances(axes: Axes, inspection: Inspection) -> None:
     axes.set_yticks(range(len(shown)), [_label(schema.features[at].name) for at in shown])
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
-    some = f" ({len(shown)} of {len(inspection.ranked):,})" * (len(shown) < len(inspection.ranked))
-    what = "how far the predictions move" if inspection.is_measured else "the learned prior"
+    some = (
+        f" ({len(shown)} of {len(inspection.ranked):,})"
+        if len(shown) < len(inspection.ranked)
+        else ""
+    )
+    is_measured = inspection.model.fit.prior_shares() is None
+    what = "how far the predictions move" if is_measured else "the learned prior"
     axes.set_title(f"Columns that matter for {_label(schema.target.name)}{some}")
     axes.set_xlabel(f"Share of {what} (%)")
 

@@ -5,10 +5,10 @@ import json
 import math
 import zipfile
 from contextlib import ExitStack
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,30 +19,25 @@ from contnet.arrays import Floats, Indices, Scaling
 from contnet.data import files
 from contnet.data.files import MAX_MODEL_JSON_BYTES
 from contnet.errors import InputError
-from contnet.kernels import KERNELS, Kernel, SignKernel
-from contnet.learned.embedding import Basis, Embedding
-from contnet.learned.local import Atlas, LocalFit
+from contnet.kernels import KERNELS
 from contnet.models.computer import local_resources
-from contnet.models.fits.calibration import Noise
+from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.learned import LearnedFit
+from contnet.models.fits.protocol import Arrays
 from contnet.models.storage.records import (
     ARRAYS,
     FORMAT,
     OPTIONAL_ARRAYS,
     VERSION,
-    Arrays,
     ColumnRecord,
     Document,
-    FitRecord,
-    KernelRecord,
-    LearnedRecord,
     check_fixed,
     check_learned,
 )
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.schema import Column, Schema
-from contnet.solvers.fit import KernelFit, Status
+from contnet.solvers.fit import Status
 
 __all__ = ["load_model"]
 
@@ -51,10 +46,10 @@ _JSON, _KIND = "model.json", "a contnet model"
 
 def save_model(model: TableModel, path: Path) -> None:
     """Write the file whole or not at all. The same model gives the same bytes."""
-    document = _document(model).model_dump_json(indent=1)
+    document, arrays = _stored(model)
     with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_JSON), document)
-        for name, array in _all_arrays(model).items():
+        archive.writestr(zipfile.ZipInfo(_JSON), document.model_dump_json(indent=1))
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 
@@ -111,9 +106,13 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     return np.asarray(np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False))
 
 
-def _document(model: TableModel) -> Document:
-    schema, fit = model.schema, model.fit
-    return Document(
+def _stored(model: TableModel) -> tuple[Document, Arrays]:
+    schema, (records, arrays) = model.schema, model.fit.stored()
+    arrays, further = _compact(arrays, model.preprocessing), []
+    for index, (other, own) in enumerate(map(_stored, model.further)):
+        further.append(other)
+        arrays |= {f"further.{index}.{name}": array for name, array in own.items()}
+    document = Document(
         format=FORMAT,
         version=VERSION,
         written_by=f"contnet {__version__}",
@@ -124,53 +123,28 @@ def _document(model: TableModel) -> Document:
         target_in_features=schema.target_in_features,
         missing=schema.missing,
         outcomes=schema.outcomes,
-        further=tuple(map(_document, model.further)),
+        further=tuple(further),
         features=tuple(map(ColumnRecord.model_validate, schema.features)),
         target=ColumnRecord.model_validate(schema.target),
-        **_fit_records(fit, bool(schema.target.categories)),
+        **records,
     )
+    return document, arrays
 
 
-def _fit_records(fit: KernelFit | LearnedFit, has_classes: bool) -> dict[str, Any]:
-    if isinstance(fit, LearnedFit):
-        own = {"lams": tuple(part.lam for part in fit.parts)}
-        log_loss = {"log_loss": fit.log_loss if has_classes else None}
-        return {"learned": LearnedRecord.model_validate(vars(fit) | own | log_loss)}
-    own_fields = {
-        "loo_error": fit.error if math.isfinite(fit.error) else None,
-        "sharpness": fit.sharpness if has_classes else None,
-    }
-    record = FitRecord.model_validate(vars(fit) | vars(fit.status) | own_fields)
-    return {"kernel": _kernel_record(fit.kernel), "fit": record}
-
-
-def _kernel_record(kernel: Kernel) -> KernelRecord:
-    constant = kernel.constant if isinstance(kernel, SignKernel) else 0.0
-    return KernelRecord(
-        name=kernel.name, parameter=next(iter(vars(kernel).values())), constant=constant
-    )
-
-
-def _all_arrays(model: TableModel) -> Arrays:
-    arrays = _arrays(model)
-    for index, other in enumerate(model.further):
-        arrays |= {f"further.{index}.{name}": array for name, array in _arrays(other).items()}
-    return arrays
-
-
-def _arrays(model: TableModel) -> Arrays:
-    fit, steps = model.fit, model.preprocessing
-    if isinstance(fit, LearnedFit):
-        return {"sources": steps.sources} | _flattened(fit) | {"rows": _narrowest(fit.rows)}
-    named = vars(steps) | vars(steps.scaling) | vars(fit)
-    arrays = {name: named[name] for name in ARRAYS + OPTIONAL_ARRAYS if named[name].size}
-    if not (one_hot := _one_hot_inputs(steps.sources, steps.levels)):
-        return arrays | {"rows": _narrowest(fit.rows)}
-    codes = np.full((len(fit.rows), len(one_hot)), -1, np.int16)
-    for column, inputs in zip(codes.T, one_hot, strict=True):
-        for at in inputs:
-            column[fit.rows[:, at] == 1] = steps.levels[at]
-    return arrays | {"rows": _narrowest(fit.rows[:, steps.levels == NUMERIC]), "codes": codes}
+def _compact(arrays: Arrays, steps: Preprocessing) -> Arrays:
+    """A fit's arrays with those of its preprocessing, in types and forms that take little room."""
+    rows, arrays = arrays["rows"], arrays | {"sources": steps.sources}
+    if not np.isnan(steps.fill).all():  # Otherwise the fit takes the values as they are.
+        arrays |= {"levels": steps.levels, "fill": steps.fill}
+        arrays |= {"mean": steps.scaling.mean, "factor": steps.scaling.factor}
+    if one_hot := _one_hot_inputs(steps.sources, steps.levels):
+        arrays["codes"] = np.full((len(rows), len(one_hot)), -1)
+        for column, inputs in zip(arrays["codes"].T, one_hot, strict=True):
+            for at in inputs:
+                column[rows[:, at] == 1] = steps.levels[at]
+        rows = rows[:, steps.levels == NUMERIC]
+    whole = {name: a.astype(np.int32) for name, a in arrays.items() if a.dtype.kind == "i"}
+    return arrays | whole | {"rows": _narrowest(rows)}
 
 
 def _one_hot_inputs(sources: Indices, levels: Indices) -> list[Indices]:
@@ -194,18 +168,6 @@ def _one_hot_rows(arrays: Arrays) -> Floats:
             raise ValueError("a code has no input")
         rows[:, inputs] = column[:, None] == levels[inputs]
     return rows
-
-
-def _flattened(record: Any, prefix: str = "") -> Arrays:
-    """The arrays in a nest of records, under names such as `parts.0.atlas.centres`."""
-    if isinstance(record, np.ndarray):
-        small = record.dtype.kind == "i" and record.max(initial=0) < 2**31
-        return {prefix[1:]: record.astype(np.int32) if small else record}
-    inside: dict[Any, Any] = dict(enumerate(record)) if isinstance(record, tuple) else {}
-    if is_dataclass(record):
-        inside = {field.name: getattr(record, field.name) for field in fields(record)}
-    nested = (_flattened(value, f"{prefix}.{name}") for name, value in inside.items())
-    return {name: array for arrays in nested for name, array in arrays.items()}
 
 
 def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
@@ -256,20 +218,20 @@ def _model(document: Document, arrays: Arrays) -> TableModel:
         outcomes=document.outcomes,
     )
     if document.learned:
-        steps = Preprocessing.unchanged(arrays["sources"])
-        return TableModel(schema, steps, _learned_fit(document, document.learned, arrays))
-    scaling = Scaling(arrays.pop("mean"), arrays.pop("factor"))
-    steps = Preprocessing(arrays.pop("sources"), arrays.pop("levels"), arrays.pop("fill"), scaling)
-    return TableModel(schema, steps, _fit(document, arrays))
+        fit = LearnedFit.restored(document.learned.model_dump(), arrays)
+        check_learned(fit, arrays, len(document.features), len(document.target.categories) or 1)
+        return TableModel(schema, Preprocessing.unchanged(arrays["sources"]), fit)
+    scaling = Scaling(arrays["mean"], arrays["factor"])
+    steps = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)
+    return TableModel(schema, steps, _fixed_fit(document, arrays))
 
 
-def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
+def _fixed_fit(document: Document, arrays: Arrays) -> FixedFit:
     fit, record = document.fit, document.kernel
     assert fit is not None
     assert record is not None
     constant = [record.constant] if record.name == "sign" else []
-    arrays.setdefault("residual_weights", np.ones(len(arrays["residuals"])))
-    return KernelFit(
+    return FixedFit(
         kernel=KERNELS[record.name](record.parameter, *constant),
         lam=fit.lam,
         status=Status(fit.method, fit.residual, fit.steps, trusted=True),
@@ -279,27 +241,14 @@ def _fit(document: Document, arrays: dict[str, Any]) -> KernelFit:
         validation=fit.validation,
         error=math.nan if fit.loo_error is None else fit.loo_error,
         sharpness=fit.sharpness or 1.0,
-        **arrays,
+        rows=arrays["rows"],
+        coefficients=arrays["coefficients"],
+        bias=arrays["bias"],
+        row_weights=arrays["row_weights"],
+        residuals=arrays["residuals"],
+        residual_rows=arrays["residual_rows"],
+        residual_weights=arrays.get("residual_weights", np.ones(len(arrays["residuals"]))),
+        recalled_rows=arrays.get("recalled_rows", np.empty(0, np.intp)),
+        recalled_scores=arrays.get("recalled_scores", np.empty(0)),
+        offsets=arrays.get("offsets", np.empty(0)),
     )
-
-
-def _learned_fit(document: Document, record: LearnedRecord, arrays: Arrays) -> LearnedFit:
-    def built(kind: Any, prefix: str, **given: Any) -> Any:
-        names = (field.name for field in fields(kind) if field.name not in given)
-        return kind(**{name: arrays[prefix + name] for name in names}, **given)
-
-    def part(prefix: str, lam: float) -> LocalFit:
-        basis = built(Basis, f"{prefix}embedding.basis.")
-        embedding, atlas = (
-            built(Embedding, f"{prefix}embedding.", basis=basis),
-            built(Atlas, f"{prefix}atlas."),
-        )
-        return cast(LocalFit, built(LocalFit, prefix, embedding=embedding, atlas=atlas, lam=lam))
-
-    scalars, classes = record.model_dump(), len(document.target.categories)
-    parts = tuple(part(f"parts.{index}.", lam) for index, lam in enumerate(scalars.pop("lams")))
-    noise = None if classes else built(Noise, "noise.", basis=built(Basis, "noise.basis."))
-    scalars["log_loss"] = math.nan if record.log_loss is None else record.log_loss
-    fit: LearnedFit = built(LearnedFit, "", parts=parts, noise=noise, **scalars)
-    check_learned(fit, arrays, len(document.features), classes or 1)
-    return fit

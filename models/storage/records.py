@@ -1,9 +1,8 @@
 """What a model file may hold: the records of its JSON, and the checks of its arrays."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from contnet.arrays import LARGEST_VALUE
@@ -12,6 +11,7 @@ from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS
 from contnet.kernels import KernelName
 from contnet.learned.embedding import Shape
 from contnet.models.fits.learned import LearnedFit
+from contnet.models.fits.protocol import Arrays
 from contnet.models.table.preprocessing import NUMERIC
 from contnet.models.table.schema import DecimalMark
 from contnet.solvers.fit import Validation
@@ -25,7 +25,6 @@ OPTIONAL_ARRAYS = ("recalled_rows", "recalled_scores", "offsets", "residual_weig
 """Format 1 has none of these, and format 2 those that are not empty."""
 _WHOLE_ARRAYS = ("sources", "levels", "residual_rows", "recalled_rows")
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 _Count = Annotated[int, Field(ge=0)]
 _Size = Annotated[float, Field(ge=0)]
 
@@ -45,7 +44,7 @@ class ColumnRecord(_Record):
 
     @model_validator(mode="after")
     def _categories_suit_the_kind(self) -> Self:
-        if len(set(self.categories)) != len(self.categories) * (self.kind == "category"):
+        if len(set(self.categories)) != (len(self.categories) if self.kind == "category" else 0):
             raise ValueError("categories are repeated, or belong to a column of numbers")
         if len(self.means) not in (0, len(self.categories) or 1):
             raise ValueError("the means are not one for each class")

@@ -1,9 +1,9 @@
 """A model of a user's table: its columns, their preprocessing and a fit."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,29 +11,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Progress, Scaling, blocks, no_progress, one_against_all
+from contnet.arrays import Floats, Progress, blocks, no_progress
 from contnet.data.reading import frame_table
 from contnet.data.table import Notes, Table, column_phrase
-from contnet.errors import InputError, quoted
-from contnet.learned.embedding import Basis
-from contnet.learned.learn import Examples
-from contnet.learned.patch import ALONE
-from contnet.models.computer import local_resources, parse_size
+from contnet.errors import InputError
+from contnet.models.computer import local_resources
 from contnet.models.fits.calibration import check_level, conformal_radius
-from contnet.models.fits.fixed import FitSettings, fit_kernel_machine
-from contnet.models.fits.learned import (
-    MOST_COLUMNS,
-    CannotLearnError,
-    LearnedFit,
-    fit_learned_prior,
-)
-from contnet.models.fits.learned_costs import reserve_memory
-from contnet.models.table.preprocessing import NUMERIC, Preprocessing, read_batches
+from contnet.models.fits.fixed import FixedFit
+from contnet.models.fits.importance import measured_importances
+from contnet.models.fits.protocol import Fit
+from contnet.models.table.preprocessing import Preprocessing, read_batches
 from contnet.models.table.schema import Schema
-from contnet.models.table.training_table import Dataset, matrix_size
-from contnet.resources import Resources
 from contnet.solvers.fit import KernelFit
-from contnet.solvers.selection import DIRECT_ROWS
 
 __all__ = ["TableModel"]
 
@@ -51,14 +40,19 @@ class TableModel:
 
     schema: Schema
     preprocessing: Preprocessing
-    fit: KernelFit | LearnedFit
+    fit: Fit
     further: tuple["TableModel", ...] = ()
     """The models of the targets after the first, whose own are the fields above."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if type(state["fit"]) is KernelFit:  # As d267927 pickled it.
+            state = state | {"fit": FixedFit(**vars(state["fit"]))}
+        vars(self).update(state)
 
     @property
     def per_target(self) -> tuple["TableModel", ...]:
         """A model of one target for each of `targets`."""
-        return (replace(self, further=()), *self.further)
+        return (replace(self, further=()), *self.further) if self.further else (self,)
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -76,15 +70,19 @@ class TableModel:
 
     @property
     def importances(self) -> pd.Series:
-        """Each column's share in the learned prior. The fixed prior weighs all columns alike.
+        """Each column's share in what the model uses. With several targets it is their mean.
 
-        With several targets it is the mean of their shares.
+        It is the share in the learned prior or, with the fixed prior, in how far predictions move.
         """
-        if self.further:
-            return pd.concat([model.importances for model in self.per_target], axis=1).mean(axis=1)
-        used, shares = np.unique(self.preprocessing.sources), np.zeros(len(self.schema.features))
-        shares[used] = self.fit.importances if isinstance(self.fit, LearnedFit) else 1 / len(used)
+        shares = np.mean([model._importances for model in self.per_target], axis=0)
         return pd.Series(shares, [column.name for column in self.schema.features])
+
+    @cached_property
+    def _importances(self) -> Floats:
+        sources, shares = self.preprocessing.sources, np.zeros(len(self.schema.features))
+        own = self.fit.prior_shares()
+        shares[np.unique(sources)] = measured_importances(self.fit, sources) if own is None else own
+        return shares
 
     def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
         """A number or a label for each row; with several targets, (rows, targets)."""
@@ -137,35 +135,28 @@ def score_targets(
 ) -> Iterator[Batch]:
     """Score every target in one pass over the table. A `level` adds the bounds of an interval."""
     models, computer = model.per_target, local_resources()
-    radii = [
-        None if level is None else conformal_radius(m.fit.residuals, m.fit.residual_weights, level)
-        for m in models
-    ]
+    for each in models if level else ():  # Too high a level is refused before any work.
+        conformal_radius(each.fit.residuals, each.fit.residual_weights, level or 0)
     if with_targets and model.further and table.has_labels and not table.chosen_labels:
         raise InputError("This model has several targets. Give the labels a column for each.")
     targets_at = [_locate_target(each, table) for each in models] if with_targets else []
     # Local fits embed their training rows again for each batch, so they need as many new rows.
-    fits = [each.fit for each in models if isinstance(each.fit, LearnedFit)]
-    gathered = max((len(fit.rows) for fit in fits if fit.neighbourhoods > 1), default=0)
+    fits = [each.fit for each in models if each.fit.summary().neighbourhoods > 1]
+    gathered = max((len(fit.rows) for fit in fits), default=0)
 
-    def scored(
-        stepped: Callable[[float], None], index: int, matrix: Floats, radius: Floats | None
-    ) -> Floats:
+    def scored(stepped: Callable[[float], None], index: int, matrix: Floats) -> Floats:
         def advance(_: str, done: float, total: float) -> None:
             stepped((index + done / total) / len(models))
 
         fit = models[index].fit
         resources = replace(computer, progress=advance if gathered else no_progress)
         scores = fit.scores(matrix, resources)
-        if radius is None:
-            return scores
-        reach = radius * (fit.spread(matrix, scores) if isinstance(fit, LearnedFit) else 1)
-        return np.hstack([scores, scores - reach, scores + reach])
+        return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
 
     steps = [each.preprocessing for each in models]
     batches = read_batches(table, model.schema, steps, progress, targets_at, gathered)
     for matrices, cells, stepped in batches:
-        scores = list(map(partial(scored, stepped), range(len(models)), matrices, radii))
+        scores = list(map(partial(scored, stepped), range(len(models)), matrices))
         for rows in blocks(len(cells), _ROWS_HANDED_OVER):
             some = cells.iloc[rows]
             yield Batch([own[rows] for own in scores], [some[at] for at in targets_at], some)
@@ -181,104 +172,3 @@ def _locate_target(model: TableModel, table: Table) -> int:
             "Add it, or pass --labels FILE."
         )
     return position
-
-
-def require_two_classes(dataset: Dataset) -> None:
-    if len(dataset.classes) == 1:
-        raise InputError(
-            f"The target, {column_phrase(dataset.schema.target.name)}, is always "
-            f"{quoted(dataset.classes[0])}. Add rows of another class, or name another --target."
-        )
-
-
-def fit_targets(
-    datasets: Sequence[Dataset], progress: Progress, settings: FitSettings
-) -> TableModel:
-    """One model of them all, in which each target has a fit of its own."""
-
-    def fitted(dataset: Dataset) -> TableModel:
-        name = f"{quoted(dataset.schema.target.name)}: " * (len(datasets) > 1)
-        left = _beside(settings, sum(other.size for other in datasets if _is_apart(other, dataset)))
-        return fit_model(dataset, lambda stage, *work: progress(name + stage, *work), left)
-
-    first, *further = map(fitted, datasets)
-    return replace(first, further=tuple(further))
-
-
-def _is_apart(first: Dataset, second: Dataset) -> bool:
-    return not np.may_share_memory(first.values, second.values)
-
-
-def _beside(settings: FitSettings, held: int) -> FitSettings:
-    """With a budget less the bytes that are held. One taken from the free memory lacks them."""
-    if settings.memory is None:
-        return settings
-    budget = Resources(memory=parse_size(settings.memory))
-    budget.require(held + 1, "The table", "Use fewer rows or columns, or allow more memory.")
-    return replace(settings, memory=budget.memory - held)
-
-
-def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
-    """Fit to every row. If a prior cannot be learnt, the dataset's notes say why."""
-    require_two_classes(dataset)
-    weights = np.ones(len(dataset.targets)) if dataset.weights is None else dataset.weights
-    settings = _beside(settings, dataset.size)
-    if settings.prior == "learned":
-        try:
-            return _fit_learned(dataset, weights, progress, settings)
-        except CannotLearnError as reason:
-            dataset.notes.facts.append(f"Prior: fixed, since {reason}")
-    targets, classify = _target_matrix(dataset), bool(dataset.classes)
-    weighted = slice(None) if weights.all() else np.flatnonzero(weights)
-    resources = settings.resources(None)
-    steps = dataset.preprocessing(weighted, resources)
-    if settings.solver == "direct" or (settings.solver == "auto" and len(targets) <= DIRECT_ROWS):
-        # Only the iterative solver counts the matrix itself.
-        settings = _beside(settings, matrix_size(len(targets), len(steps.sources), resources))
-    if dataset.standardize and np.ptp(weights[weights > 0]):
-        steps = _standardized_by_weight(steps, dataset.values, weights)
-    judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}
-    rows = steps(dataset.values)
-    fit = fit_kernel_machine(
-        settings, rows, targets, weights, progress, classify=classify, **judging
-    )
-    return TableModel(dataset.schema, steps, fit)
-
-
-def _target_matrix(dataset: Dataset) -> Floats:
-    classes = len(dataset.classes)
-    return one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
-
-
-def _standardized_by_weight(steps: Preprocessing, values: Floats, weights: Floats) -> Preprocessing:
-    """So that a weight of 2 is the same as a row given twice."""
-    rows, (mean, factor) = steps(values), astuple(steps.scaling)
-    scaled = (steps.levels == NUMERIC) & (factor > 0)
-    shifts = np.average(rows[:, scaled], axis=0, weights=weights)
-    mean[scaled] += shifts / factor[scaled]
-    factor[scaled] /= np.average((rows[:, scaled] - shifts) ** 2, axis=0, weights=weights) ** 0.5
-    return replace(steps, scaling=Scaling(mean, factor))
-
-
-def _fit_learned(
-    dataset: Dataset, weights: Floats, progress: Progress, settings: FitSettings
-) -> TableModel:
-    # A column that never varies is not asked of new files.
-    values, classes = dataset.values, len(dataset.classes)
-    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-    sources = np.flatnonzero((high > low) | (np.isnan(values.max(axis=0)) & ~np.isnan(high)))
-    if not len(sources):
-        raise CannotLearnError("no feature varies")
-    if len(sources) > MOST_COLUMNS:
-        raise CannotLearnError(f"a prior is learnt on at most {MOST_COLUMNS:,} columns")
-    kinds: list[str] = [dataset.schema.features[source].kind for source in sources]
-    some = values[:: 1 + len(values) // 5000, sources]
-    resources = reserve_memory(
-        len(values), Basis.of(some, kinds), classes, settings.resources(progress)
-    )
-    steps, targets = Preprocessing.unchanged(sources), _target_matrix(dataset)
-    groups = np.full(len(targets), ALONE) if dataset.groups is None else dataset.groups
-    examples = Examples(steps(values), targets, weights, groups, dataset.times)
-    examples = examples if weights.all() else examples[np.flatnonzero(weights)]
-    fit = fit_learned_prior(examples, kinds, classes > 0, resources, settings.seed())
-    return TableModel(dataset.schema, steps, fit)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling, blocks
+from contnet.arrays import LARGEST_VALUE, Floats, Indices, Progress, Scaling, blocks, imputed
 from contnet.data.files import require_few_columns, rows_per_block
 from contnet.data.table import Table, listed_columns
 from contnet.errors import InputError, counted
@@ -46,7 +46,7 @@ class Preprocessing:
         numeric = np.flatnonzero(~is_category)
         for part in blocks(len(numeric), max(1, _CELLS_AT_ONCE // len(values))):
             chosen = numeric[part]
-            filled, fill[chosen] = _imputed(values[:, chosen])
+            filled, fill[chosen] = imputed(values[:, chosen])
             scaling = Scaling.standardizing(filled)
             mean[chosen], factor[chosen] = scaling.mean, scaling.factor
         if not standardize:
@@ -87,18 +87,6 @@ class Preprocessing:
                     "with. Check the units of the columns."
                 )
         return matrix
-
-
-def _imputed(values: NDArray[Any]) -> tuple[Floats, Floats]:
-    """The columns with their mean in place of each NaN, and those means."""
-    filled = values.astype(np.float64)
-    missing = np.isnan(filled)
-    # Summing offsets from a value that occurs keeps the mean of a constant column exact.
-    base = np.nan_to_num(np.fmin.reduce(filled, axis=0))
-    present = np.maximum(len(filled) - missing.sum(axis=0), 1)
-    means = base + np.sum(filled - base, axis=0, where=~missing) / present
-    np.copyto(filled, means, where=missing)
-    return filled, means
 
 
 # Each call to an estimator has a cost in its training rows, which larger batches spread.

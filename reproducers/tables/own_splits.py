@@ -103,10 +103,9 @@ def split_rows(
 
 def _sets_of_copies(dataset: "Dataset") -> Indices:
     """A number for each row, in order of appearance. Copies, as `fit` tells them, share one."""
-    merged, rows = MergedRows.of(dataset.values), np.arange(len(dataset.targets))
-    copied = Problem(merged, dataset.targets[:, None], np.ones(len(rows))).copied[merged.group]
-    first = np.unique(merged.group, return_index=True)[1][merged.group]
-    return np.unique(np.where(copied, first, rows), return_inverse=True)[1]
+    targets = dataset.targets[:, None]
+    problem = Problem(MergedRows.of(dataset.values), targets, np.ones(len(targets)))
+    return np.unique(problem.originals, return_inverse=True)[1]
 
 
 def _nearest_cuts(edges: Indices, wanted: Indices) -> tuple[int, ...]:

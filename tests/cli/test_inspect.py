@@ -50,7 +50,7 @@ def test_a_model_is_described_and_its_effects_are_mean_predictions(contnet, prio
     assert shares[0] > max(shares[1:3]) > min(shares[1:3]) > 2 * shares[3]
 
     model = load_model("model.npz")
-    monkeypatch.setattr(inspection, "_CELLS_AT_ONCE", 5000)
+    monkeypatch.setattr("contnet.models.fits.importance._CELLS_AT_ONCE", 5000)
     effects = inspection.Inspection(model).effects()
     assert len(effects) == 4
     for effect in effects:

@@ -11,6 +11,8 @@ from contnet.learned.embedding import Basis, Embedding, Shape
 from contnet.learned.learn import Examples, Objective, Prior
 from contnet.learned.local import fit_locally
 from contnet.learned.patch import ALONE, LEAST_PENALTY, Patch
+from contnet.models.table.preprocessing import Preprocessing
+from contnet.models.table.schema import Column
 from contnet.resources import ONE_THREAD, Resources
 
 from support.ridge import plain_ridge, sample
@@ -71,17 +73,20 @@ def test_newtons_steps_lead_to_the_logistic_optimum(monkeypatch):
     assert_allclose(lam * alpha, (targets > 0) - softmax(fit.bias[3:] - gaps @ alpha, 1), atol=2e-3)
 
 
-def test_the_fixed_embedding_is_standardised_numbers_and_one_hot_categories():
-    values = table(30)[3:]
-    points = Embedding.fixed(Basis.of(values, KINDS))(values)
-    numbers = (values[:, :2] - values[:, :2].mean(axis=0)) / values[:, :2].std(axis=0)
-    assert_allclose(points, np.c_[numbers, np.eye(3)[values[:, 2].astype(int)]], atol=1e-12)
+def test_the_fixed_embedding_gives_the_inputs_of_a_fit_with_the_fixed_prior():
+    values = table(30)
+    values[5, 2] = np.nan
+    columns = [Column("", at, kind) for at, kind in enumerate(KINDS)]
+    inputs = Preprocessing.learn(columns, values, standardize=True)(values)
+    points = Embedding.fixed(Basis.of(values, KINDS), values)(values)
+    assert_allclose(points, inputs, atol=1e-12)
+    assert_allclose(points[:3, 0], 0, atol=1e-12)
 
 
 @pytest.fixture(scope="module")
 def fits():
     x, y = sample(1500, columns=2, outputs=1)
-    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2)), 1.0, 0.0)
+    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2), x), 1.0, 0.0)
     examples = Examples(x, y, np.ones(1500), blocks_of("rows", 1500))
     made = [
         fit_locally(prior, examples, size, resources, 0, lambda _: None, search=True)
@@ -102,7 +107,7 @@ def test_neighbourhoods_are_as_good_as_one_fit_on_any_number_of_threads(fits):
 @pytest.mark.parametrize("size", [100, 400])
 def test_a_fits_shares_of_the_work_add_up_and_count_the_search_for_centres(size):
     (x, y), shares = sample(400, columns=2, outputs=1), []
-    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2)), 1.0, 0.0)
+    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2), x), 1.0, 0.0)
     examples = Examples(x, y, np.ones(400), blocks_of("rows", 400))
     fit, _ = fit_locally(prior, examples, size, ONE_THREAD, 0, shares.append)
     assert sum(shares) == pytest.approx(1)

@@ -17,7 +17,8 @@ from contnet.data.reading import open_table
 from contnet.data.table import ReadOptions
 from contnet.models.fits.fixed import FitSettings
 from contnet.models.storage.model_file import save_model
-from contnet.models.table.model import fit_model, score_targets
+from contnet.models.table.fit_table import fit_model
+from contnet.models.table.model import score_targets
 
 from support.user_files import as_text, cells_of, load, said, save
 

@@ -18,7 +18,7 @@ from contnet import (
 )
 from contnet.learned import local
 from contnet.models import computer
-from contnet.models.fits import learned as learned_fit
+from contnet.models.fits import ensemble
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
 
@@ -201,10 +201,10 @@ def test_times_give_the_error_on_later_rows():
 
 @pytest.fixture
 def local_fits_on_few_rows(monkeypatch):
-    for module in (local, learned_fit):
+    for module in (local, ensemble):
         monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
-    monkeypatch.setattr(learned_fit, "_ALL_FOLDS_ROWS", 100)
-    monkeypatch.setattr(learned_fit, "neighbourhood_size", lambda *_: 150)
+    monkeypatch.setattr(ensemble, "_ALL_FOLDS_ROWS", 100)
+    monkeypatch.setattr(ensemble, "neighbourhood_size", lambda *_: 150)
 
 
 @pytest.mark.usefixtures("local_fits_on_few_rows")

@@ -20,7 +20,8 @@ from contnet.models.fits.learned import LearnedFit
 from contnet.models.storage.model_file import load_model, save_model
 from contnet.models.table import model as table_model
 from contnet.models.table import preprocessing
-from contnet.models.table.model import fit_model, score_targets
+from contnet.models.table.fit_table import fit_model
+from contnet.models.table.model import score_targets
 from contnet.models.table.roles import DataOptions
 from contnet.models.table.training_table import read_dataset, read_datasets
 

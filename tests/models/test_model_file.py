@@ -14,7 +14,7 @@ from contnet.arrays import no_progress
 from contnet.kernels import KERNELS
 from contnet.models.fits.fixed import FitSettings
 from contnet.models.storage.model_file import load_model, save_model
-from contnet.models.table.model import fit_model
+from contnet.models.table.fit_table import fit_model
 from contnet.models.table.roles import DataOptions
 from contnet.models.table.training_table import read_dataset
 

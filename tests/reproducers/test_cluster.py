@@ -16,7 +16,7 @@ import pytest
 from contnet import InputError, RunError
 from contnet.learned import local
 from contnet.models import cluster as _cluster
-from contnet.models.fits import learned as learned_fit
+from contnet.models.fits import ensemble
 from contnet.reproducers.cache import cached_cells
 from contnet.reproducers.cells import Context
 from contnet.reproducers.workers import RunOptions
@@ -97,10 +97,10 @@ def test_a_fit_is_the_same_byte_for_byte_though_a_worker_is_killed(cluster, cont
     rows[:, 2] += 3 * np.sin(rows[:, 0])
     np.savetxt("small.csv", rows[:45], delimiter=",")
     np.savetxt("large.csv", rows, delimiter=",")
-    for module in (local, learned_fit):
+    for module in (local, ensemble):
         monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
-    monkeypatch.setattr(learned_fit, "_ALL_FOLDS_ROWS", 100)
-    monkeypatch.setattr(learned_fit, "neighbourhood_size", lambda rows, _: min(rows, 100))
+    monkeypatch.setattr(ensemble, "_ALL_FOLDS_ROWS", 100)
+    monkeypatch.setattr(ensemble, "neighbourhood_size", lambda rows, _: min(rows, 100))
     stream, received, in_flight = _cluster.Cluster.stream, [], []
 
     def stream_and_kill(self, function, items, receive, memory):

@@ -1,0 +1,81 @@
+"""What to predict for a row that the training table holds many times.
+
+A fit is tuned for new rows, so it can smooth away what seven weekdays, each given a hundred times,
+plainly show. At such rows, the prediction moves from the fit towards the row's own mean target.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from contnet.arrays import Floats, Indices
+from contnet.solvers.problem import Problem
+
+_OFTEN = 5
+
+
+def often_seen(problem: Problem) -> NDArray[np.bool_]:
+    """Which distinct rows are given so often that they are evidence about their own target.
+
+    Beside rows that are given once, a few copies must do what a weight does, and weights recall
+    nothing. If no row is given once, every row counts.
+    """
+    counts = np.bincount(problem.merged.group)
+    return (counts >= _OFTEN) | bool(counts.min() > 1)
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The distinct `rows` (r,) to recall, their `scores` (r, k), and the `shares` (r, 1) moved.
+
+    For classes the scores are the logarithms of probabilities.
+    """
+
+    rows: Indices
+    scores: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Indices, fitted: Floats) -> Self | None:
+        """From the numbers or probabilities `fitted` (r, k). It is None if nothing would move.
+
+        A row moves by the share of its gap that the scatter within repeats does not explain, which
+        is the James-Stein rule. That is all of the gap if the repeats agree.
+        """
+        group, classify = problem.merged.group, fitted.shape[1] > 1
+        times = np.bincount(group)[rows, None]
+        if not (times > 1).any():
+            return None
+        targets = _outcomes(problem)
+        means = problem.merged.pool(targets, problem.weights)[0]
+        scatter = ((targets - means[group])[np.isin(group, rows)] ** 2).sum()
+        noise, gaps = scatter / (times - 1).sum() / times, means[rows] - fitted
+        own = float(((gaps**2).sum(axis=1, keepdims=True) - noise).mean())
+        if own <= 0:
+            return None
+        shares = own / (own + noise)
+        if classify:  # No number of repeats makes a class certain.
+            shares *= times / (times + 1)
+        scores = fitted + shares * gaps
+        return cls(rows, np.log(np.maximum(scores, 1e-300)) if classify else scores, shares)
+
+    def left_out(self, problem: Problem, given: Indices, fitted: Floats) -> Floats:
+        """What these `given` rows (n,) get in place of `fitted` (n, k) from their repeats alone.
+
+        A copy gets nothing, since the other copies are no separate evidence.
+        """
+        group, targets, weights = problem.merged.group[given], _outcomes(problem), problem.weights
+        means, totals = problem.merged.pool(targets, weights)
+        shares = np.zeros((problem.size, 1))
+        shares[self.rows] = self.shares
+        shares[problem.copied | ~often_seen(problem)] = 0
+        odds = weights[given] / np.maximum(totals[group] - weights[given], 1e-12 * totals[group])
+        others = means[group] + odds[:, None] * (means[group] - targets[given])
+        return np.asarray(fitted + shares[group] * (others - fitted))
+
+
+def _outcomes(problem: Problem) -> Floats:
+    """The targets as numbers, or as 1 for a row's class and 0 for the others."""
+    return (problem.targets + 1) / 2 if problem.targets.shape[1] > 1 else problem.targets

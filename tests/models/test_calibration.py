@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from contnet import InputError
+from contnet.folds import group_folds, latest_fold, stratified_folds
+from contnet.models.fits.calibration import Noise, conformal_radius, fit_softmax
+from contnet.models.fits.recall import Recall
+from contnet.solvers.problem import MergedRows, Problem
+
+
+def test_the_softmax_is_the_optimum_that_a_general_minimiser_finds():
+    random = np.random.default_rng(0)
+    labels, weights = random.integers(0, 3, 200), random.uniform(0.5, 2, 200)
+    truth, shares = np.eye(3)[labels], np.bincount(labels, weights) / weights.sum()
+    scores = random.normal(size=(200, 3, 3)) + truth[:, :, None] * [1, 0.5, -1]
+    slopes, offsets = fit_softmax(scores, labels, weights, shares, 200)
+
+    def loss(point):
+        logs = log_softmax(scores @ point[:3] + point[3:], axis=1)
+        return -weights @ ((200 * truth + shares) / 201 * logs).sum(axis=1)
+
+    best = minimize(loss, np.zeros(6), bounds=[(0, None)] * 3 + [(None, None)] * 3, tol=1e-13)
+    assert_allclose(slopes, best.x[:3], atol=1e-4)
+    assert slopes[2] == 0
+    assert_allclose(weights @ softmax(scores @ slopes + offsets, axis=1) / weights.sum(), shares)
+
+
+def test_no_mistakes_leave_the_softmax_short_of_certainty():
+    labels = np.arange(50) % 2
+    scores = np.eye(2)[labels][:, :, None]
+    slopes, offsets = fit_softmax(scores, labels, np.ones(50), np.array([0.5, 0.5]), 50)
+    assert softmax(scores[0] @ slopes + offsets)[0] == pytest.approx(1 - 0.5 / 51)
+
+
+def test_the_radius_is_the_conformal_order_statistic():
+    residuals = np.random.default_rng(0).permutation(np.arange(1.0, 20))[:, None]
+    assert conformal_radius(-residuals, np.full(19, 7.0), 0.9) == 18
+    with pytest.raises(InputError, match="at least 99 held-out rows"):
+        conformal_radius(residuals, np.ones(19), 0.99)
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_the_noise_model_finds_how_the_size_of_errors_varies(slope):
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, (3000, 3))
+    sizes = 5 * np.exp(slope * x[:, 0])
+    noise, _ = Noise.fit(x, ["number"] * 3, sizes * random.laplace(size=3000))
+    assert np.abs(np.log(noise(x) / sizes)).mean() < 0.06
+
+
+def test_recall_without_a_row_is_the_mean_of_its_other_repeats():
+    random = np.random.default_rng(0)
+    x, weights = (np.arange(40.0) % 4)[:, None], random.uniform(1, 2, 40)
+    y = 100 * x + random.normal(size=(40, 1))
+    problem = Problem(MergedRows.of(x), y, weights)
+    recall = Recall.of(problem, np.arange(4), np.zeros((4, 1)))
+    others = (x == x.T) & ~np.eye(40, dtype=bool)
+    plain = [np.average(y[own], axis=0, weights=weights[own]) for own in others]
+    assert_allclose(recall.left_out(problem, np.arange(40), np.zeros((40, 1))), plain, rtol=1e-4)
+
+
+def test_folds_spread_classes_keep_groups_whole_and_hold_out_the_latest():
+    keys = np.random.default_rng(0).integers(0, 5, 203)
+    folds = stratified_folds(keys, 4, 0)
+    assert all(np.ptp(np.bincount(folds[keys == key])) <= 1 for key in range(5))
+    assert np.sum(stratified_folds(keys, 4, 0, most=50) >= 0) == 50
+    assert len(set(zip(keys, group_folds(keys, 3, 0), strict=True))) == 5
+    assert latest_fold(np.array([9.0, 1, 2, 3, 4, 9])).tolist() == [0, -1, -1, -1, -1, 0]

@@ -1,0 +1,81 @@
+"""New rows are never predicted much worse than by the mean, and the claimed error is true."""
+
+import numpy as np
+import pytest
+
+from contnet import LearnedPriorClassifier, LearnedPriorRegressor
+from contnet.learned.embedding import Basis, Embedding
+from contnet.learned.learn import Examples, Prior
+from contnet.learned.local import fit_locally
+from contnet.learned.patch import ALONE
+from contnet.resources import ONE_THREAD
+
+
+def bits(kind, rows, columns, seed):
+    """Rows of 0/1 columns as they are, drawn from a few, or moved by next to nothing."""
+    random = np.random.default_rng(seed)
+    x = random.integers(0, 2, (rows, columns)).astype(float)
+    if kind == "repeated":
+        x = x[random.integers(0, 40, rows)]
+    y = 2 * x[:, 0] + 2 * (x[:, 1] != x[:, 2]) + x[:, 3] * x[:, 4] + 0.3 * random.normal(size=rows)
+    if kind == "nearly equal":
+        x += 1e-9 * random.normal(size=x.shape)
+    return x, y
+
+
+def assert_honest(x, y, rows):
+    model = LearnedPriorRegressor().fit(x[:rows], y[:rows])
+    error = np.sqrt(np.mean((model.predict(x[rows:]) - y[rows:]) ** 2))
+    lower, upper = model.predict_interval(x[rows:])
+    assert error < 1.05 * y.std()
+    assert model.held_out_error_ == pytest.approx(error, rel=0.1 + 3 / np.sqrt(rows))
+    assert 0.82 < np.mean((lower <= y[rows:]) & (y[rows:] <= upper)) < 0.97
+
+
+@pytest.mark.parametrize("kind", ["discrete", "repeated", "nearly equal"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "seed"),
+    [
+        (300, 6, 0),
+        *(pytest.param(6000, 16, seed, marks=pytest.mark.slow) for seed in (1, 2)),
+    ],
+)
+def test_on_rows_of_few_values(kind, rows, columns, seed):
+    assert_honest(*bits(kind, rows + 3000, columns, seed), rows)
+
+
+def test_the_claim_counts_recall_where_the_prior_misses_what_repeats_show(monkeypatch):
+    def blind(basis, *_, **__):
+        weights = (basis.sources == 0).astype(float)
+        return Prior(Embedding(basis, weights, np.empty((len(basis), 0))), 1.0, 0.0)
+
+    monkeypatch.setattr("contnet.models.fits.ensemble.learn_prior", blind)
+    monkeypatch.setattr(Embedding, "fixed", lambda basis, _: blind(basis).embedding)
+    x, y = bits("discrete", 4000, 5, 0)
+    assert_honest(x, y, 1000)
+    assert LearnedPriorRegressor().fit(x[:1000], y[:1000]).held_out_error_ < 0.35
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-9])
+def test_neighbourhoods_of_equal_rows_are_harmless_at_any_scale(jitter):
+    random = np.random.default_rng(0)
+    x = random.integers(0, 2, (1500, 2)) + jitter * random.normal(size=(1500, 2))
+    y = x[:, :1] + random.normal(size=(1500, 1))
+    plain = Embedding.fixed(Basis.of(x, ["number"] * 2), x)
+    prior = Prior(Embedding(plain.basis, 1e10 * plain.weights, plain.directions), 0.2, 0.0)
+    examples = Examples(x, y, np.ones(1500), np.full(1500, ALONE))
+    fit, _ = fit_locally(prior, examples, 300, ONE_THREAD, 0, lambda _: None)
+    assert np.abs(fit.predict(x, random.uniform(0, 1, (200, 2)), ONE_THREAD)).max() < 2
+
+
+@pytest.mark.slow
+def test_many_classes_with_few_rows_each():
+    random = np.random.default_rng(0)
+    centres, y = 1.5 * random.normal(size=(100, 10)), random.integers(0, 100, 6000)
+    x = centres[y] + random.normal(size=(6000, 10))
+    model = LearnedPriorClassifier().fit(x[:1000], y[:1000])
+    error = np.mean(model.predict(x[1000:]) != y[1000:])
+    margin = 2 * np.sqrt(error * (1 - error) * (1 / 1000 + 1 / 5000))
+    assert model.held_out_error_ == pytest.approx(error, abs=margin)
+    sure = model.predict_proba(x[1000:]).max(axis=1)
+    assert sure.mean() == pytest.approx(1 - error, abs=0.05)
