@@ -171,7 +171,7 @@ class Patch:
 def _newton_goal(logits: Reals, truth: NDArray[np.bool_]) -> tuple[Reals, Reals]:
     """The targets (n, k) and the weights (n,) of the least-squares fit that is the next step."""
     shares = softmax(logits, axis=1)
-    slope = truth - shares
+    slope: Reals = truth - shares
     # The second term caps a step at 2, without which the method can diverge.
     curvature = np.maximum(2 * shares * (1 - shares), np.abs(slope) / 2).max(axis=1) + 1e-4
     return logits - logits.mean(axis=1, keepdims=True) + slope / curvature[:, None], curvature
