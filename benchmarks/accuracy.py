@@ -22,7 +22,7 @@ from contnet.arrays import Floats, Scaling, one_against_all
 from contnet.data.published import load_letters
 from contnet.models.table.roles import DataOptions
 from contnet.models.table.schema import Task
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 
 _TUNING_ROWS = 3000
 _FIRST_ROWS = 10_000
@@ -58,7 +58,9 @@ def every_fifth(
     name: str, file: str, target: str | None, task: Task, rows: int | None = None
 ) -> Split:
     """Rows 4, 9, 14 … test. Every learner gets the preprocessing of `contnet fit`."""
-    dataset = read_dataset(data_file(f"tables/{file}"), DataOptions(target, task))
+    dataset = read_training_table(
+        data_file(f"tables/{file}"), DataOptions([target] if target else [], task)
+    )
     index = np.arange(len(dataset.targets))[:rows]
     train, test = index[index % 5 != 4], index[index % 5 == 4]
     x = dataset.preprocessing(train)(dataset.values)

@@ -17,7 +17,7 @@ from contnet.data.table import ReadOptions
 from contnet.models.reports.style import figure_style, new_figure, render
 from contnet.models.storage.model_file import load_model
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 from contnet.solvers.fit import KernelFit
 
 _HEADER = [
@@ -112,7 +112,7 @@ def agreement() -> None:
 def scaling() -> None:
     """Fits to the first rows of MNIST, each in a process of its own."""
     images, labels = _mnist("train")
-    dataset = read_dataset(images, DataOptions(reading=ReadOptions(labels)))
+    dataset = read_training_table(images, DataOptions(reading=ReadOptions(labels)))
     curves: dict[str, dict[int, Measured]] = {"contnet": {}, "scikit-learn": {}}
     with tempfile.TemporaryDirectory() as folder:
         stored = Path(folder) / "mnist.npz"

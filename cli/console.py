@@ -1,10 +1,12 @@
 """What the terminal shows: results on standard output, all else on standard error."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from rich import box
@@ -25,20 +27,26 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def safe_for(stream: IO[Any], text: str) -> str:
+def _safe(text: str) -> str:
     """A terminal would obey the control characters in a name. Files and pipes keep them."""
-    return visible(text) if stream.isatty() else text
+    return visible(text) if sys.stdout.isatty() else text
+
+
+def discard(stream: IO[Any]) -> None:
+    """Send all further writing nowhere. Python would flush a broken stream again at its exit."""
+    with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show(text: str = "") -> None:
     """Print a result."""
-    print(safe_for(sys.stdout, text), flush=True)
+    print(_safe(text), flush=True)
 
 
 def show_paragraph(text: str) -> None:
     """Print prose, broken between words to fit a terminal."""
     console = _console()
-    console.print(safe_for(sys.stdout, text), soft_wrap=not console.is_terminal)
+    console.print(_safe(text), soft_wrap=not console.is_terminal)
 
 
 def show_json(document: Any) -> None:
@@ -50,7 +58,7 @@ def show_table(
 ) -> None:
     """Print a table whose first `words` columns hold text. In a pipe, no cell is wrapped."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    names, *cells = ([Text(safe_for(sys.stdout, cell)) for cell in row] for row in (header, *rows))
+    names, *cells = ([Text(_safe(cell)) for cell in row] for row in (header, *rows))
     for position, name in enumerate(names):
         table.add_column(name, justify="left" if position < words else "right", overflow="fold")
     for row in cells:
@@ -64,21 +72,19 @@ def show_table(
         console.print(table)
 
 
-def show_note(text: str) -> None:
-    print(safe_for(sys.stderr, text), file=sys.stderr, flush=True)
+def show_note(text: str, label: str = "", style: str = "") -> None:
+    """Print to standard error. The work goes on even if nobody reads there."""
+    console = _console(stderr=True)
+    with console.capture() as styled:
+        console.print(Text(label, style), end="", soft_wrap=True)
+    try:
+        print(styled.get() + visible(text), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
 
 
 def show_warning(text: str) -> None:
-    _show_labelled("Warning: ", "yellow", text)
-
-
-def show_error(text: str) -> None:
-    _show_labelled("Error: ", "bold red", text)
-
-
-def _show_labelled(label: str, style: str, text: str) -> None:
-    _console(stderr=True).print(Text(label, style), end="", soft_wrap=True)
-    show_note(text)
+    show_note(text, "Warning: ", "yellow")
 
 
 def format_warning(
@@ -90,7 +96,7 @@ def format_warning(
 ) -> str:
     """For `warnings.formatwarning`. A warning that is meant for the user names no line of code."""
     place = "" if issubclass(category, UserWarning) else f" ({filename}, line {lineno})"
-    return safe_for(sys.stderr, f"Warning: {message}{place}\n")
+    return visible(f"Warning: {message}{place}\n")
 
 
 @contextmanager

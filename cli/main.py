@@ -1,9 +1,13 @@
 """The entry point: lists the commands, and turns errors into one message and an exit status."""
 
 import io
+import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -11,7 +15,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from contnet import __version__
 from contnet.cli import cache, experiments, judging, own_data
-from contnet.cli.console import format_warning, show_error
+from contnet.cli.console import discard, format_warning, show_note
 from contnet.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -95,6 +99,15 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Always ends by raising `SystemExit`."""
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+    if not sys.stdout:
+        _stop("Standard output is closed. To discard it, send it to the null device.", FAILED)
+    if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # Under PYTHONUNBUFFERED, Python does not notice that a full disk took part of a write.
+        sys.stdout = os.fdopen(os.dup(sys.stdout.fileno()), "w", 1, sys.stdout.encoding)
+    if threading.current_thread() is threading.main_thread():
+        # Unwinding, unlike the signal's own effect, removes any unfinished file.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # λ and σ must not crash an ASCII pipe.
@@ -110,5 +123,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _stop(message: str, status: int) -> NoReturn:
-    show_error(message)
+    show_note(message, "Error: ", "bold red")
+    try:
+        print(end="", flush=True)
+    except OSError:
+        discard(sys.stdout)
     raise SystemExit(status)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from contnet.data.table import Notes, ReadOptions
 
 _COLUMNS, _FILE = "Columns", "Reading the file"
-FORMATS = "CSV, TSV, space-separated, Excel, Parquet, ARFF, LIBSVM, .npz or IDX; it may be zipped."
+FORMATS = "CSV, TSV, text, Excel, Parquet, Feather, ARFF, LIBSVM, .npz or IDX; may be zipped."
 
 
 class Task(StrEnum):

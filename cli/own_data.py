@@ -128,7 +128,8 @@ def fit(
         raise InputError(f"--seed must be 0 or more, not {seed}.")
     flags = {"--lambda": lam, "--kernel": kernel, "--sigma": sigma, "--solver": solver}
     fixing = [flag for flag, value in flags.items() if value is not None]
-    fixing += ["--no-standardize"] * no_standardize
+    if no_standardize:
+        fixing.append("--no-standardize")
     if fixing and prior == PriorName.LEARNED:
         raise InputError(f"{fixing[0]} is for the fixed prior. Leave it out, or --prior learned.")
     if cluster and (fixing or prior == PriorName.FIXED):
@@ -142,11 +143,10 @@ def fit(
     from contnet.kernels import KERNELS, has_width
     from contnet.models.fits.fixed import FitSettings
     from contnet.models.reports.summary import describe_fits, fit_figures
-    from contnet.models.storage.model_file import save_model
     from contnet.models.table.fit_table import fit_targets
     from contnet.models.table.roles import DataOptions
     from contnet.models.table.schema import Task
-    from contnet.models.table.training_table import read_datasets
+    from contnet.models.table.training_table import read_training_tables
 
     kernel = kernel or ("gaussian" if sigma else "sign")
     require_choice("--kernel", kernel, KERNELS)
@@ -168,26 +168,27 @@ def fit(
 
         remote = context.with_resource(connect(cluster))
         settings = replace(settings, cluster=remote)
-    reading = replace(options.read_options(given), missing=tuple(missing or ()))
-    task_name = cast("Task | None", task and task.value)
-    columns = (
-        target[0] if target else None,
-        task_name,
-        drop or (),
-        categorical or (),
-        not no_standardize,
+    roles = DataOptions(
+        targets=target or (),
+        task=cast("Task | None", task and task.value),
+        drop=drop or (),
+        categorical=categorical or (),
+        standardize=not no_standardize,
+        reading=replace(options.read_options(given), missing=tuple(missing or ())),
+        group=group,
+        time=time,
+        weight=weight,
+        balance_classes=class_weight is not None,
     )
-    weighting = weight, class_weight is not None
-    roles = DataOptions(*columns, reading, group, time, (target or [])[1:], *weighting)
     with console.progress_display() as progress:
-        datasets = read_datasets(train, roles, memory, progress)
-    notes = datasets[0].notes
+        tables = read_training_tables(train, roles, memory, progress)
+    notes = tables[0].notes
     options.show_notes(notes)
     said = {"notes": notes.facts.copy(), "warnings": notes.warnings}
     notes.facts.clear()
     with warnings.catch_warnings(record=True) as caught, console.progress_display() as progress:
         warnings.simplefilter("always", UserWarning)
-        model = fit_targets(datasets, progress, settings)
+        model = fit_targets(tables, progress, settings)
         if cluster and not remote.was_used:
             warnings.warn(
                 "The cluster was not used: this table is too small for neighbourhoods, "
@@ -197,12 +198,12 @@ def fit(
     for warning in caught:
         console.show_warning(str(warning.message))
         said["warnings"].append(str(warning.message))
-    save_model(model, out)
+    model.save(out)
     if as_json:
-        figures = list(map(fit_figures, model.per_target, datasets))
+        figures = list(map(fit_figures, model.per_target, tables))
         console.show_json({"model": str(out), "targets": figures, **said})
     else:
-        console.show("\n".join([*describe_fits(model, datasets), f"Wrote {out}"]))
+        console.show("\n".join([*describe_fits(model, tables), f"Wrote {out}"]))
 
 
 @options.takes(**options.LAYOUT)

@@ -151,6 +151,9 @@ class TextFile:
                 "If names or labels look wrong, pass --encoding."
             )
 
+    def close(self) -> None:
+        self._text.close()
+
     def lines(self) -> Iterator[str]:
         self._text.seek(0)
         try:
@@ -186,7 +189,7 @@ def _encoding(stream: IO[bytes], path: Path) -> str:
     has_nul = b"\0" in sample
     matches = charset_normalizer.from_bytes(
         sample,
-        cp_isolation=_ENCODINGS + _WIDE_ENCODINGS * has_nul,
+        cp_isolation=_ENCODINGS + _WIDE_ENCODINGS if has_nul else _ENCODINGS,
         threshold=100,  # A table is mostly digits and signs, which in prose would count as noise.
         preemptive_behaviour=False,
     )
@@ -281,11 +284,10 @@ def atomic_writer(path: Path, *, tidy: bool = True) -> Iterator[BinaryIO]:
                 _flush_to_disk(stream)
             partial.replace(target)
     except OSError as error:
-        in_use = sys.platform == "win32" and isinstance(error, PermissionError)
-        raise RunError(
-            f"Could not write {path}: {error.strerror or error}. What was there is unchanged."
-            + " If another program has it open, close it there." * in_use
-        ) from error
+        message = f"Could not write {path}: {error.strerror or error}. What was there is unchanged."
+        if sys.platform == "win32" and isinstance(error, PermissionError):
+            message += " If another program has it open, close it there."
+        raise RunError(message) from error
 
 
 @contextmanager

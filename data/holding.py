@@ -66,7 +66,8 @@ def _block_size(block: pd.DataFrame, is_text: NDArray[np.bool_]) -> int:
     texts = block.loc[:, is_text].to_numpy().ravel()
     step = len(texts) // _CELLS_SAMPLED + 1
     strings = step * sum(map(sys.getsizeof, texts[::step]))
-    return _size(texts) + strings + _size(block.loc[:, ~is_text].to_numpy())
+    widths = (getattr(dtype, "itemsize", 8) for dtype in block.dtypes)
+    return strings + 2 * len(block) * sum(widths)
 
 
 def hold(
@@ -82,7 +83,8 @@ def hold(
     rows = size = 0
     for block in blocks:
         is_text = block.dtypes.to_numpy() == np.dtype(object)
-        if not kept and len(is_text) <= _MOST_COLUMNS_PACKED and is_text.mean() > 0.5:
+        may_pack = not kept and all(isinstance(dtype, np.dtype) for dtype in block.dtypes)
+        if may_pack and len(is_text) <= _MOST_COLUMNS_PACKED and is_text.mean() > 0.5:
             columns = [_Column(decimal if at in numbers else None) for at in range(len(is_text))]
         if columns:
             for column, (_, cells) in zip(columns, block.items(), strict=True):

@@ -1,47 +1,33 @@
 """A second file that holds the target: finding its columns, and joining them to the table."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from contnet.data.cells.values import clean_text, distinct_texts, is_number, parse_number
-from contnet.data.formats.delimited import ONE_COLUMN
-from contnet.data.formats.header import usual
-from contnet.data.table import LABEL, Table, name_key, numbered_name
+from contnet.data.cells.values import distinct_texts, is_number, parse_number
+from contnet.data.header import usual
+from contnet.data.table import LABEL, Table, name_key, numbered_name, position_of
 from contnet.errors import InputError, counted, listed, quoted
 
 _PAIR = re.compile(r"\d+[, ]\d{3}(\.\d*)?")
 
 
-def labels_separator(sample: list[str], wanted: Sequence[str], decimal_marks: str) -> str:
-    """What parts the columns, if anything does: one label may hold a space or a comma."""
-    if not sample or name_key(sample[0]) in map(name_key, wanted):
-        return ONE_COLUMN
-    for separator in "\t;|, ":
-        lines = [line.strip() if separator == " " else line for line in sample]
-        try:
-            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            continue
-        width = usual([len(row) for row in rows])
-        split = [row for row in rows if len(row) == width]
-        if width < 2:
-            continue
-        if wanted and set(map(name_key, wanted)) <= set(map(name_key, split[0])):
-            return separator
-        are_numbers = all(is_number(separator.join(row)) for row in split)
-        if are_numbers and (len(rows[0]) == 1 or decimal_marks == ","):
-            continue  # As 1,5 is below a single name, or beside a table with decimal commas.
-        if separator == " ":
-            keys, last = ({row[at] for row in split[1:]} for at in (0, -1))
-            if len(last) > 1 and len(keys) == len(split) - 1 and all(map(is_number, keys)):
-                return separator
-        elif len(rows[0]) > 1 or len(split) > 0.9 * len(rows):
-            return separator
-    return ONE_COLUMN
+def are_single_labels(wanted: Sequence[str], marks: str, rows: list[list[str]], gap: str) -> bool:
+    """Whether lines that `gap` splits into these rows are one label each, such as `New York`."""
+    width = usual([len(row) for row in rows])
+    split = [row for row in rows if len(row) == width]
+    if name_key(gap.join(rows[0])) in map(name_key, wanted):
+        return True
+    if wanted and set(map(name_key, wanted)) <= set(map(name_key, split[0])):
+        return False
+    if all(is_number(gap.join(row)) for row in split) and (len(rows[0]) == 1 or marks == ","):
+        return True  # As 1,5 is below a single name, or beside a table with decimal commas.
+    if gap == " " and width > 1:
+        keys, last = ({row[at] for row in split[1:]} for at in (0, -1))
+        return not (len(last) > 1 and len(keys) == len(split) - 1 and all(map(is_number, keys)))
+    return len(rows[0]) == 1 and len(split) <= 0.9 * len(rows)
 
 
 def with_labels(table: Table, labels: Table, wanted: Sequence[str] = ()) -> Table:
@@ -57,47 +43,36 @@ def with_labels(table: Table, labels: Table, wanted: Sequence[str] = ()) -> Tabl
             "Use one decimal mark, or pass --decimal comma."
         )
     table.notes.warnings += labels.notes.warnings
-    names, categorical = list(table.names), set(table.categorical)
+    joined, declared = table, dict(table.declared)
     for at in chosen:
+        if at in labels.declared:
+            declared[len(joined.names)] = labels.declared[at]
         name = labels.names[at] if labels.has_header or is_choice else LABEL
-        while name in names:
-            name += "'"
-        names.append(name)
-        if labels.names[at] in labels.categorical:
-            categorical.add(name)
+        joined = replace(joined, names=(*joined.names, joined.unused_name(name)))
     return replace(
-        table,
-        names=tuple(names),
+        joined,
         blocks=_joined(table, labels, chosen),
         has_labels=True,
         labels_are_classes=labels.format == "IDX",
-        chosen_labels=tuple(names[len(table.names) :]) * is_choice,
-        categorical=frozenset(categorical),
+        chosen_labels=joined.names[len(table.names) :] if is_choice else (),
+        declared=declared,
     )
 
 
 def _position(labels: Table, wanted: str | None) -> int:
-    """By name, less the mark that set it apart from a feature's, and then by position."""
     names = labels.names
-    if wanted is not None:
-        if (wanted := clean_text(wanted)) in names:
-            return names.index(wanted)
-        key = name_key(wanted.rstrip("'"))
-        if len(alike := [at for at, name in enumerate(names) if name_key(name) == key]) == 1:
-            return alike[0]
-        if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(names):
-            return int(wanted) - 1
+    if wanted is not None and (position := position_of(wanted, names)) is not None:
+        return position
     problem = f"The labels in {labels.path} have {len(names):,} columns: {listed(names, 20)}."
     if wanted is not None:
         raise InputError(f"{problem} None is the target, {quoted(wanted)}.")
     if labels.format.startswith(".npz"):
         raise InputError(f"{problem} Give one label or number for each row.")
-    doubt = labels.format.startswith("comma") and not labels.has_header
-    raise InputError(
-        f"{problem} Name the target with --target."
-        + " If a line is one label, put it in quotes; for decimal commas, pass --decimal comma."
-        * doubt
-    )
+    problem += " Name the target with --target."
+    if labels.format.startswith("comma") and not labels.has_header:
+        problem += " If a line is one label, put it in quotes;"
+        problem += " for decimal commas, pass --decimal comma."
+    raise InputError(problem)
 
 
 def _joined(table: Table, labels: Table, chosen: list[int]) -> Iterator[pd.DataFrame]:

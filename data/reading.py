@@ -1,11 +1,11 @@
-"""Opening a user's file or data frame as a `Table`. A file's content chooses its reader."""
+"""Opening a user's file as a `Table`. A file's content chooses its reader."""
 
 import os
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 from zipfile import ZipFile
@@ -14,25 +14,20 @@ import numpy as np
 import pandas as pd
 
 from contnet.data import files
+from contnet.data.arguments import as_list, in_python
 from contnet.data.cells.columns import typed_column
 from contnet.data.cells.dates import DateOrder
-from contnet.data.cells.values import emptied, is_value
-from contnet.data.files import TextFile, rows_per_block, share_read
-from contnet.data.formats.declared import is_arff, read_arff, read_parquet
-from contnet.data.formats.delimited import read_delimited, sample_lines
-from contnet.data.formats.header import without_row_names
-from contnet.data.formats.layout import column_names, with_decimal_mark
-from contnet.data.formats.matrices import (
-    is_idx,
-    is_libsvm,
-    read_idx,
-    read_libsvm,
-    read_npy,
-    read_npz,
-)
-from contnet.data.labels import labels_separator, with_labels
-from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key, numbered_name
-from contnet.errors import InputError, did_you_mean, listed, quoted
+from contnet.data.cells.values import is_value
+from contnet.data.files import TextFile, share_read
+from contnet.data.formats.arff import is_arff, read_arff
+from contnet.data.formats.arrays import is_idx, read_idx, read_npy, read_npz
+from contnet.data.formats.arrow import arrow_format, read_arrow
+from contnet.data.formats.delimited import LinesTest, read_delimited, sample_lines
+from contnet.data.formats.libsvm import is_libsvm, read_libsvm
+from contnet.data.header import without_row_names
+from contnet.data.labels import are_single_labels, with_labels
+from contnet.data.table import Expected, Notes, ReadOptions, Table, position_of
+from contnet.errors import InputError, listed, quoted
 
 _OTHER_FORMATS = {
     b"\x89HDF": "an HDF5 file",
@@ -70,22 +65,15 @@ def read_table(
     {'region': ['NA', 'EU'], 'price': [1.5, nan]}
     """
     labels = Path(labels).expanduser() if labels else None
-    codes = tuple(map(str, np.atleast_1d(np.array(missing, object))))
-    options = ReadOptions(
-        labels, header, decimal, sheet, encoding=encoding, missing=codes, date_order=date_order
-    )
-    as_text = [categorical] if isinstance(categorical, str) else list(categorical)
-    with open_table(Path(path).expanduser(), options, targets=[target] if target else []) as table:
-        if unknown := [str(name) for name in as_text if name not in table.names]:
-            hint = did_you_mean(unknown[0], table.names)
-            raise InputError(f"{path} has no column {unknown[0]!r}. {hint}")
-        cells = table.read_whole()
-    as_text += table.categorical
-    named = {table.names.index(name) for name in as_text}
-    kept = without_row_names(table, cells, range(len(table.names)), named, table.notes.warnings)
-    columns = {table.names[at]: typed_column(table, cells[at], at in named) for at in kept}
-    for warning in table.notes.warnings:
-        warnings.warn(warning, stacklevel=2)
+    with in_python(stacklevel=2) as notes:
+        codes = tuple(map(str, as_list(missing)))
+        options = ReadOptions(labels, header, decimal, sheet, False, encoding, codes, date_order)
+        with open_table(Path(path).expanduser(), options, targets=as_list(target or None)) as table:
+            named = {table.find(str(name), "--categorical") for name in as_list(categorical)}
+            cells = table.read_whole()
+        kept = without_row_names(table, cells, range(len(table.names)), named, table.notes.warnings)
+        columns = {table.names[at]: typed_column(table, cells[at], at in named) for at in kept}
+        notes.warnings += table.notes.warnings
     return pd.DataFrame(columns)
 
 
@@ -107,67 +95,13 @@ def open_table(
             shared = ReadOptions(decimal=options.decimal, encoding=options.encoding)
             layout = None if table.has_header else Expected(names=())
             wanted, marks = expected.targets if expected else targets, table.decimal_marks
-            labels = _read(
-                files.open_file(options.labels, stack),
-                options.labels,
-                stack,
-                shared,
-                layout,
-                lambda sample: labels_separator(sample, wanted, options.decimal or marks),
-            )
+            are_whole = partial(are_single_labels, wanted, options.decimal or marks)
+            file = files.open_file(options.labels, stack)
+            labels = _read(file, options.labels, stack, shared, layout, are_whole)
             if expected:  # The file need not hold every target, nor the weights.
-                held = {name_key(name) for name in labels.names}
-                wanted = [name for name in wanted if name_key(name.rstrip("'")) in held] or wanted
+                wanted = [n for n in wanted if position_of(n, labels.names) is not None] or wanted
             table = with_labels(table, labels, wanted)
-        yield _with_missing(table, options.missing + (expected.missing if expected else ()))
-
-
-def _with_missing(table: Table, codes: Sequence[str]) -> Table:
-    mark = table.decimal_marks[0]
-    blocks = (
-        pd.DataFrame({at: emptied(block[at], codes, mark) for at in block})
-        for block in table.blocks
-    )
-    return replace(table, blocks=blocks) if codes else table
-
-
-def frame_table(frame: pd.DataFrame, expected: Expected | None = None) -> Table:
-    """A data frame as the table of its CSV file, without the index. Every row is kept.
-
-    Pandas' default names 0, 1, 2, … are a header only if the training file had them too.
-    """
-    path = Path("the data frame")
-    if frame.empty:
-        raise InputError("The data frame has no rows or no columns.")
-    names = column_names(map(str, frame.columns), path, "Rename them.")
-    has_header = not frame.columns.equals(pd.RangeIndex(len(names)))
-    if expected:
-        has_header = bool(expected.names) and (has_header or set(names) <= set(expected.names))
-    if not has_header:
-        names = tuple(map(numbered_name, range(len(names))))
-
-    # Whole numbers in a categorical column with gaps would otherwise be spelt 1.0.
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
-
-    def blocks() -> Iterator[pd.DataFrame]:
-        step = rows_per_block(len(names))
-        for start in range(0, len(frame), step):
-            part = frame.iloc[start : start + step]
-            cells = {at: _frame_cells(part.iloc[:, at]) for at in range(len(names))}
-            yield pd.DataFrame(cells).set_axis(pd.RangeIndex(len(part)) + start + 1)
-
-    table = Table(path, "data frame", names, blocks(), Notes(), has_header)
-    mark = "." if any(map(pd.api.types.is_float_dtype, frame.dtypes)) else None
-    columns = [] if mark else next(blocks()).select_dtypes(object).to_numpy().T.tolist()
-    table = with_decimal_mark(table, columns, mark, expected)
-    return _with_missing(table, expected.missing if expected else ())
-
-
-def _frame_cells(column: pd.Series) -> pd.Series:
-    """Whole numbers and float64 as they are, and anything else as the text of its CSV file."""
-    if isinstance(column.dtype, np.dtype) and (column.dtype.kind in "iu" or column.dtype == float):
-        return pd.Series(column.to_numpy())
-    return pd.Series(np.where(column.isna(), "", column.astype(str).to_numpy(object)), dtype=object)
+        yield table.without(options.missing + (expected.missing if expected else ()))
 
 
 def _read(
@@ -176,12 +110,12 @@ def _read(
     stack: ExitStack,
     options: ReadOptions,
     expected: Expected | None,
-    find_separator: Callable[[list[str]], str] | None = None,
+    are_whole: LinesTest | None = None,
     *,
     is_member: bool = False,
 ) -> Table:
     stream = files.unpack(file, path, stack)
-    start = files.peek(stream, 8)
+    start = files.peek(stream, 264)
     is_workbook = start.startswith(b"\xd0\xcf\x11\xe0")
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         archive = files.open_archive(stream, path, "a ZIP, .xlsx or .npz file")
@@ -195,7 +129,7 @@ def _read(
             name = _only_table(archive, path)
             with files.reporting_damage(path, "a ZIP archive"), archive.open(name) as packed:
                 member = files.copied(packed, path, stack)
-            table = _read(member, path, stack, options, expected, find_separator, is_member=True)
+            table = _read(member, path, stack, options, expected, are_whole, is_member=True)
             table.notes.facts.append(f"Took {quoted(name)} from {path}")
             return table
     if is_workbook:
@@ -207,21 +141,23 @@ def _read(
         return read_npy(path if is_on_disk else stream, path)
     if is_idx(start):
         return read_idx(stream, path)
-    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
-        return read_parquet(stream, path, options, expected, _frame_cells)  # PAR1 is also a gene.
+    if described := arrow_format(start):
+        return read_arrow(stream, path, described, options, expected)
+    if start[257:].startswith((b"ustar\0", b"ustar  ")):
+        raise InputError(f"{path} is a tar archive. Unpack it, and name the table.")
     for magic, described in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {described}. Save it as CSV, .xlsx or .npz.")
     notes = Notes()
-    text = TextFile(stream, path, notes.warnings, options.encoding)
+    text = stack.enter_context(closing(TextFile(stream, path, notes.warnings, options.encoding)))
     if is_arff(text):
         table = read_arff(text, notes)
-    elif find_separator:
-        table = read_delimited(text, notes, options, expected, find_separator(sample_lines(text)))
-    elif is_libsvm(sample := sample_lines(text)) and not _are_times(sample, expected):
+    elif (
+        not are_whole and is_libsvm(lines := sample_lines(text)) and not _are_times(lines, expected)
+    ):
         table = read_libsvm(text, notes, expected)
     else:
-        table = read_delimited(text, notes, options, expected)
+        table = read_delimited(text, notes, options, expected, are_whole)
     return replace(table, share_read=lambda: share_read(stream))
 
 

@@ -3,18 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import pandas as pd
 import psutil
 
 from contnet.data.cells.dates import DATE_ORDERS, DateOrder
+from contnet.data.cells.values import clean_text, emptied
 from contnet.data.holding import hold
-from contnet.errors import InputError, listed, quoted
+from contnet.errors import InputError, did_you_mean, listed, quoted
 from contnet.resources import Resources
 
-LABEL = "label"
+Declared: TypeAlias = Literal["number", "date", "category", "text"]
+LABEL, FRAME = "label", "data frame"
 _LIST_WIDTH = 56
 _NUMBERED = re.compile(r"(?:column|index) (\d{1,9})")
 
@@ -65,6 +68,8 @@ class Expected:
     """Those of every column, with the classes."""
     missing: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    frames_as_text: bool = False
+    """Whether a release that read frames through text fitted it. Its float32 0.1 is 0.1."""
 
 
 @dataclass
@@ -77,10 +82,11 @@ class Notes:
 
 @dataclass(frozen=True)
 class Table:
-    """An open file, whose rows can be gone through once.
+    """An open file or a data frame, whose rows can be gone through once.
 
     Each block is a frame with one column for each name, labelled by position. A column holds
-    either numbers or `str` objects as they were spelt. The index is the line or row number.
+    `str` objects as they were spelt, or has a type: numbers, dates, periods or durations.
+    The index is the line or row number.
     """
 
     path: Path
@@ -94,8 +100,8 @@ class Table:
     labels_are_classes: bool = False
     chosen_labels: tuple[str, ...] = ()
     """The last columns, if they were chosen by name from a file of labels that has several."""
-    categorical: frozenset[str] = frozenset()
-    """The columns that the file itself declares to be categories."""
+    declared: dict[int, Declared] = field(default_factory=dict)
+    """What the file or the frame says its columns hold, by their position."""
     holds_only_features: bool = False
     """Whether the format says that its own last column is not the target."""
     ends_in_empty_column: bool = False
@@ -117,6 +123,30 @@ class Table:
 
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"
+
+    def find(self, wanted: str, flag: str) -> int:
+        """The position of the column that the user named after `flag`."""
+        if (position := position_of(wanted, self.names)) is not None:
+            return position
+        hint = f"Give a position from 1 to {len(self.names)}."
+        if self.has_header and not wanted.strip().lstrip("-").isdecimal():
+            hint = did_you_mean(wanted, self.names)
+        raise InputError(f"{flag}: {self.path} has no column {quoted(wanted)}. {hint}")
+
+    def unused_name(self, name: str) -> str:
+        """The name for a further column, with apostrophes after it if it is taken."""
+        return self.unused_name(f"{name}'") if name in self.names else name
+
+    def without(self, codes: Sequence[str]) -> "Table":
+        """The table in which these words or numbers are empty cells."""
+        mark, width = self.decimal_marks[0], len(self.names)
+        blocks = (
+            pd.DataFrame({at: emptied(block[at], codes, mark) for at in range(width)}).join(
+                block.iloc[:, width:]
+            )
+            for block in self.blocks
+        )
+        return replace(self, blocks=blocks) if codes else self
 
     def read_whole(
         self, resources: Resources | None = None, numbers: Collection[int] = ()
@@ -161,3 +191,17 @@ def listed_columns(names: Sequence[str]) -> str:
 def name_key(name: str) -> str:
     """Equal for names that differ only in case or spacing, such as `Body mass` and `body_mass`."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def position_of(wanted: str, names: Sequence[str]) -> int | None:
+    """By exact name, then by a name that differs in case or spacing, then by a number from 1.
+
+    The apostrophes that `Table.unused_name` adds do not count as a difference.
+    """
+    if (wanted := clean_text(wanted)) in names:
+        return names.index(wanted)
+    for key in (name_key(wanted), name_key(wanted.rstrip("'"))):
+        if len(alike := [at for at, name in enumerate(names) if name_key(name) == key]) == 1:
+            return alike[0]
+    is_position = wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(names)
+    return int(wanted) - 1 if is_position else None

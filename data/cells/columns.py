@@ -12,14 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats
-from contnet.data.cells.dates import (
-    HOURS,
-    MINUTES,
-    SECONDS_A_DAY,
-    DateOrder,
-    parse_date,
-    parse_time,
-)
+from contnet.data.cells import dates
+from contnet.data.cells.dates import DURATION, HOURS, MINUTES, TIME_UNITS, DateOrder, parse_date
 from contnet.data.cells.units import is_currency, is_known_unit, split_unit
 from contnet.data.cells.values import (
     Shown,
@@ -34,11 +28,12 @@ from contnet.data.cells.values import (
     parse_truth,
     plain,
     plain_numbers,
-    spell,
+    spelt,
+    text_counts,
     unit_of,
 )
-from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.table import Table, column_phrase
+from contnet.data.files import MAX_CATEGORIES, MAX_MAGNITUDE
+from contnet.data.table import FRAME, Table, column_phrase
 from contnet.errors import InputError, quoted
 
 Kind: TypeAlias = Literal["number", "date", "category"]
@@ -48,6 +43,7 @@ YES_OR_NO = "yes/no"
 _CELLS_SAMPLED = 200
 _RANGE = re.compile(r"[<>≤≥].*\d.*|.*\d ?(\+|[-–] ?\d|to \d|(or |and )?(more|less|over|plus)).*")
 _CODE = re.compile(r"[A-Za-z]{1,9}[-_/]?\d\w*|\d+[A-Za-z]{1,2}")
+_PADDED = re.compile(r"0\d+")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 
 
@@ -60,7 +56,28 @@ class Notation:
     date_order: DateOrder | None = None
 
 
-def infer_kind(column: pd.Series) -> Kind:
+def column_kind(table: Table, column: pd.Series) -> Kind:
+    """The kind that the table declares for the column, or else the one that its cells suggest.
+
+    Declared text is numbers or dates only if every cell is one, and no spelling would be lost.
+    """
+    declared = table.declared.get(_position(column))
+    if declared is not None and declared != "text":
+        return declared
+    kind = _guess_kind(column)
+    if declared is None or kind == "category":
+        return kind
+    texts = _filled_counts(column)
+    if len(texts) > MAX_CATEGORIES:  # They are too many for categories, so a stray word is named.
+        return kind
+    if not all(map(is_date if kind == "date" else is_quantity, texts)):
+        return "category"
+    numbers = [parse_number(text, table.decimal_marks[0]) for text in texts]
+    is_spelt_twice = len(set(numbers)) < len(texts) <= FEW_VALUES and None not in numbers
+    return "category" if is_spelt_twice or any(map(_PADDED.fullmatch, texts)) else kind
+
+
+def _guess_kind(column: pd.Series) -> Kind:
     """Numbers or dates if half of the cells, or most distinct cells, look so; else categories.
 
     A stray word among numbers therefore leads to an error from `read_numbers`, and not to a
@@ -87,9 +104,7 @@ def infer_kind(column: pd.Series) -> Kind:
 
 
 def _filled_counts(column: pd.Series) -> dict[str, int]:
-    texts, rows = distinct_texts(column)
-    counts = zip(texts, np.bincount(rows).tolist(), strict=True)
-    return {text: count for text, count in counts if not is_missing(text)}
+    return {text: count for text, count in text_counts(column).items() if not is_missing(text)}
 
 
 def _is_season(text: str) -> bool:
@@ -131,7 +146,7 @@ def _quantities(texts: Sequence[str]) -> list[str]:
 def infer_notation(table: Table, column: pd.Series, kind: Kind) -> Notation:
     """The unit or the date order of a column of numbers or dates."""
     if column.dtype != object:
-        return Notation(kind)
+        return Notation(kind, DURATION if column.dtype.kind == "m" else "")
     if kind == "date":
         return Notation(kind, date_order=_date_order(table, column))
     sample = column.to_numpy()[:: max(1, len(column) // _CELLS_SAMPLED)]
@@ -146,7 +161,7 @@ def infer_notation(table: Table, column: pd.Series, kind: Kind) -> Notation:
     del units[None]
     if "" in units and any(isinstance(cell, Shown) for cell in column.to_numpy()):
         return Notation()  # Only some cells of a sheet were given the format.
-    if HOURS in units and sum(parse_time(plain(text)) is not None for text in counts) >= max(
+    if HOURS in units and sum(dates.parse_time(plain(text)) is not None for text in counts) >= max(
         units.values()
     ):
         return Notation(kind, _unit_of_times(table, column, list(counts)))
@@ -160,7 +175,7 @@ def _unit_of_times(table: Table, column: pd.Series, texts: Sequence[str]) -> str
         return MINUTES
     if not (short and any(text.count(":") == 2 for text in texts)):
         return HOURS
-    if any((parse_time(text) or 0) > 1 for text in short):
+    if any((dates.parse_time(text) or 0) > 1 for text in short):
         return MINUTES
     _warn(table, column, f"{quoted(short[0])} as hours and minutes", "write all as h:mm:ss")
     return HOURS
@@ -216,19 +231,23 @@ def read_numbers(
     """
     if isinstance(notation, str):
         notation = infer_notation(table, column, notation)
-    if notation.kind == "date" and column.dtype != object:
-        column = pd.Series(list(map(spell, column)), column.index, object, column.name)
-    cells, marks = column.to_numpy(), table.decimal_marks
+    if (days := _as_days(column, notation)) is not None:
+        return days
+    if column.dtype != object and (notation.kind == "date" or column.dtype.kind not in "iuf"):
+        column = pd.Series(spelt(column), column.index, object, column.name)
+    cells = column.to_numpy() if column.dtype == object else column.to_numpy(float, na_value=np.nan)
+    marks = "." if table.declared.get(_position(column)) == "number" else table.decimal_marks
 
     def refuse(row: int, problem: str) -> InputError:
         place = table.place(column.index[row], _position(column))
-        if row == 0 and cells.dtype == object and not (table.has_header or table.has_labels):
+        may_be_header = not (table.has_header or table.has_labels or table.format == FRAME)
+        if row == 0 and cells.dtype == object and may_be_header:
             problem += " If this row names the columns, pass --header."
         return InputError(f"{place}: {quoted(cells[row])} {problem}")
 
     values = None
     if cells.dtype != object:
-        values = cells.astype(np.float64)
+        values = cells
     elif notation.kind == "number" and len(marks) == 1:
         values = plain_numbers(cells, marks)
     elif notation.kind == "date":
@@ -251,7 +270,7 @@ def read_numbers(
             raise refuse(int(np.argmax(codes == first)), problem)
         values = np.array(parsed, dtype=np.float64)[codes]
     if has_unit and is_bare and np.nan_to_num(values).any():
-        example = ", so 0.5 is half of one percent" * (notation.unit == "%")
+        example = ", so 0.5 is half of one percent" if notation.unit == "%" else ""
         _warn(table, column, f"bare numbers as {described(notation)}{example}", "write their unit")
     too_large = np.abs(values) > MAX_MAGNITUDE
     if too_large.any():
@@ -260,6 +279,19 @@ def read_numbers(
             f"is infinite or beyond the limit of {MAX_MAGNITUDE:g}. Correct or empty the cell.",
         )
     return values
+
+
+def _as_days(column: pd.Series, notation: Notation) -> Floats | None:
+    """Typed dates, periods or durations in days, if that is what the notation asks for."""
+    if isinstance(column.dtype, pd.PeriodDtype) and notation.kind == "date":
+        column = column.dt.start_time
+    if column.dtype.kind == "M" and notation.kind == "date":
+        spans = column.to_numpy("M8[us]") - np.datetime64(0, "s")  # Any zone becomes UTC.
+    elif column.dtype.kind == "m" and notation.unit in (*TIME_UNITS, "day"):
+        spans = column.to_numpy()
+    else:
+        return None
+    return np.asarray(spans.astype("m8[us]") / np.timedelta64(1, "s") / dates.SECONDS_A_DAY)
 
 
 def _without_formats(table: Table, column: pd.Series, cells: NDArray[np.object_]) -> Any:
@@ -281,14 +313,15 @@ def described(notation: Notation) -> str:
     if notation.date_order:
         first = {"dmy": "day", "mdy": "month", "ymd": "year"}[notation.date_order]
         return f"dates with the {first} first"
-    if notation.unit in (HOURS, MINUTES):
+    if notation.unit in TIME_UNITS:
         return f"times ({notation.unit}), counted in days"
     return "yes or no" if notation.unit == YES_OR_NO else f"amounts in {quoted(notation.unit)}"
 
 
 def typed_column(table: Table, column: pd.Series, as_text: bool) -> Any:
-    """A column's values as numbers, dates or text. An empty cell is missing in each."""
-    kind = "category" if as_text else infer_kind(column)
+    """A column's values as numbers, dates, durations or text. An empty cell is missing in each."""
+    as_text |= table.declared.get(_position(column)) == "category"
+    kind = "category" if as_text else column_kind(table, column)
     if kind == "category":
         texts, rows = distinct_texts(column)
         if not as_text and are_truths(texts):
@@ -296,11 +329,11 @@ def typed_column(table: Table, column: pd.Series, as_text: bool) -> Any:
             usual = {parse_truth(text): text for text in rarest_first}
             texts = [text if is_missing(text) else usual[parse_truth(text)] for text in texts]
         return np.array([text or None for text in texts], dtype=object)[rows]
-    if column.dtype != object:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufm":
         return column.to_numpy()
     values = read_numbers(table, column, kind, ", or name the column in `categorical`")
     if kind == "date":  # Days are exact to about a microsecond.
-        return pd.to_datetime(np.round(values * SECONDS_A_DAY * 1000), unit="ms")
+        return pd.to_datetime(np.round(values * dates.SECONDS_A_DAY * 1000), unit="ms")
     are_whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if are_whole else values
 
@@ -313,8 +346,8 @@ def _parse(cell: str, notation: Notation, decimal_marks: str) -> float | None:
     if notation.unit == YES_OR_NO and not is_number(cell):
         return parse_truth(cell)
     if notation.unit not in ("", YES_OR_NO) and parse_number(cell, ".") != 0:  # 0 needs no unit.
-        if notation.unit in (HOURS, MINUTES):
-            return parse_time(plain(cell), notation.unit)
+        if notation.unit in TIME_UNITS:
+            return dates.parse_time(plain(cell), notation.unit)
         cell, unit = split_unit(plain(cell))
         if unit != notation.unit:
             return None
@@ -328,7 +361,8 @@ def _problem(cell: str, notation: Notation, decimal_marks: str, remedy: str) -> 
             held = described(notation)
             return f"does not fit a column of {held}. Use one order, or pass --date-order{remedy}."
         advice = f"Write it as 2024-01-31{remedy}."
-        advice += " A spreadsheet's serial number needs a date's format." * is_number(cell)
+        if is_number(cell):
+            advice += " A spreadsheet's serial number needs a date's format."
         return f"is not a date, though the column holds dates. {advice}"
     if is_date(cell) and not is_number(cell) and not (remedy or notation.unit):
         return (

@@ -10,6 +10,9 @@ DATE_ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 SECONDS_A_DAY = 86_400
 HOURS, MINUTES = "h:mm", "m:ss"
 """The units of a column of times, by what a cell such as 12:30 means there."""
+DURATION = "duration"
+"""The unit of a column whose type is that of durations."""
+TIME_UNITS = (HOURS, MINUTES, DURATION)
 
 _MONTH_NAMES = (
     "january januar janvier enero gennaio janeiro januari",
@@ -36,7 +39,6 @@ _ZONES = {"ist": 5.5, "jst": 9, "aest": 10, "aedt": 11, "utc": 0, "gmt": 0, "z":
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONE = "|".join(_ZONES)
-_CENTURY_TURNS_AT = 50
 
 _ISO = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([ T]\d.*)?")
 _YEAR, _GAP = r"(?P<y>(?:1[6-9]|2[01])\d\d)", r"(?:[-/., ]{0,2}| of | de )"
@@ -138,13 +140,18 @@ def parse_date(text: str, order: DateOrder | None) -> float | None:
         return None
     year = int(parts["y"])
     if len(parts["y"]) <= 2:
-        year += 2000 if year < _CENTURY_TURNS_AT else 1900
+        year = with_century(year)
     try:
         month = _MONTHS.get(parts["m"]) or int(parts["m"])
         day = datetime(year, month, int(parts.get("d") or 1), tzinfo=UTC)
     except ValueError:
         return None
     return day.timestamp() / SECONDS_A_DAY + time
+
+
+def with_century(year: int) -> int:
+    """The year from 1950 to 2049 that ends in the same two digits."""
+    return 1950 + (year - 1950) % 100
 
 
 def _parts(text: str, order: DateOrder | None) -> dict[str, str]:

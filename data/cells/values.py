@@ -176,10 +176,29 @@ def evident_decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
 
 def distinct_texts(column: pd.Series) -> tuple[list[str], Indices]:
     """The column's distinct cells as clean text, and for each row the index of its cell."""
-    codes, cells = pd.factorize(column.to_numpy(), use_na_sentinel=False)
-    texts = [clean_text(cell) if isinstance(cell, str) else spell(cell) for cell in cells]
+    codes, cells = pd.factorize(column.array, use_na_sentinel=False)
+    texts = list(map(clean_text, spelt(pd.Series(cells, dtype=column.dtype))))
     merged, distinct = pd.factorize(np.array(texts, dtype=object))
     return list(distinct), merged[codes]
+
+
+def text_counts(column: pd.Series) -> dict[str, int]:
+    """How often each text occurs in the column, but for the empty one."""
+    texts, rows = distinct_texts(column)
+    return {text: int(count) for text, count in zip(texts, np.bincount(rows), strict=True) if text}
+
+
+def holds_plain_numbers(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+
+
+def spelt(column: pd.Series) -> NDArray[np.object_]:
+    """A column of any type as text, with nothing for a missing cell."""
+    if column.dtype == object:
+        return column.to_numpy()
+    if holds_plain_numbers(column.dtype):
+        return np.array(list(map(spell, column.to_numpy())), object)
+    return np.where(column.isna(), "", column.astype(str).to_numpy(object))
 
 
 def spell(number: Any) -> str:
@@ -192,11 +211,12 @@ def emptied(column: pd.Series, codes: Sequence[str], decimal: str) -> pd.Series:
     words = set(map(clean_text, codes))
     readings = ([parse_number(code, mark) for mark in ".,"] for code in codes)
     numbers = {comma if point is None else point for point, comma in readings} - {None}
-    if column.dtype != object:
+    if holds_plain_numbers(column.dtype):
         cells = column.to_numpy()
         return column.mask(sum((cells == number for number in numbers), np.zeros(len(cells))) > 0)
     texts, rows = distinct_texts(column)
     is_code = np.array(
-        [text in words or parse_number(bare_number(text), decimal) in numbers for text in texts]
+        [text in words or parse_number(bare_number(text), decimal) in numbers for text in texts],
+        bool,
     )
-    return column.mask(is_code[rows], "")
+    return column.mask(is_code[rows], "" if column.dtype == object else None)

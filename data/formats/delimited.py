@@ -2,19 +2,22 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import TypeAlias
 
 from contnet.data.cells.dates import HOURS
 from contnet.data.cells.units import is_known_unit
 from contnet.data.cells.values import is_date, is_number, is_value, parse_number, unit_of
 from contnet.data.files import TextFile
-from contnet.data.formats.header import usual
-from contnet.data.formats.layout import Record, lay_out
+from contnet.data.header import usual
+from contnet.data.layout import Record, lay_out
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.errors import InputError
 
+LinesTest: TypeAlias = Callable[[list[list[str]], str], bool]
+"""Judges the first rows of a file, given the separator that split them."""
 ONE_COLUMN = "\0"
 """A separator that never occurs, since `TextFile` removes it."""
 _FORMATS = {
@@ -36,17 +39,22 @@ def read_delimited(
     notes: Notes,
     options: ReadOptions,
     expected: Expected | None,
-    separator: str | None = None,
+    are_whole: LinesTest | None = None,
 ) -> Table:
+    """The table in a text file. `are_whole` may say that its lines are not to be split at all."""
     sample = sample_lines(text)
     if _OTHER_TEXT.match("".join(sample[:2])):
         raise InputError(f"{text.path} looks like JSON, XML or HTML. Save it as CSV.")
-    separator = separator or _find_separator(sample, expected)
+    separator = _find_separator(sample, None if are_whole else expected)
+    if are_whole and are_whole(_split(sample, separator), separator):
+        separator = ONE_COLUMN
     table = Table(text.path, _FORMATS[separator], (), iter(()), notes, row_word="line")
     last_comment = _last_comment(text)
     records, quotes = _records(text, separator), "".join(sample[:1]).startswith('"')
     table = lay_out(table, records, options, expected, last_comment, quotes_names=quotes)
-    return replace(table, format=table.format + ", decimal commas" * (table.decimal_marks == ","))
+    if table.decimal_marks == ",":
+        return replace(table, format=f"{table.format}, decimal commas")
+    return table
 
 
 def sample_lines(text: TextFile) -> list[str]:

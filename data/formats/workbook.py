@@ -15,27 +15,24 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import openpyxl
 import xlrd
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import is_timedelta_format
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
+from contnet.data import files
 from contnet.data.cells.values import Shown, spell
-from contnet.data.files import (
-    MAX_EMPTY_ROWS,
-    peek,
-    reporting_damage,
-    require_at_most,
-    share_read,
-    temporary_file,
-)
-from contnet.data.formats.layout import Record, lay_out, with_decimal_mark
+from contnet.data.files import MAX_EMPTY_ROWS, peek, reporting_damage, require_at_most
+from contnet.data.layout import Record, lay_out, with_decimal_mark
 from contnet.data.table import Expected, Notes, ReadOptions, Table, name_key
 from contnet.errors import InputError, did_you_mean, quoted
 
 _SAMPLE_ROWS = 200
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
+_FAR_ROW = re.compile(rb"""row [^<>]*?\br=["'](\d{7,20})""")
+_TO_COMPUTE = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_XLWT_AS_AUTHOR = b"\x5c\x00\x70\x00None "
 _CHUNK_BYTES, _OVERLAP_BYTES = 2**20, 100
 _STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)/")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
@@ -60,7 +57,7 @@ def read_workbook(
     table = with_decimal_mark(table, texts, options.decimal, expected)
     rows = _filled_down(book.rows(title), book.merges(title))
     table = lay_out(table, _records(rows, table.decimal_marks[0], expected), options, expected)
-    return replace(table, share_read=lambda: share_read(stream))
+    return replace(table, share_read=lambda: files.share_read(stream))
 
 
 def _transitional(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
@@ -69,7 +66,7 @@ def _transitional(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
         names = strict.namelist()
         if not any(_STRICT.search(strict.read(n)) for n in names if n.endswith("workbook.xml")):
             return stream
-        copy = temporary_file(stack)
+        copy = files.temporary_file(stack)
         with zipfile.ZipFile(copy, "w") as ordinary:
             for name in names:
                 with strict.open(name) as old, ordinary.open(name, "w", force_zip64=True) as new:
@@ -82,7 +79,8 @@ def _transitional(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
 class _Workbook:
     def __init__(self, stream: IO[bytes], path: Path, stack: ExitStack) -> None:
         self._stream, self.path, self._stack = stream, path, stack
-        self._book = self._load(results=False)
+        self._reader = self._load(results=False)
+        self._book = self._reader.wb
         self.titles = [sheet.title for sheet in self._book.worksheets]
         self.visible = [
             title for title in self.titles if self._book[title].sheet_state == "visible"
@@ -96,10 +94,10 @@ class _Workbook:
 
     def _load(self, *, results: bool) -> Any:
         with self._decoding():
-            book = openpyxl.load_workbook(
-                self._stream, read_only=True, data_only=results, keep_links=False
-            )
-        return self._stack.enter_context(closing(book))
+            reader = ExcelReader(self._stream, read_only=True, data_only=results, keep_links=False)
+            reader.read()
+        self._stack.enter_context(closing(reader.wb))
+        return reader
 
     def _cells(self, book: Any, title: str) -> Iterator[tuple[Any, ...]]:
         with self._decoding():
@@ -120,45 +118,56 @@ class _Workbook:
         """The last row of each merged cell, by its first row and its column's index."""
         merges: dict[int, dict[int, int]] = defaultdict(dict)
         # openpyxl lists them only if it holds the whole sheet in memory.
-        with self._decoding(), self._book[title]._get_source() as source:
+        parts = {sheet.name: link.target for sheet, link in self._reader.parser.find_sheets()}
+        with self._decoding(), self._reader.archive.open(parts[title]) as source:
             text = b""
             while chunk := source.read(_CHUNK_BYTES):
                 text = text[-_OVERLAP_BYTES:] + chunk
+                for far in map(int, _FAR_ROW.findall(text)):
+                    require_at_most(MAX_EMPTY_ROWS, far, "rows in a sheet", self.path, "Use CSV.")
                 for letters, first, last in _MERGE.findall(text):
                     merges[int(first)][column_index_from_string(letters.decode()) - 1] = int(last)
         return merges
 
     def rows(self, title: str) -> Iterator[list[Any]]:
         """Each row's values. The results of formulas need a second pass, begun at the first."""
-        results = None
+        # XlsxWriter stores 0 for every formula, and asks that they be computed on opening.
+        book = self._reader.archive.read(self._reader.parser.workbook_part_name)
+        results, in_doubt, first_zero = None, bool(_TO_COMPUTE.search(book)), None
         for index, row in enumerate(self._cells(self._book, title)):
             require_at_most(MAX_EMPTY_ROWS, index + 1, "rows in a sheet", self.path, "Use CSV.")
             formulas = [column for column, cell in enumerate(row) if cell.data_type == "f"]
             if formulas and results is None:
-                results = islice(self._cells(self._load(results=True), title), index, None)
+                results = islice(self._cells(self._load(results=True).wb, title), index, None)
             computed = row if results is None else next(results)
             for column in formulas:
                 if computed[column].value is None and computed[column].data_type == "n":
-                    raise InputError(
-                        f"{self.path}, cell {row[column].coordinate} holds a formula that was "
-                        "never computed. Open the workbook in a spreadsheet program and save it."
-                    )
+                    raise _never_computed(self.path, row[column].coordinate)
+                in_doubt &= computed[column].value in (0, time(0))
+                first_zero = first_zero or row[column].coordinate
             with self._decoding():
                 values = [_formatted(cell.value, cell.number_format) for cell in computed]
             yield values
+        if in_doubt and first_zero:
+            raise _never_computed(self.path, first_zero)
+
+
+def _never_computed(path: Path, cell: str) -> InputError:
+    return InputError(
+        f"{path}, cell {cell} holds a formula that was never computed. "
+        "Open the workbook in a spreadsheet program and save it."
+    )
 
 
 class _OldWorkbook:
-    """An .xls file, with the methods of `_Workbook`. It always holds its formulas' results."""
+    """An .xls file, with the methods of `_Workbook`."""
 
     def __init__(self, stream: IO[bytes], path: Path) -> None:
-        self.path = path
+        self.path, content = path, stream.read()
+        self._is_from_xlwt = _XLWT_AS_AUTHOR in content
         with reporting_damage(path, "an .xls workbook with no password"):
             self._book = xlrd.open_workbook(
-                file_contents=stream.read(),
-                logfile=io.StringIO(),
-                formatting_info=True,
-                ragged_rows=True,
+                file_contents=content, logfile=io.StringIO(), formatting_info=True, ragged_rows=True
             )
         self.titles = self._book.sheet_names()
         self.visible = [sheet.name for sheet in self._book.sheets() if not sheet.visibility]
@@ -175,14 +184,21 @@ class _OldWorkbook:
 
     def rows(self, title: str) -> Iterator[list[Any]]:
         with reporting_damage(self.path, "an .xls workbook"):
-            for row in self._book.sheet_by_name(title).get_rows():
+            for index, row in enumerate(self._book.sheet_by_name(title).get_rows()):
+                # xlwt stores an empty text for every formula, and for nothing else.
+                for at, cell in enumerate(row if self._is_from_xlwt else ()):
+                    if cell.ctype == xlrd.XL_CELL_TEXT and not cell.value:
+                        raise _never_computed(self.path, xlrd.cellname(index, at))
                 yield list(map(self._value, row))
 
     def _value(self, cell: Any) -> Any:
         style = self._book.format_map[self._book.xf_list[cell.xf_index].format_key].format_str
         if cell.ctype == xlrd.XL_CELL_DATE:
             epoch = MAC_EPOCH if self._book.datemode else WINDOWS_EPOCH
-            return from_excel(cell.value, epoch, is_timedelta_format(style))
+            try:
+                return from_excel(cell.value, epoch, is_timedelta_format(style))
+            except (OverflowError, ValueError):
+                return "#VALUE!"  # As openpyxl reads such a cell.
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
         if cell.ctype == xlrd.XL_CELL_BOOLEAN:
@@ -251,8 +267,8 @@ def _clock(span: timedelta) -> str:
     """As 08:30. From a day up it has its seconds, since 36:00 could be minutes."""
     minutes, rest = divmod(abs(span), timedelta(minutes=1))
     seconds = f":{rest.total_seconds():09.6f}".rstrip("0").rstrip(".")
-    is_short = not rest and not abs(span).days
-    return f"{'-' * (span.days < 0)}{minutes // 60:02}:{minutes % 60:02}{seconds * (not is_short)}"
+    clock = f"{'-' if span.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}"
+    return clock + seconds if rest or abs(span).days else clock
 
 
 def _knows(expected: Expected | None, text: str) -> bool:

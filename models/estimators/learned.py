@@ -1,8 +1,10 @@
 """The infinite network with a learned prior, as scikit-learn estimators that take any table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -15,91 +17,164 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from contnet.arrays import Floats, Progress, finite_array, no_progress
-from contnet.data.reading import frame_table
+from contnet.data.arguments import as_list, in_python
+from contnet.data.cells.dates import DateOrder
+from contnet.data.cells.values import clean_text, emptied
+from contnet.data.frames import as_frame, frame_table, has_default_names
+from contnet.data.table import ReadOptions
 from contnet.errors import InputError
 from contnet.models import validation
 from contnet.models.fits.fixed import FitSettings
-from contnet.models.table.fit_table import fit_model
+from contnet.models.table.fit_table import fit_targets
 from contnet.models.table.model import TableModel
-from contnet.models.table.schema import Column, Schema
-from contnet.models.table.training_table import Dataset, read_features
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.training_table import training_tables
 from contnet.models.validation import all_or_nothing, as_input_error, checked_data
 
 __all__ = ["LearnedPriorClassifier", "LearnedPriorRegressor"]
 
 
 class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
-    _models: list[TableModel]
-    """One for each target."""
+    _model: TableModel
 
-    def __init__(self, *, memory: str | float | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self,
+        *,
+        memory: str | float | None = None,
+        random_state: Any = 0,
+        categorical: Any = None,
+        drop: Any = None,
+        missing: Any = None,
+        decimal: str | None = None,
+        date_order: DateOrder | None = None,
+    ) -> None:
         self.memory = memory
         self.random_state = random_state
+        self.categorical = categorical
+        self.drop = drop
+        self.missing = missing
+        self.decimal = decimal
+        self.date_order = date_order
 
     @property
     def feature_importances_(self) -> Floats:
         check_is_fitted(self)
-        return np.asarray(np.mean([model.importances for model in self._models], axis=0))
+        names = self._model.schema.names[: self.n_features_in_]
+        return self._model.importances.reindex(names, fill_value=0.0).to_numpy()
 
     @property
     def prior_(self) -> str:
         check_is_fitted(self)
-        priors = [model.fit.summary().prior for model in self._models]
+        priors = [model.fit.summary().prior for model in self._model.per_target]
         return "learned" if "learned" in priors else "fixed"
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which `contnet predict` and `contnet.load_model` open."""
+        check_is_fitted(self)
+        self._model.save(path)
+
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_models")
+        return hasattr(self, "_model")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_models" in state:
+            state = dict(state)
+            state["_model"] = _one_model(state.pop("_models"), state.get("classes_", ()))
+        super().__setstate__(type(self)().get_params() | state if "drop" not in state else state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        """A frame's columns are found by name. An array's are those of training, in order."""
-        if not reset:
-            check_is_fitted(self)
-        if isinstance(X, pd.DataFrame):
-            if reset or not hasattr(self, "feature_names_in_"):
-                checked_data(self, X, reset=reset, skip_check_array=True)
+    def _checked_array(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        X = _dense(X, self.memory if reset else None) if issparse(X) else X
+        return pd.DataFrame(checked_data(self, X, reset=reset, **_array_options(X))).infer_objects()
+
+    def _new_rows(self, X: Any) -> dict[str, Any]:
+        """The model's arguments. A frame's columns go by name if those of training had names."""
+        check_is_fitted(self)
+        schema, frame = self._model.schema, as_frame(X)
+        # A release that read frames through text took another library's frame for an array.
+        was_array = schema.frames_as_text and hasattr(X, "schema")
+        if frame is None or (was_array and all(own.kind != "date" for own in schema.features)):
+            frame = self._checked_array(X, reset=False)
+        elif schema.has_header:
+            return {"frame": frame, "decimal": self.decimal, "date_order": self.date_order}
         else:
-            X = _dense(X, self.memory if reset else None) if issparse(X) else X
-            options = _array_options(X)
-            X = pd.DataFrame(checked_data(self, X, reset=reset, **options)).infer_objects()
-            X.columns = getattr(self, "feature_names_in_", X.columns)
-        frame: pd.DataFrame = X
-        is_named = hasattr(self, "feature_names_in_")
-        return frame if is_named else frame.set_axis(range(frame.shape[1]), axis=1)
+            checked_data(self, frame, reset=False, skip_check_array=True)
+            if not has_default_names(frame):
+                frame = frame.set_axis(range(frame.shape[1]), axis=1)
+        if schema.has_header:
+            frame = frame.set_axis(schema.names[: self.n_features_in_], axis=1)
+        return {"frame": frame, "decimal": self.decimal, "date_order": self.date_order}
 
     def _fit(
         self,
         X: Any,
-        targets: NDArray[Any],
-        classes: int,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None,
-        times: ArrayLike | None,
+        targets: list[pd.Series],
+        classes: tuple[str, ...],
+        about_rows: dict[str, Any],
         progress: Progress | None,
     ) -> None:
+        """Fit as the command would to a file of X, the targets and the columns `about_rows`."""
         settings = FitSettings(memory=self.memory, random_state=self.random_state, prior="learned")
-        frame = self._frame(X, reset=True)
-        if len(targets) != len(frame):
-            raise InputError(f"X has {len(frame):,} rows, and y has {len(targets):,}.")
-        weights = validation.checked_weights(sample_weight, len(frame))
-        if classes and len(np.unique(targets[weights > 0])) < 2:
+        if (frame := as_frame(X)) is None:
+            frame = self._checked_array(X, reset=True)
+        else:
+            checked_data(self, frame, reset=True, skip_check_array=True)
+        if len(targets[0]) != len(frame):
+            raise InputError(f"X has {len(frame):,} rows, and y has {len(targets[0]):,}.")
+        others = _columns_about_rows(about_rows, len(frame))
+        counts = (
+            others["sample_weight"].to_numpy() > 0 if "sample_weight" in others else slice(None)
+        )
+        if classes and targets[0][counts].nunique() < 2:
             raise InputError("Classification needs at least two classes, and y has only one class.")
-        table, width = frame_table(frame), frame.shape[1]
-        declared = {at for at, kind in enumerate(frame.dtypes) if kind == "category"}
-        features, values = read_features(table, table.read_whole(), range(width), declared)
-        labels = tuple(map(str, range(classes)))
-        target = Column("", width, "category" if classes else "number", labels)
-        schema = Schema((*table.names, ""), table.has_header, features, target)
-        dataset = Dataset(schema, values, targets, True, table.notes, weights)
-        dataset = replace(dataset, **_judging(groups, times, weights > 0))
-        self._models = [
-            fit_model(replace(dataset, targets=column), progress or no_progress, settings)
-            for column in targets.T
-        ]
+        start, stop = frame.shape[1], frame.shape[1] + len(targets)
+        with in_python(stacklevel=4) as notes:
+            reading = ReadOptions(decimal=self.decimal, date_order=self.date_order)
+            reading = replace(reading, missing=tuple(map(str, as_list(self.missing))))
+            table = frame_table(frame, None, reading, [*targets, *others.values()])
+            names = dict(zip(others, table.names[stop:], strict=True))
+            own = dict(enumerate(table.names[:start])) | dict(zip(frame, table.names, strict=False))
+            options = DataOptions(
+                targets=table.names[start:stop],
+                task="classification" if classes else "regression",
+                drop=[*(own.get(name, str(name)) for name in as_list(self.drop)), *names.values()],
+                categorical=[own.get(name, str(name)) for name in as_list(self.categorical)],
+                reading=reading,
+                group=names.get("groups"),
+                time=names.get("times"),
+                weight=names.get("sample_weight"),
+                classes=classes,
+            )
+            tables = training_tables(table, options, self.memory, progress or no_progress)
+            notes.warnings = table.notes.warnings
+            # New rows come without the weights, groups and times.
+            layout: Any = {"names": table.names[:stop], "outcomes": tuple(range(start, stop))}
+            tables = [replace(each, schema=replace(each.schema, **layout)) for each in tables]
+            self._model = fit_targets(tables, progress or no_progress, settings)
+
+
+def _one_model(models: Sequence[TableModel], classes: Sequence[Any]) -> TableModel:
+    """From the pickles of d267927, which held a model for each target and named no target."""
+    names = models[0].schema.names[:-1]
+    outcomes = tuple(range(len(names), len(names) + len(models)))
+    names += tuple(f"target {at + 1}" for at in range(len(models)))
+    named = []
+    for at, model in zip(outcomes, models, strict=True):
+        target = replace(model.schema.target, name=names[at], position=at)
+        target = replace(target, categories=_class_names(classes))
+        schema = replace(model.schema, names=names, target=target, outcomes=outcomes)
+        named.append(replace(model, schema=schema))
+    return replace(named[0], further=tuple(named[1:]))
+
+
+def _class_names(classes: Any) -> tuple[str, ...]:
+    """The labels as a file would spell them, or in quotes if that would not tell them apart."""
+    names = tuple(clean_text(str(label)) for label in classes)
+    return names if len({*names, ""}) > len(names) else tuple(ascii(str(own)) for own in classes)
 
 
 def _dense(sparse: Any, memory: str | float | None) -> Any:
@@ -121,20 +196,25 @@ def _array_options(X: Any) -> dict[str, Any]:
     return {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
-def _judging(groups: Any, times: Any, used: NDArray[np.bool_]) -> dict[str, Any]:
-    if groups is not None and times is not None:
-        raise InputError("Give groups or times, not both.")
-    name, given = ("groups", groups) if times is None else ("times", times)
-    if given is None:
-        return {}
-    if np.shape(given) != used.shape:
-        raise InputError(f"{name} must have the shape {used.shape}, not {np.shape(given)}.")
-    if name == "times" and any(isinstance(time, str) for time in given):
-        raise InputError("times must be numbers or dates, not text. Try pandas.to_datetime.")
-    codes = pd.factorize(pd.Series(given), sort=name == "times")[0]
-    if codes.min() < 0 or not np.ptp(codes[used]):
-        raise InputError(f"{name} must have two or more different values, and none missing.")
-    return {name: codes}
+def _columns_about_rows(given: dict[str, Any], rows: int) -> dict[str, pd.Series]:
+    """Those of the weights, groups and times that were given."""
+    given = {name: values for name, values in given.items() if values is not None}
+    if "sample_weight" in given:
+        given["sample_weight"] = validation.checked_weights(given["sample_weight"], rows)
+    if isinstance(getattr(given.get("times"), "dtype", None), pd.CategoricalDtype):
+        given["times"] = pd.Series(given["times"]).cat.codes.where(lambda codes: codes >= 0)
+    for name, values in given.items():
+        if np.shape(values) != (rows,):
+            raise InputError(f"{name} must have the shape {(rows,)}, not {np.shape(values)}.")
+    return {name: pd.Series(values, name=name) for name, values in given.items()}
+
+
+def _target_names(y: Any, count: int) -> list[str]:
+    """Those that y's columns have, or else y, or y1, y2 and so on."""
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    if len(names) == count and all(isinstance(name, str) and clean_text(name) for name in names):
+        return [" ".join(clean_text(name).split()) for name in names]
+    return ["y"] if count == 1 else [f"y{at + 1}" for at in range(count)]
 
 
 def _targets(y: Any) -> NDArray[Any]:
@@ -148,7 +228,7 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
 
     It is the model of `contnet fit`. X is an array or a data frame as it is: numbers of any scale,
     text, categories, dates and missing cells. A sparse matrix is made dense. Each column of a 2-D
-    y gets a model of its own.
+    y gets a model of its own. If y holds durations, so do the predictions.
 
     Parameters
     ----------
@@ -156,6 +236,14 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         The fit's budget, as "4GB" or in bytes. By default, just under half of what is free.
     random_state : int, RandomState or None, default=0
         Draws the folds and the batches. The same seed gives the same model.
+    categorical, drop : column or list of columns, optional
+        Those to read as categories, and those to leave out: names, or positions from 0.
+    missing : value or list of values, optional
+        Words or numbers, such as -9999, that stand for an empty cell.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers that are text, if they leave it in doubt.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of dates that are text, such as 01/02/24, if they leave it in doubt.
 
     Attributes
     ----------
@@ -193,34 +281,43 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         if np.iscomplexobj(values := _targets(y)):
             raise InputError("Complex data not supported.")
         targets = finite_array(values, "y")
-        if targets.ndim not in (1, 2):
+        if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
             raise InputError(f"y must have the shape (n,) or (n, outputs), not {targets.shape}.")
         self._flat_targets = targets.ndim == 1
         targets = targets[:, None] if self._flat_targets else targets
         if targets.size:
             validation.check_magnitude(targets, "y")
-        self._fit(X, targets, 0, sample_weight, groups, times, progress)
+        targets = values.reshape(targets.shape) if values.dtype.kind == "m" else targets
+        names = _target_names(y, targets.shape[1])
+        columns = [pd.Series(own, name=name) for name, own in zip(names, targets.T, strict=True)]
+        about_rows = {"sample_weight": sample_weight, "groups": groups, "times": times}
+        self._fit(X, columns, (), about_rows, progress)
         return self
 
     @property
     def held_out_error_(self) -> Any:
         check_is_fitted(self)
-        errors = [model.fit.error for model in self._models]
+        errors = [model.fit.error for model in self._model.per_target]
         return errors[0] if self._flat_targets else np.array(errors)
 
     def predict(self, X: Any) -> Floats:
         """The predictions, in the shape of y."""
-        frame = self._frame(X, reset=False)
-        return self._shaped([model.predict(frame) for model in self._models])
+        rows = self._new_rows(X)
+        return self._shaped(self._model.predict(**rows))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds that hold about `level` of new rows. They are wider where the noise is."""
-        frame = self._frame(X, reset=False)
-        lower, upper = zip(*(m.predict_interval(frame, level) for m in self._models), strict=True)
+        rows = self._new_rows(X)
+        lower, upper = self._model.predict_interval(level=level, **rows)
         return self._shaped(lower), self._shaped(upper)
 
-    def _shaped(self, columns: Any) -> Floats:
-        return np.asarray(columns[0] if self._flat_targets else np.column_stack(columns))
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², the share of the variance of y that the predictions explain."""
+        rows = self._new_rows(X)
+        return self._model.score(y=y, sample_weight=sample_weight, **rows)
+
+    def _shaped(self, values: Floats) -> Floats:
+        return values if self._flat_targets else values.reshape(len(values), -1)
 
 
 class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: ignore[misc]
@@ -254,14 +351,20 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
             if pd.isna(given).any() or (given.dtype.kind == "f" and np.isinf(given).any()):
                 raise InputError("y holds NaN or infinity. Leave out the rows that have no label.")
             check_classification_targets(given)
-        self.classes_, labels = np.unique(given, return_inverse=True)
-        self._fit(X, labels[:, None], len(self.classes_), sample_weight, groups, times, progress)
+        classes, codes = np.unique(given, return_inverse=True)
+        names = pd.Series(_class_names(classes), dtype=object)
+        is_class = (emptied(names, list(map(str, as_list(self.missing))), ".") != "").to_numpy()
+        self.classes_ = classes[is_class]
+        labels = pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
+        about_rows = {"sample_weight": sample_weight, "groups": groups, "times": times}
+        targets = [labels.rename(_target_names(y, 1)[0])]
+        self._fit(X, targets, tuple(names[is_class]), about_rows, progress)
         return self
 
     @property
     def held_out_error_(self) -> float:
         check_is_fitted(self)
-        return self._models[0].fit.error
+        return self._model.fit.error
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class."""
@@ -270,5 +373,5 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities (n, classes), calibrated on rows that the prior had not seen."""
-        frame = self._frame(X, reset=False)
-        return self._models[0].predict_proba(frame)
+        rows = self._new_rows(X)
+        return self._model.predict_proba(**rows)

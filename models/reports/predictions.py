@@ -9,16 +9,14 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Progress
-from contnet.data.cells.values import emptied, is_number, spell
+from contnet.data.cells.values import holds_plain_numbers, is_number, spelt
 from contnet.data.table import Notes, Table
 from contnet.errors import InputError, listed, quoted, visible
 from contnet.models.table.model import TableModel, score_targets
-from contnet.models.table.roles import find_column
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 _MOST_FORMULAS_NOTED = 1000
@@ -46,7 +44,7 @@ def predicted_columns(
     if list(wanted.keep) == ["all"] and "all" not in table.names:
         kept = list(range(len(table.names)))
     else:
-        kept = [find_column(table, name, "--keep") for name in wanted.keep]
+        kept = [table.find(name, "--keep") for name in wanted.keep]
     names = [table.names[at] for at in kept] + _own_names(model, wanted)
     if clashes := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
@@ -63,11 +61,15 @@ def predicted_columns(
     def numbers(values: Floats, digits: int = 15) -> NDArray[Any]:
         return values if typed else np.array([f"{x:.{digits}g}" for x in values.tolist()], object)
 
-    copying = replace(table, blocks=_with_copies(table, kept, model.schema.missing))
+    # Each kept column is copied beyond the table's own, where no code is emptied.
+    copies = [len(table.names) + at for at in kept]
+    blocks = (block.join(block[kept].set_axis(copies, axis=1)) for block in table.blocks)
+    copying = (replace(table, blocks=blocks) if kept else table).without(model.schema.missing)
     for batch in score_targets(model, copying, progress, level=wanted.interval):
-        columns = [batch.cells[len(table.names) + at].to_numpy() for at in kept]
-        if not typed:
-            columns = [np.array(list(map(_as_spelt, cells)), object) for cells in columns]
+        columns = [
+            cells.to_numpy() if typed and holds_plain_numbers(cells.dtype) else spelt(cells)
+            for cells in (batch.cells[at] for at in copies)
+        ]
         if classes:
             chosen, shares = batch.scores[0].argmax(axis=1), softmax(batch.scores[0], axis=1)
             if wanted.threshold is not None:
@@ -96,20 +98,6 @@ def _own_names(model: TableModel, wanted: Wanted) -> list[str]:
     if model.further:
         return [f"{name}_{target}" for target in model.targets for name in names]
     return names
-
-
-def _with_copies(table: Table, kept: list[int], codes: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """The blocks with `codes` emptied, and each kept column untouched at its position + width."""
-    for block in table.blocks:
-        copies = {len(table.names) + at: block[at] for at in kept}
-        if codes:
-            mark = table.decimal_marks[0]
-            block = pd.DataFrame({at: emptied(block[at], codes, mark) for at in block})
-        yield pd.concat([block, pd.DataFrame(copies)], axis=1) if kept else block
-
-
-def _as_spelt(cell: Any) -> str:
-    return cell if isinstance(cell, str) else spell(cell)
 
 
 def write_csv(batches: Iterable[Columns], stream: BinaryIO, notes: Notes) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from contnet.errors import counted, quoted
 from contnet.models.fits.protocol import Fit
 from contnet.models.table.model import TableModel
-from contnet.models.table.training_table import Dataset
+from contnet.models.table.training_table import TrainingTable
 
 _HOW_HELD_OUT = {
     "rows": "each predicted from all the others",
@@ -19,23 +19,23 @@ _HOW_HELD_OUT = {
 _COLUMNS_NAMED = 6
 
 
-def describe_fits(model: TableModel, datasets: Sequence[Dataset]) -> list[str]:
+def describe_fits(model: TableModel, tables: Sequence[TrainingTable]) -> list[str]:
     """The summary's lines. Those of several targets are indented under their names."""
     lines = []
-    for each, dataset in zip(model.per_target, datasets, strict=True):
-        own = [*dataset.notes.facts, *_describe_fit(each, dataset)]
-        title = f"Target {quoted(each.targets[0])}, on {counted(len(dataset.targets), 'row')}:"
+    for each, training in zip(model.per_target, tables, strict=True):
+        own = [*training.notes.facts, *_describe_fit(each, training)]
+        title = f"Target {quoted(each.targets[0])}, on {counted(len(training.targets), 'row')}:"
         lines += [title, *(f"  {line}" for line in own)] if model.further else own
     return lines
 
 
-def fit_figures(model: TableModel, dataset: Dataset) -> dict[str, Any]:
+def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
     """What the summary says of one target, for JSON. What does not apply is None."""
     fit, made = model.fit, model.fit.summary()
     return {
-        "target": dataset.schema.target.name,
-        "task": dataset.task,
-        "classes": list(dataset.classes),
+        "target": training.schema.target.name,
+        "task": training.task,
+        "classes": list(training.classes),
         "rows": fit.training_rows,
         "merged_rows": fit.training_rows - len(fit.rows),
         "recalled_rows": len(fit.recalled_rows),
@@ -44,22 +44,22 @@ def fit_figures(model: TableModel, dataset: Dataset) -> dict[str, Any]:
         "neighbourhoods": made.neighbourhoods,
         "importances": model.importances.to_dict() if made.prior == "learned" else None,
         "error": fit.error if math.isfinite(fit.error) else None,
-        "baseline_error": _baseline_error(dataset),
+        "baseline_error": _baseline_error(training),
         "log_loss": made.log_loss,
         "validation": fit.validation,
         "judged_rows": made.judged_rows,
         "fixed_prior": {"kernel": made.kernel, **made.solve} if made.solve else None,
-        "notes": dataset.notes.facts,
+        "notes": training.notes.facts,
     }
 
 
-def _baseline_error(dataset: Dataset) -> float:
+def _baseline_error(training: TrainingTable) -> float:
     """The error of always giving the most common class, or the mean."""
-    if dataset.classes:
-        totals = np.bincount(dataset.targets, dataset.weights)
+    if training.classes:
+        totals = np.bincount(training.targets, training.weights)
         return float(1 - totals.max() / totals.sum())
-    offsets = dataset.targets - dataset.targets[0]
-    return float(np.cov(offsets, aweights=dataset.weights, ddof=0) ** 0.5)
+    offsets = training.targets - training.targets[0]
+    return float(np.cov(offsets, aweights=training.weights, ddof=0) ** 0.5)
 
 
 def how_judged(fit: Fit, noun: str = "row") -> str:
@@ -69,7 +69,7 @@ def how_judged(fit: Fit, noun: str = "row") -> str:
     return f"That is on {counted(made.judged_rows, noun)}{unseen}, {_HOW_HELD_OUT[fit.validation]}."
 
 
-def _describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
+def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
     fit, made = model.fit, model.fit.summary()
     lines = made.lines
     if merged := fit.training_rows - len(fit.rows):
@@ -80,7 +80,7 @@ def _describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
         if len(rest := shares[_COLUMNS_NAMED:]):
             named.append(f"{len(rest):,} more {rest.sum():.0%}")
         lines.append(f"Columns that matter: {', '.join(named)}")
-    lines += _error(fit, dataset)
+    lines += _error(fit, training)
     if len(fit.recalled_rows):
         lines.append(
             f"Recalled: {counted(len(fit.recalled_rows), 'distinct row')}, whose own targets count "
@@ -90,13 +90,13 @@ def _describe_fit(model: TableModel, dataset: Dataset) -> list[str]:
     return lines
 
 
-def _error(fit: Fit, dataset: Dataset) -> list[str]:
-    made, naive = fit.summary(), _baseline_error(dataset)
+def _error(fit: Fit, training: TrainingTable) -> list[str]:
+    made, naive = fit.summary(), _baseline_error(training)
     is_leave_one_out = made.solve and fit.validation == "rows"
     kind = "Leave-one-out" if is_leave_one_out else "Held-out"
     if not math.isfinite(fit.error):
         return [f"{kind} error: unknown, with so few rows"]
-    if dataset.classes:
+    if training.classes:
         lines = [f"{kind} error: {fit.error:.2%} (always the most common class: {naive:.2%})"]
     else:
         lines = [f"{kind} RMSE: {fit.error:.4g} (always the mean: {naive:.4g})"]
@@ -105,7 +105,7 @@ def _error(fit: Fit, dataset: Dataset) -> list[str]:
     if not is_leave_one_out:
         lines.append(how_judged(fit))
     elif made.judged_rows < fit.training_rows:
-        calibrated = "probabilities" if dataset.classes else "intervals"
+        calibrated = "probabilities" if training.classes else "intervals"
         rows = counted(made.judged_rows, "row")
         lines.append(f"That error and the {calibrated} come from a subsample of {rows}.")
         lines.append("The model uses every row, so it is likely to do better.")

@@ -1,4 +1,4 @@
-"""Writing and reading the model file: one .npz with no pickle. docs/files.md describes it."""
+"""Reading the model file: one .npz with no pickle. docs/files.md describes it."""
 
 import io
 import json
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from contnet import __version__
-from contnet.arrays import Floats, Indices, Scaling
+from contnet.arrays import Floats, Scaling
 from contnet.data import files
 from contnet.data.files import MAX_MODEL_JSON_BYTES
 from contnet.errors import InputError
@@ -34,6 +34,7 @@ from contnet.models.storage.records import (
     check_fixed,
     check_learned,
 )
+from contnet.models.storage.writing import JSON_NAME, one_hot_inputs
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.schema import Column, Schema
@@ -41,21 +42,11 @@ from contnet.solvers.fit import Status
 
 __all__ = ["load_model"]
 
-_JSON, _KIND = "model.json", "a contnet model"
-
-
-def save_model(model: TableModel, path: Path) -> None:
-    """Write the file whole or not at all. The same model gives the same bytes."""
-    document, arrays = _stored(model)
-    with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_JSON), document.model_dump_json(indent=1))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+_KIND = "a contnet model"
 
 
 def load_model(path: str | PathLike[str]) -> TableModel:
-    """Open a file that `contnet fit` wrote. The model's `predict` takes a data frame.
+    """Open a file from `contnet fit` or `save`. The model's `predict` takes a data frame.
 
     >>> import subprocess, sys, tempfile
     >>> import pandas as pd
@@ -73,20 +64,20 @@ def load_model(path: str | PathLike[str]) -> TableModel:
         file = files.open_file(path, stack)
         is_archive = files.peek(file, 2) == b"PK"
         archive = files.open_archive(file, path, _KIND) if is_archive else None
-        if archive is None or _JSON not in archive.namelist():
+        if archive is None or JSON_NAME not in archive.namelist():
             raise InputError(
                 f"{path} is not {_KIND}. Name the file that `contnet fit` wrote, then the data."
             )
         with files.reporting_damage(path, _KIND):
             document = _read_document(archive, path)
-            names = (name.removesuffix(".npy") for name in archive.namelist() if name != _JSON)
+            names = (name.removesuffix(".npy") for name in archive.namelist() if name != JSON_NAME)
             return _whole_model(document, {name: _read_array(archive, name) for name in names})
 
 
 def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
-    size = archive.getinfo(_JSON).file_size
+    size = archive.getinfo(JSON_NAME).file_size
     files.require_at_most(MAX_MODEL_JSON_BYTES, size, "bytes of JSON", path, "Fit the model again.")
-    text = archive.read(_JSON)
+    text = archive.read(JSON_NAME)
     content = json.loads(text)
     if content["format"] != FORMAT or content["version"] < 1:
         raise ValueError("its format is unknown")
@@ -99,63 +90,24 @@ def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
         return Document.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, first['loc'])) or _JSON}: {first['msg']}") from error
+        raise ValueError(
+            f"{'.'.join(map(str, first['loc'])) or JSON_NAME}: {first['msg']}"
+        ) from error
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    return np.asarray(np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False))
-
-
-def _stored(model: TableModel) -> tuple[Document, Arrays]:
-    schema, (records, arrays) = model.schema, model.fit.stored()
-    arrays, further = _compact(arrays, model.preprocessing), []
-    for index, (other, own) in enumerate(map(_stored, model.further)):
-        further.append(other)
-        arrays |= {f"further.{index}.{name}": array for name, array in own.items()}
-    document = Document(
-        format=FORMAT,
-        version=VERSION,
-        written_by=f"contnet {__version__}",
-        names=schema.names,
-        has_header=schema.has_header,
-        first_libsvm_index=schema.first_libsvm_index,
-        decimal_mark=schema.decimal_mark,
-        target_in_features=schema.target_in_features,
-        missing=schema.missing,
-        outcomes=schema.outcomes,
-        further=tuple(further),
-        features=tuple(map(ColumnRecord.model_validate, schema.features)),
-        target=ColumnRecord.model_validate(schema.target),
-        **records,
-    )
-    return document, arrays
-
-
-def _compact(arrays: Arrays, steps: Preprocessing) -> Arrays:
-    """A fit's arrays with those of its preprocessing, in types and forms that take little room."""
-    rows, arrays = arrays["rows"], arrays | {"sources": steps.sources}
-    if not np.isnan(steps.fill).all():  # Otherwise the fit takes the values as they are.
-        arrays |= {"levels": steps.levels, "fill": steps.fill}
-        arrays |= {"mean": steps.scaling.mean, "factor": steps.scaling.factor}
-    if one_hot := _one_hot_inputs(steps.sources, steps.levels):
-        arrays["codes"] = np.full((len(rows), len(one_hot)), -1)
-        for column, inputs in zip(arrays["codes"].T, one_hot, strict=True):
-            for at in inputs:
-                column[rows[:, at] == 1] = steps.levels[at]
-        rows = rows[:, steps.levels == NUMERIC]
-    whole = {name: a.astype(np.int32) for name, a in arrays.items() if a.dtype.kind == "i"}
-    return arrays | whole | {"rows": _narrowest(rows)}
-
-
-def _one_hot_inputs(sources: Indices, levels: Indices) -> list[Indices]:
-    """The inputs of each column of categories."""
-    return [np.flatnonzero(sources == source) for source in np.unique(sources[levels != NUMERIC])]
+    content = archive.read(f"{name}.npy")
+    try:
+        return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
+    except MemoryError:  # NumPy makes room for what the header claims, before it reads.
+        local_resources().require(len(content), "The model", "Use a larger computer.")
+        raise ValueError(f"{name} is smaller than its header says") from None
 
 
 def _one_hot_rows(arrays: Arrays) -> Floats:
     """The rows with all their inputs, from their numbers and their `codes`."""
     numbers, codes, levels = arrays["rows"], arrays["codes"], arrays["levels"]
-    one_hot, count = _one_hot_inputs(arrays["sources"], levels), len(arrays["row_weights"])
+    one_hot, count = one_hot_inputs(arrays["sources"], levels), len(arrays["row_weights"])
     if codes.shape != (count, len(one_hot)) or numbers.shape != (count, np.sum(levels == NUMERIC)):
         raise ValueError("its rows and codes do not suit its inputs")
     if codes.dtype.kind != "i" or numbers.dtype.kind not in "uf":
@@ -168,16 +120,6 @@ def _one_hot_rows(arrays: Arrays) -> Floats:
             raise ValueError("a code has no input")
         rows[:, inputs] = column[:, None] == levels[inputs]
     return rows
-
-
-def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
-    """The same values in the smallest type that holds them exactly: pixels take a byte each."""
-    for dtype in (np.uint8, np.float32):
-        with np.errstate(all="ignore"):
-            narrow: NDArray[Any] = values.astype(dtype)
-        if np.array_equal(narrow, values, equal_nan=True):
-            return narrow
-    return values
 
 
 def _whole_model(document: Document, arrays: Arrays) -> TableModel:
@@ -216,6 +158,7 @@ def _model(document: Document, arrays: Arrays) -> TableModel:
         document.target_in_features,
         document.missing,
         outcomes=document.outcomes,
+        frames_as_text=document.frames_as_text,
     )
     if document.learned:
         fit = LearnedFit.restored(document.learned.model_dump(), arrays)

@@ -99,6 +99,7 @@ class Document(_Record):
     learned: LearnedRecord | None = None
     """In place of `kernel` and `fit`."""
     outcomes: tuple[_Count, ...] = ()
+    frames_as_text: bool = True
     further: tuple["Document", ...] = ()
     """One for each target after the first."""
 

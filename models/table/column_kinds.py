@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,29 +11,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats
-from contnet.data.cells.columns import (
-    FEW_VALUES,
-    YES_OR_NO,
-    Kind,
-    Notation,
-    described,
-    infer_kind,
-    infer_notation,
-    read_numbers,
-)
+from contnet.data.cells import columns
+from contnet.data.cells.columns import FEW_VALUES, YES_OR_NO, Kind, Notation, column_kind
 from contnet.data.cells.dates import names_a_month
 from contnet.data.cells.values import (
     Shown,
     are_truths,
-    distinct_texts,
     is_missing,
     is_number,
     may_be_dates,
+    text_counts,
 )
 from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
 from contnet.data.table import Table, column_phrase, name_key
 from contnet.errors import InputError, counted, listed, quoted
-from contnet.models.table.schema import Column, Task, group_spellings, in_order
+from contnet.models.table.roles import DataOptions
+from contnet.models.table.schema import Column, Task, in_order, meaning
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
 _FEWEST_ROWS_TO_JUDGE, _ROWS_SAMPLED = 10, 200
@@ -43,10 +36,10 @@ _NUMBERS_IN_WORDS = re.compile(r"(\D+ )?[-+]?0.*")
 
 def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
     name = table.names[position]
-    kind = "category" if categorical else infer_kind(cells)
+    kind = "category" if categorical else column_kind(table, cells)
     if kind != "category":
         return _measured(table, cells, position, kind)
-    counts = _text_counts(cells)
+    counts = text_counts(cells)
     require_at_most(
         MAX_CATEGORIES,
         len(counts),
@@ -55,20 +48,21 @@ def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical:
         f"If it identifies rows or is free text, pass --drop {quoted(name)}.",
     )
     if not categorical:
-        counts = _merged(table, name, counts)
+        counts = _merged(table, position, counts)
         _warn_of_quantities(table, name, counts)
     return _categories(name, position, in_order(counts, table.decimal_marks[0]))
 
 
 def _categories(name: str, position: int, categories: tuple[str, ...]) -> Column:
-    return Column(name, position, "category", categories, unit=YES_OR_NO * are_truths(categories))
+    unit = YES_OR_NO if are_truths(categories) else ""
+    return Column(name, position, "category", categories, unit=unit)
 
 
 def _measured(table: Table, cells: pd.Series, position: int, kind: Kind) -> Column:
     """A column of numbers or dates. Says which unit or order its cells showed."""
-    name, notation = table.names[position], infer_notation(table, cells, kind)
+    name, notation = table.names[position], columns.infer_notation(table, cells, kind)
     if notation.unit not in ("", YES_OR_NO) or notation.date_order:
-        table.notes.facts.append(f"Read {column_phrase(name)} as {described(notation)}")
+        table.notes.facts.append(f"Read {column_phrase(name)} as {columns.described(notation)}")
     return Column(name, position, kind, unit=notation.unit, date_order=notation.date_order)
 
 
@@ -100,20 +94,27 @@ def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None
 
 
 def infer_target(
-    table: Table, cells: pd.Series, position: int, task: Task | None, *, categorical: bool
+    table: Table, cells: pd.Series, position: int, options: DataOptions, *, categorical: bool
 ) -> Column:
     """The target, with its classes if it has any. Says which task was chosen, and why."""
-    name = table.names[position]
-    reason = ""
+    name, task, reason = table.names[position], options.task, ""
     if task is None:
         task, reason = ("classification", "") if categorical else _infer_task(table, cells, name)
-    if task == "regression" and any(isinstance(cell, Shown) for cell in cells):
+    if task == "regression" and cells.dtype == object and Shown in map(type, cells):
         # Predictions go back into the sheet, where a percentage is stored as a fraction.
         column, chosen = Column(name, position, "number"), "regression"
     elif task == "regression":
         column, chosen = _measured(table, cells, position, "number"), "regression"
     else:
-        classes = _classes(table, cells, name, as_spelt=categorical)
+        counts = text_counts(cells)
+        counts = counts if options.classes else _classes(table, counts, position, categorical)
+        lone = [label for label, count in counts.items() if count == 1]
+        if lone and len(cells) >= _FEWEST_ROWS_TO_JUDGE:
+            table.notes.warnings.append(
+                f"Only one row has the class{'es' if lone[1:] else ''} {listed(lone)}. "
+                "Check the spelling, and that the target and the task are right."
+            )
+        classes = options.classes or in_order(counts, table.decimal_marks[0])
         column = _categories(name, position, classes)
         chosen = f"{task}, {counted(len(column.categories), 'class')}"
     table.notes.facts.append(f"Target: {name} ({chosen}{reason})")
@@ -121,7 +122,7 @@ def infer_target(
 
 
 def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
-    kind = infer_kind(cells)
+    kind = column_kind(table, cells)
     if kind == "category" or table.labels_are_classes:
         return "classification", ""
     if kind == "date" and not may_be_dates(cells.to_numpy()):
@@ -129,10 +130,10 @@ def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
             f"The target, {column_phrase(name)} of {table.path}, holds dates. Name another column "
             "with --target, or pass --task classification."
         )
-    values = read_numbers(table, cells, remedy=", or pass --task classification")
+    values = columns.read_numbers(table, cells, remedy=", or pass --task classification")
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
-    has_unit = infer_notation(table, cells, "number").unit not in ("", YES_OR_NO)
+    has_unit = columns.infer_notation(table, cells, "number").unit not in ("", YES_OR_NO)
     if has_unit or not (distinct == np.round(distinct)).all():
         return "regression", ""
     if 2 <= len(distinct) <= min(FEW_VALUES, len(values) / 2):
@@ -140,8 +141,9 @@ def _infer_task(table: Table, cells: pd.Series, name: str) -> tuple[Task, str]:
     return "regression", "; for classes, pass --task classification"
 
 
-def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tuple[str, ...]:
-    counts = _text_counts(cells)
+def _classes(table: Table, counts: dict[str, int], position: int, as_spelt: bool) -> dict[str, int]:
+    """The counts of the target's texts that are classes."""
+    name = table.names[position]
     words = [text for text in counts if not is_number(text)]
     if len(words) < len(counts) and all(map(is_missing, words)):
         counts = {text: count for text, count in counts.items() if text not in words}
@@ -157,39 +159,31 @@ def _classes(table: Table, cells: pd.Series, name: str, *, as_spelt: bool) -> tu
         f"The target, {column_phrase(name)} of {table.path},",
         "Name another column with --target, or pass --task regression.",
     )
-    classes = counts if as_spelt else _merged(table, name, counts)
-    lone = [label for label, count in classes.items() if count == 1]
-    if lone and len(cells) >= _FEWEST_ROWS_TO_JUDGE:
-        table.notes.warnings.append(
-            f"Only one row has the class{'es' * (len(lone) > 1)} {listed(lone)}. "
-            "Check the spelling, and that --target and --task are right."
-        )
-    return in_order(classes, table.decimal_marks[0])
+    return counts if as_spelt else _merged(table, position, counts)
 
 
-def _text_counts(cells: pd.Series) -> dict[str, int]:
-    texts, rows = distinct_texts(cells)
-    return {text: int(count) for text, count in zip(texts, np.bincount(rows), strict=True) if text}
-
-
-def _merged(table: Table, name: str, counts: dict[str, int]) -> dict[str, int]:
+def _merged(table: Table, position: int, counts: dict[str, int]) -> dict[str, int]:
     """The counts, with the spellings of one value brought together under the most common."""
-    unit = YES_OR_NO * are_truths(counts)
+    name, is_text = table.names[position], table.declared.get(position) == "text"
+    unit = YES_OR_NO if are_truths(counts) else ""
     words = [text for text in counts if not (is_number(text) or is_missing(text))]
-    if words and not unit and sum(map(is_number, counts)) >= len(words):
+    if words and not (unit or is_text) and sum(map(is_number, counts)) >= len(words):
         table.notes.warnings.append(
             f"Read {column_phrase(name)} as categories, since it has {listed(words, 3)} among a "
             "few numbers. If it holds amounts, correct those cells, or name them with --missing."
         )
-    groups = group_spellings(list(counts), list(counts.values()), table.decimal_marks[0], unit)
-    merges = [f"{listed(rest)} as {quoted(first)}" for first, rest in groups.items() if rest]
+    groups: dict[Hashable, list[str]] = {}
+    for text in sorted(counts, key=lambda text: -counts[text]):
+        key = meaning(text, table.decimal_marks[0], unit, is_text=is_text)
+        groups.setdefault(key, []).append(text)
+    merges = [f"{listed(rest)} as {quoted(first)}" for first, *rest in groups.values() if rest]
     if merges:
         table.notes.warnings.append(
             f"In {column_phrase(name)}, read {'; '.join(merges[:3])}"
             f"{f', and {len(merges) - 3:,} more alike' if len(merges) > 3 else ''}. "
             f"To keep them apart, pass --categorical {quoted(name)}."
         )
-    return {first: sum(counts[text] for text in (first, *rest)) for first, rest in groups.items()}
+    return {texts[0]: sum(counts[text] for text in texts) for texts in groups.values()}
 
 
 def looks_like_identifier(column: Column, values: Floats) -> bool:

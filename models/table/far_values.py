@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from contnet.data.cells.values import spell
 from contnet.data.table import Table
 from contnet.errors import counted
 
@@ -27,7 +28,7 @@ def warn_of_codes(table: Table, rows: pd.Index, columns: dict[int, NDArray[Any]]
     for position, values in columns.items():
         for code in _far_codes(values):
             cells = np.flatnonzero(values == code)
-            found.setdefault(_spelt(code), []).append((cells[0], position, len(cells)))
+            found.setdefault(spell(code), []).append((cells[0], position, len(cells)))
     for text, places in found.items():
         row, position, _ = min(places)
         others = sum(count for *_, count in places) - 1
@@ -38,13 +39,9 @@ def warn_of_codes(table: Table, rows: pd.Index, columns: dict[int, NDArray[Any]]
         )
 
 
-def _spelt(number: Any) -> str:
-    return str(number).removesuffix(".0")
-
-
 def _far_codes(values: NDArray[Any]) -> list[Any]:
     def is_code(number: Any) -> bool:
-        return bool(_CODE.fullmatch(_spelt(number)))
+        return bool(_CODE.fullmatch(spell(number)))
 
     if not (is_code(np.fmin.reduce(values)) or is_code(np.fmax.reduce(values))):
         return []

@@ -22,34 +22,34 @@ from contnet.models.fits.fixed import FitSettings, FixedFit, fit_kernel_machine
 from contnet.models.fits.learned_costs import reserve_memory
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
-from contnet.models.table.training_table import Dataset, matrix_size
+from contnet.models.table.training_table import TrainingTable, matrix_size
 from contnet.resources import Resources
 from contnet.solvers.selection import DIRECT_ROWS
 
 
-def require_two_classes(dataset: Dataset) -> None:
-    if len(dataset.classes) == 1:
+def require_two_classes(training: TrainingTable) -> None:
+    if len(training.classes) == 1:
         raise InputError(
-            f"The target, {column_phrase(dataset.schema.target.name)}, is always "
-            f"{quoted(dataset.classes[0])}. Add rows of another class, or name another --target."
+            f"The target, {column_phrase(training.schema.target.name)}, is always "
+            f"{quoted(training.classes[0])}. Add rows of another class, or name another --target."
         )
 
 
 def fit_targets(
-    datasets: Sequence[Dataset], progress: Progress, settings: FitSettings
+    tables: Sequence[TrainingTable], progress: Progress, settings: FitSettings
 ) -> TableModel:
     """One model of them all, in which each target has a fit of its own."""
 
-    def fitted(dataset: Dataset) -> TableModel:
-        name = f"{quoted(dataset.schema.target.name)}: " if len(datasets) > 1 else ""
-        left = _beside(settings, sum(other.size for other in datasets if _is_apart(other, dataset)))
-        return fit_model(dataset, lambda stage, *work: progress(name + stage, *work), left)
+    def fitted(training: TrainingTable) -> TableModel:
+        name = f"{quoted(training.schema.target.name)}: " if len(tables) > 1 else ""
+        left = _beside(settings, sum(other.size for other in tables if _is_apart(other, training)))
+        return fit_model(training, lambda stage, *work: progress(name + stage, *work), left)
 
-    first, *further = map(fitted, datasets)
+    first, *further = map(fitted, tables)
     return replace(first, further=tuple(further))
 
 
-def _is_apart(first: Dataset, second: Dataset) -> bool:
+def _is_apart(first: TrainingTable, second: TrainingTable) -> bool:
     return not np.may_share_memory(first.values, second.values)
 
 
@@ -62,36 +62,36 @@ def _beside(settings: FitSettings, held: int) -> FitSettings:
     return replace(settings, memory=budget.memory - held)
 
 
-def fit_model(dataset: Dataset, progress: Progress, settings: FitSettings) -> TableModel:
-    """Fit to every row. If a prior cannot be learnt, the dataset's notes say why."""
-    require_two_classes(dataset)
-    weights = np.ones(len(dataset.targets)) if dataset.weights is None else dataset.weights
-    settings = _beside(settings, dataset.size)
+def fit_model(training: TrainingTable, progress: Progress, settings: FitSettings) -> TableModel:
+    """Fit to every row. If a prior cannot be learnt, the table's notes say why."""
+    require_two_classes(training)
+    weights = np.ones(len(training.targets)) if training.weights is None else training.weights
+    settings = _beside(settings, training.size)
     if settings.prior == "learned":
         try:
-            return _fit_learned(dataset, weights, progress, settings)
+            return _fit_learned(training, weights, progress, settings)
         except CannotLearnError as reason:
-            dataset.notes.facts.append(f"Prior: fixed, since {reason}")
-    targets, classify = _target_matrix(dataset), bool(dataset.classes)
+            training.notes.facts.append(f"Prior: fixed, since {reason}")
+    targets, classify = _target_matrix(training), bool(training.classes)
     weighted = slice(None) if weights.all() else np.flatnonzero(weights)
     resources = settings.resources(None)
-    steps = dataset.preprocessing(weighted, resources)
+    steps = training.preprocessing(weighted, resources)
     if settings.solver == "direct" or (settings.solver == "auto" and len(targets) <= DIRECT_ROWS):
         # Only the iterative solver counts the matrix itself.
         settings = _beside(settings, matrix_size(len(targets), len(steps.sources), resources))
-    if dataset.standardize and np.ptp(weights[weights > 0]):
-        steps = _standardized_by_weight(steps, dataset.values, weights)
-    judging: dict[str, Any] = {"groups": dataset.groups, "times": dataset.times}
-    rows = steps(dataset.values)
+    if training.standardize and np.ptp(weights[weights > 0]):
+        steps = _standardized_by_weight(steps, training.values, weights)
+    judging: dict[str, Any] = {"groups": training.groups, "times": training.times}
+    rows = steps(training.values)
     fit = fit_kernel_machine(
         settings, rows, targets, weights, progress, classify=classify, **judging
     )
-    return TableModel(dataset.schema, steps, FixedFit(**vars(fit)))
+    return TableModel(training.schema, steps, FixedFit(**vars(fit)))
 
 
-def _target_matrix(dataset: Dataset) -> Floats:
-    classes = len(dataset.classes)
-    return one_against_all(dataset.targets, classes) if classes else dataset.targets[:, None]
+def _target_matrix(training: TrainingTable) -> Floats:
+    classes = len(training.classes)
+    return one_against_all(training.targets, classes) if classes else training.targets[:, None]
 
 
 def _standardized_by_weight(steps: Preprocessing, values: Floats, weights: Floats) -> Preprocessing:
@@ -105,24 +105,24 @@ def _standardized_by_weight(steps: Preprocessing, values: Floats, weights: Float
 
 
 def _fit_learned(
-    dataset: Dataset, weights: Floats, progress: Progress, settings: FitSettings
+    training: TrainingTable, weights: Floats, progress: Progress, settings: FitSettings
 ) -> TableModel:
     # A column that never varies is not asked of new files.
-    values, classes = dataset.values, len(dataset.classes)
+    values, classes = training.values, len(training.classes)
     low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     sources = np.flatnonzero((high > low) | (np.isnan(values.max(axis=0)) & ~np.isnan(high)))
     if not len(sources):
         raise CannotLearnError("no feature varies")
     if len(sources) > MOST_COLUMNS:
         raise CannotLearnError(f"a prior is learnt on at most {MOST_COLUMNS:,} columns")
-    kinds: list[str] = [dataset.schema.features[source].kind for source in sources]
+    kinds: list[str] = [training.schema.features[source].kind for source in sources]
     some = values[:: 1 + len(values) // 5000, sources]
     resources = reserve_memory(
         len(values), Basis.of(some, kinds), classes, settings.resources(progress)
     )
-    steps, targets = Preprocessing.unchanged(sources), _target_matrix(dataset)
-    groups = np.full(len(targets), ALONE) if dataset.groups is None else dataset.groups
-    examples = Examples(steps(values), targets, weights, groups, dataset.times)
+    steps, targets = Preprocessing.unchanged(sources), _target_matrix(training)
+    groups = np.full(len(targets), ALONE) if training.groups is None else training.groups
+    examples = Examples(steps(values), targets, weights, groups, training.times)
     examples = examples if weights.all() else examples[np.flatnonzero(weights)]
     fit = fit_learned_prior(examples, kinds, classes > 0, resources, settings.seed())
-    return TableModel(dataset.schema, steps, fit)
+    return TableModel(training.schema, steps, fit)

@@ -1,9 +1,10 @@
 """A model of a user's table: its columns, their preprocessing and a fit."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,17 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Progress, blocks, no_progress
-from contnet.data.reading import frame_table
-from contnet.data.table import Notes, Table, column_phrase
+from contnet.data.arguments import in_python
+from contnet.data.cells.dates import DURATION, SECONDS_A_DAY
+from contnet.data.frames import as_frame, frame_table
+from contnet.data.table import Notes, ReadOptions, Table, column_phrase
 from contnet.errors import InputError
 from contnet.models.computer import local_resources
 from contnet.models.fits.calibration import check_level, conformal_radius
 from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.importance import measured_importances
 from contnet.models.fits.protocol import Fit
+from contnet.models.storage.writing import write_model
 from contnet.models.table.preprocessing import Preprocessing, read_batches
 from contnet.models.table.schema import Schema
 from contnet.solvers.fit import KernelFit
@@ -36,6 +40,7 @@ class TableModel:
 
     Its methods take a data frame with the training file's columns, in any order, as they are:
     text, dates and missing cells too. They give what `contnet predict` gives for the same rows.
+    The keywords `decimal` and `date_order` are that command's flags, for cells that are text.
     """
 
     schema: Schema
@@ -84,32 +89,81 @@ class TableModel:
         shares[np.unique(sources)] = measured_importances(self.fit, sources) if own is None else own
         return shares
 
-    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
+    def predict(self, frame: Any, **reading: Any) -> NDArray[Any]:
         """A number or a label for each row; with several targets, (rows, targets)."""
-        scores = self._frame_scores(frame)
-        return self.classes[scores.argmax(axis=1)] if len(self.classes) else scores[:, 0]
+        scores = self._frame_scores(frame, **reading)
+        return (
+            self.classes[scores.argmax(axis=1)] if len(self.classes) else self._typed(scores[:, 0])
+        )
 
-    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+    def predict_proba(self, frame: Any, **reading: Any) -> Floats:
         """Each row's probabilities (rows, classes), in the order of `classes`."""
         if not len(self.classes):
             raise InputError("This is a regression model. Use predict or predict_interval.")
-        return np.asarray(softmax(self._frame_scores(frame), axis=1))
+        return np.asarray(softmax(self._frame_scores(frame, **reading), axis=1))
 
-    def predict_interval(self, frame: pd.DataFrame, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(
+        self, frame: Any, level: float = 0.9, **reading: Any
+    ) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold about `level` of new rows like the training ones."""
         if len(self.classes):
             raise InputError("This model has classes. Use predict or predict_proba.")
         check_level(level)
-        scores = self._frame_scores(frame, level)
-        return scores[:, 1], scores[:, 2]
+        scores = self._frame_scores(frame, level, **reading)
+        return self._typed(scores[:, 1]), self._typed(scores[:, 2])
 
-    def _frame_scores(self, frame: pd.DataFrame, level: float | None = None) -> Floats:
+    def score(self, frame: Any, y: Any, sample_weight: Any = None, **reading: Any) -> float:
+        """The share of the labels y that it gets right or, for a regression, R²."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        scores, given = self._frame_scores(frame, **reading), np.asarray(y)
+        if not len(self.classes):
+            truth = given / np.timedelta64(1, "D") if given.dtype.kind == "m" else given
+            return float(r2_score(truth, scores[:, 0], sample_weight=sample_weight))
+        table = frame_table(pd.DataFrame(given))
+        truth = self.schema.target.read(table, table.read_whole()[0])
+        return float(accuracy_score(truth, scores.argmax(axis=1), sample_weight=sample_weight))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which `contnet predict` and `contnet.load_model` open."""
+        parts = [(model.schema, model.preprocessing, model.fit) for model in self.per_target]
+        write_model(parts, Path(path).expanduser())
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """`classes`, by the name that scikit-learn's tools look for."""
+        return self.classes
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.dummy import DummyClassifier, DummyRegressor  # These take any X too.
+
+        return (DummyClassifier() if len(self.classes) else DummyRegressor()).__sklearn_tags__()
+
+    def _typed(self, predictions: Floats) -> NDArray[Any]:
+        """The numbers or, if every target was a column of durations, durations."""
+        if any(model.schema.target.unit != DURATION for model in self.per_target):
+            return predictions
+        return np.round(predictions * SECONDS_A_DAY * 1e6).astype("timedelta64[us]")
+
+    def _frame_scores(
+        self,
+        rows: Any,
+        level: float | None = None,
+        *,
+        decimal: str | None = None,
+        date_order: Any = None,
+    ) -> Floats:
         """(rows, scores), with a last axis of targets if there are several."""
-        table = frame_table(pd.DataFrame(frame), self.schema.expected)
-        batches = score_targets(self, table, no_progress, level=level)
-        scores = np.concatenate([np.dstack(batch.scores) for batch in batches])
-        for warning in table.notes.warnings:
-            warnings.warn(warning, stacklevel=3)
+        with in_python(stacklevel=3) as notes:
+            frame = pd.DataFrame(rows) if (named := as_frame(rows)) is None else named
+            options = ReadOptions(decimal=decimal, date_order=date_order)
+            table = frame_table(frame, self.schema.expected, options)
+            batches = score_targets(self, table, no_progress, level=level)
+            scores = np.concatenate([np.dstack(batch.scores) for batch in batches])
+            notes.warnings = table.notes.warnings
         return scores if self.further else scores[:, :, 0]
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from contnet.data.cells.values import clean_text
-from contnet.data.table import ReadOptions, Table, column_phrase, name_key
-from contnet.errors import InputError, did_you_mean, quoted
+from contnet.data.table import ReadOptions, Table, column_phrase
+from contnet.errors import InputError
 from contnet.models.table.schema import Task
 
 
@@ -13,7 +12,8 @@ from contnet.models.table.schema import Task
 class DataOptions:
     """What the user said about the columns. Each is given by its name or 1-based position."""
 
-    target: str | None = None
+    targets: Sequence[str] = ()
+    """By default, the last column."""
     task: Task | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -21,28 +21,37 @@ class DataOptions:
     reading: ReadOptions = field(default_factory=ReadOptions)
     group: str | None = None
     time: str | None = None
-    further_targets: Sequence[str] = ()
     weight: str | None = None
     balance_classes: bool = False
+    classes: tuple[str, ...] = ()
+    """The target's classes in order, if they are known already, as an estimator knows them."""
 
     def __post_init__(self) -> None:
         if self.group is not None and self.time is not None:
             raise InputError("Give --group or --time, not both.")
 
 
-def find_roles(table: Table, options: DataOptions) -> tuple[list[int], list[int], set[int]]:
-    """The positions of the targets, the features, and the columns declared to be categories."""
+@dataclass(frozen=True)
+class Roles:
+    """The positions of a table's columns, by what they are for."""
+
+    targets: list[int]
+    features: list[int]
+    categorical: set[int]
+    group: int | None
+    time: int | None
+    weight: int | None
+
+
+def find_roles(table: Table, options: DataOptions) -> Roles:
     last = len(table.names) - 1
-    dropped = {find_column(table, name, "--drop") for name in options.drop}
-    if options.target is not None:
-        target = find_column(table, options.target, "--target")
-    elif table.holds_only_features and not table.has_labels:
+    dropped = {table.find(name, "--drop") for name in options.drop}
+    targets = [table.find(name, "--target") for name in table.chosen_labels or options.targets]
+    if not targets and table.holds_only_features and not table.has_labels:
         raise InputError(
             f"{table.path} holds features but no labels. Pass --labels FILE, or --target COL."
         )
-    else:
-        target = last
-    targets = [target, *(find_column(table, name, "--target") for name in options.further_targets)]
+    targets = targets or [last]
     for target in targets:
         column = column_phrase(table.names[target])
         if table.has_labels and target != last and table.names[target] not in table.chosen_labels:
@@ -53,42 +62,23 @@ def find_roles(table: Table, options: DataOptions) -> tuple[list[int], list[int]
             )
         if targets.count(target) > 1:
             raise InputError(f"--target names {column} twice. Name each target once.")
-    for flag, name in (("--group", options.group), ("--weight", options.weight)):
-        if name is not None:
-            dropped.add(find_column(table, name, flag))
-    features = sorted(set(range(last + 1)) - dropped - set(targets))
+
+    def other(wanted: str | None, flag: str) -> int | None:
+        position = None if wanted is None else table.find(wanted, flag)
+        if position is not None and position in targets:
+            raise InputError(
+                f"{flag} names the target, {column_phrase(table.names[position])}. "
+                "Name another column, or another target with --target."
+            )
+        return position
+
+    group, weight = other(options.group, "--group"), other(options.weight, "--weight")
+    features = sorted(set(range(last + 1)) - {*dropped, *targets, group, weight})
     if not features:
         raise InputError(
             f"{table.path} has no column to learn from besides the target. Separate its columns "
             "with commas, semicolons, tabs or spaces, and keep at least one."
         )
-    categorical = {find_column(table, name, "--categorical") for name in options.categorical}
-    return targets, features, categorical
-
-
-def find_other_column(
-    table: Table, wanted: str | None, flag: str, targets: list[int]
-) -> int | None:
-    position = None if wanted is None else find_column(table, wanted, flag)
-    if position is not None and position in targets:
-        raise InputError(
-            f"{flag} names the target, {column_phrase(table.names[position])}. "
-            "Name another column, or another target with --target."
-        )
-    return position
-
-
-def find_column(table: Table, wanted: str, flag: str) -> int:
-    """By exact name, then by a name that differs in case or spacing, then by position."""
-    wanted = clean_text(wanted)
-    if wanted in table.names:
-        return table.names.index(wanted)
-    alike = [at for at, name in enumerate(table.names) if name_key(name) == name_key(wanted)]
-    if len(alike) == 1:
-        return alike[0]
-    if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(table.names):
-        return int(wanted) - 1
-    hint = f"Give a position from 1 to {len(table.names)}."
-    if table.has_header and not wanted.lstrip("-").isdecimal():
-        hint = did_you_mean(wanted, table.names)
-    raise InputError(f"{flag}: {table.path} has no column {quoted(wanted)}. {hint}")
+    categorical = {table.find(name, "--categorical") for name in options.categorical}
+    categorical |= {at for at, kind in table.declared.items() if kind == "category"}
+    return Roles(targets, features, categorical, group, other(options.time, "--time"), weight)

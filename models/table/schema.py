@@ -13,17 +13,28 @@ from numpy.typing import NDArray
 
 from contnet.data.cells.columns import YES_OR_NO, Kind, Notation, read_numbers
 from contnet.data.cells.dates import DateOrder
-from contnet.data.cells.values import distinct_texts, parse_number, parse_truth
+from contnet.data.cells.values import (
+    distinct_texts,
+    holds_plain_numbers,
+    is_number,
+    parse_number,
+    parse_truth,
+)
 from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.table import Expected, Table, name_key, numbered_name
+from contnet.data.table import FRAME, Expected, Table, name_key, numbered_name, position_of
 from contnet.errors import InputError, counted, did_you_mean, listed
 
 UNSEEN = -1.0
 _LARGEST_EXACT = 2**53
 
 
-def meaning(text: str, decimal: str = ".", unit: str = "") -> Hashable:
-    """Equal for 1, +1 and 1.0, and for `Male`, `MALE` and `male.`, but not for `a` and `A`."""
+def meaning(text: str, decimal: str = ".", unit: str = "", *, is_text: bool = False) -> Hashable:
+    """Equal for 1, +1 and 1.0, and for `Male`, `MALE` and `male.`, but not for `a` and `A`.
+
+    In a column that `is_text` by its own declaration, `01` and `1` differ too.
+    """
+    if is_text and text not in ("0", "1") and is_number(text):
+        return text
     if unit == YES_OR_NO and (truth := parse_truth(text)) is not None:
         return truth
     number = parse_number(text, decimal)
@@ -33,16 +44,6 @@ def meaning(text: str, decimal: str = ".", unit: str = "") -> Hashable:
     is_long = sum(map(str.isalpha, word)) > 2 or word.lower() == "no"
     is_plain = word in (word.lower(), word.upper(), word.title(), word.capitalize())
     return word.casefold() if is_long and is_plain else text
-
-
-def group_spellings(
-    texts: Sequence[str], counts: Sequence[int], decimal: str, unit: str
-) -> dict[str, list[str]]:
-    """Each value's most common spelling, with its other spellings."""
-    groups: dict[Hashable, list[str]] = {}
-    for _, text in sorted(zip(counts, texts, strict=True), key=lambda pair: -pair[0]):
-        groups.setdefault(meaning(text, decimal, unit), []).append(text)
-    return {first: others for first, *others in groups.values()}
 
 
 def in_order(texts: Iterable[str], decimal: str) -> tuple[str, ...]:
@@ -117,6 +118,8 @@ class Schema:
     """What `--missing` named."""
     outcomes: tuple[int, ...] = ()
     """The positions of all the targets and of the weights, which a new file may lack together."""
+    frames_as_text: bool = True
+    """True for the models of releases that read frames through text. See `Expected`."""
 
     @property
     def task(self) -> Task:
@@ -135,6 +138,7 @@ class Schema:
             categories=frozenset(value for column in columns for value in column.categories),
             missing=self.missing,
             targets=tuple(self.names[at] for at in self.outcomes) or (self.target.name,),
+            frames_as_text=self.frames_as_text,
         )
 
     def locate(self, table: Table) -> tuple[list[int], int | None]:
@@ -181,13 +185,15 @@ class Schema:
     def _among_labels(self, table: Table) -> int | None:
         if not table.chosen_labels:
             return len(table.names) - 1
-        key = name_key(self.target.name.rstrip("'"))
-        alike = (name for name in table.chosen_labels if name_key(name.rstrip("'")) == key)
-        return next(map(table.names.index, alike), None)
+        keys = [name.rstrip("'") for name in table.chosen_labels]
+        at = position_of(self.target.name, keys)
+        return None if at is None else table.names.index(table.chosen_labels[at])
 
     def _locate_by_position(self, table: Table) -> tuple[list[int], int | None]:
         inputs, target = len(self.names) - 1, self.target.position
         width = len(table.names) - (len(table.chosen_labels) or table.has_labels)
+        if table.format == FRAME and width == len(self.features):
+            return list(range(width)), None
         may_hold_target = not table.has_labels and (
             self.target_in_features or not table.holds_only_features
         )
@@ -229,7 +235,7 @@ def read_values(
 ) -> NDArray[Any]:
     """The features (rows, features) of a block. Stored numbers keep their compact type."""
     types = set(block.dtypes.iloc[list(positions)])
-    if np.dtype(object) not in types and all(
+    if all(map(holds_plain_numbers, types)) and all(
         column.kind == "number" and column.unit in ("", YES_OR_NO) for column in features
     ):
         stored: NDArray[Any] = block.iloc[:, list(positions)].to_numpy()

@@ -1,4 +1,4 @@
-"""A training table as a `Dataset`: its columns' values, and what to say of them."""
+"""Reading a table for a fit: its values as numbers and codes, and what to tell the user."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,22 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices, Progress, no_progress
-from contnet.data.cells.columns import infer_kind, read_numbers
-from contnet.data.cells.values import distinct_texts, parse_number
-from contnet.data.formats.header import without_row_names
+from contnet.data.cells.columns import column_kind, read_numbers
+from contnet.data.cells.values import distinct_texts, holds_plain_numbers, parse_number
+from contnet.data.header import without_row_names
 from contnet.data.reading import open_table
 from contnet.data.table import Notes, Table, column_phrase, listed_columns
 from contnet.errors import InputError, counted, quoted
 from contnet.models.computer import local_resources, parse_size
-from contnet.models.table.column_kinds import (
-    infer_feature,
-    infer_target,
-    looks_like_identifier,
-    with_yes_or_no,
-)
+from contnet.models.table import column_kinds
 from contnet.models.table.far_values import span_of, warn_of_codes
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
-from contnet.models.table.roles import DataOptions, find_other_column, find_roles
+from contnet.models.table.roles import DataOptions, Roles, find_roles
 from contnet.models.table.schema import Column, DecimalMark, Schema, Task, meaning, read_values
 from contnet.models.table.weights import balanced, read_weights, without_weightless_rows
 from contnet.resources import Resources
@@ -33,8 +28,8 @@ from contnet.solvers.problem import TILE
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """The rows that have a target. Nothing has yet been learnt from their values.
+class TrainingTable:
+    """The rows of a table that have a target, as numbers, before anything is learnt from them.
 
     `values` (rows, features) holds numbers and category codes, with NaN where one is missing.
     `targets` (rows,) holds numbers, or indices into `classes`.
@@ -91,51 +86,49 @@ def matrix_size(rows: int, inputs: int, resources: Resources) -> int:
     return 3 * 8 * inputs * (rows + min(rows, TILE * resources.threads))
 
 
-def read_dataset(path: Path, options: DataOptions) -> Dataset:
-    (dataset,) = read_datasets(path, options)
-    return dataset
+def read_training_table(path: Path, options: DataOptions) -> TrainingTable:
+    (training,) = read_training_tables(path, options)
+    return training
 
 
-def read_datasets(
+def read_training_tables(
     path: Path, options: DataOptions, memory: str | None = None, progress: Progress = no_progress
-) -> list[Dataset]:
-    """One for each target, of the rows that have it. The first one's notes tell of the file.
+) -> list[TrainingTable]:
+    """The training tables of a file. See `training_tables`."""
+    with open_table(path, options.reading, targets=options.targets) as table:
+        return training_tables(table, options, memory, progress)
+
+
+def training_tables(
+    table: Table, options: DataOptions, memory: str | float | None, progress: Progress
+) -> list[TrainingTable]:
+    """One for each target, of the rows that have it. The first one's notes tell of the table.
 
     Reading stays within `memory`, such as "4GB", and within what is free.
     """
     resources = local_resources(None if memory is None else parse_size(memory), progress)
-    wanted = [] if options.target is None else [options.target, *options.further_targets]
-    with open_table(path, options.reading, targets=wanted) as table:
-        options = replace(options, categorical=(*options.categorical, *table.categorical))
-        if table.chosen_labels:
-            first, *further = table.chosen_labels
-            options = replace(options, target=first, further_targets=further)
-        targets_at, feature_positions, categorical = find_roles(table, options)
-        group_at = find_other_column(table, options.group, "--group", targets_at)
-        time_at = find_other_column(table, options.time, "--time", targets_at)
-        weight_at = find_other_column(table, options.weight, "--weight", targets_at)
-        numeric = set(feature_positions) - categorical - {time_at}
-        frame = table.read_whole(resources, numeric)
+    roles = find_roles(table, options)
+    as_spelt = {at for at, kind in table.declared.items() if kind == "text"} | roles.categorical
+    frame = table.read_whole(resources, set(roles.features) - as_spelt - {roles.time})
     header = ", with a header" if table.has_header else ""
     size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
-    table.notes.facts.append(f"Read {path}: {size} ({table.format}{header})")
+    table.notes.facts.append(f"Read {table.path}: {size} ({table.format}{header})")
 
-    if weight_at is not None:
-        frame = without_weightless_rows(table, frame, weight_at)
-    columns, targets = _read_targets(table, frame, targets_at, options.task, categorical)
+    if roles.weight is not None:
+        frame = without_weightless_rows(table, frame, roles.weight)
+    columns, targets = _read_targets(table, frame, roles, options)
     has_target = np.asarray(~np.isnan(targets).all(axis=1))
     if not has_target.all():
         frame, targets = frame[has_target], targets[has_target]
-    weights = None if weight_at is None else read_weights(table, frame, weight_at)
+    weights = None if roles.weight is None else read_weights(table, frame, roles.weight)
     if options.balance_classes:
         weights = balanced(table, columns[0], targets[:, 0], weights)
 
-    groups = None if group_at is None else _read_groups(table, frame[group_at], group_at)
-    times = None if time_at is None else _read_times(table, frame[time_at], time_at)
-    feature_positions = without_row_names(
-        table, frame, feature_positions, {*categorical, time_at}, table.notes.facts
-    )
-    features, values = read_features(table, frame, feature_positions, categorical)
+    groups = None if roles.group is None else _read_groups(table, frame[roles.group], roles.group)
+    times = None if roles.time is None else _read_times(table, frame[roles.time], roles.time)
+    wanted = {*roles.categorical, roles.time}
+    positions = without_row_names(table, frame, roles.features, wanted, table.notes.facts)
+    features, values = _read_features(table, frame, positions, roles.categorical)
     numbers = {
         column.position: cells
         for column, cells in zip(features, values.T, strict=True)
@@ -144,7 +137,7 @@ def read_datasets(
     for target, cells in zip(columns, targets.T, strict=True):
         numbers[target.position] = _as_numbers(table, target, cells)
     warn_of_codes(table, frame.index, numbers)
-    _describe(features, values, options.standardize, table.notes, time_at)
+    _describe(features, values, options.standardize, table.notes, roles.time)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
     schema = Schema(
@@ -156,15 +149,16 @@ def read_datasets(
         cast("DecimalMark | None", table.known_decimal_mark),
         target_in_features=table.holds_only_features and not table.has_labels,
         missing=options.reading.missing,
-        outcomes=tuple(at for at in (*targets_at, weight_at) if at is not None),
+        outcomes=tuple(at for at in (*roles.targets, roles.weight) if at is not None),
+        frames_as_text=False,
     )
-    shared = Dataset(
+    shared = TrainingTable(
         schema, values, targets, options.standardize, table.notes, weights, groups, times
     )
     return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
 
 
-def _for_target(shared: Dataset, target: Column, cells: Floats) -> Dataset:
+def _for_target(shared: TrainingTable, target: Column, cells: Floats) -> TrainingTable:
     rows = ~np.isnan(cells) if np.isnan(cells).any() else slice(None)
     weights, groups, times = (
         cast(Any, None if column is None else column[rows])
@@ -176,20 +170,22 @@ def _for_target(shared: Dataset, target: Column, cells: Floats) -> Dataset:
                 f"{flag} is the same in all the rows that have the target {quoted(target.name)}, "
                 f"so none can be held out. Leave out that target, or {flag}."
             )
-    targets = cells.astype(np.intp) if target.kind == "category" else cells[rows]
-    means = np.bincount(targets) / len(targets) if target.categories else [targets.mean()]
+    classes = len(target.categories)
+    targets = cells.astype(np.intp) if classes else cells[rows]
+    means = np.bincount(targets, minlength=classes) / len(targets) if classes else [targets.mean()]
     schema = replace(shared.schema, target=replace(target, means=tuple(map(float, means))))
     values, notes = shared.values[rows], shared.notes if target == shared.schema.target else Notes()
-    return Dataset(schema, values, targets, shared.standardize, notes, weights, groups, times)
+    return TrainingTable(schema, values, targets, shared.standardize, notes, weights, groups, times)
 
 
 def _read_targets(
-    table: Table, frame: pd.DataFrame, positions: list[int], task: Task | None, declared: set[int]
+    table: Table, frame: pd.DataFrame, roles: Roles, options: DataOptions
 ) -> tuple[list[Column], Floats]:
     """The targets, and their numbers or classes (rows, targets), with NaN where one is missing."""
-    columns, values, are_several = [], [], len(positions) > 1
-    for at in positions:
-        target = infer_target(table, frame[at], at, task, categorical=at in declared)
+    columns, values, are_several = [], [], len(roles.targets) > 1
+    for at in roles.targets:
+        as_spelt = at in roles.categorical
+        target = column_kinds.infer_target(table, frame[at], at, options, categorical=as_spelt)
         if are_several and target.kind == "category":
             raise InputError(
                 f"Several targets must all be numbers, and {column_phrase(target.name)} was read "
@@ -214,7 +210,8 @@ def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
 
 def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
     texts, rows = distinct_texts(cells)
-    meanings = [meaning(text, table.decimal_marks[0]) for text in texts]
+    is_text = table.declared.get(position) in ("text", "category")
+    meanings = [meaning(text, table.decimal_marks[0], is_text=is_text) for text in texts]
     groups: Indices = pd.factorize(np.array(meanings, object))[0][rows]
     column = column_phrase(table.names[position])
     if groups.max() - ("" in texts) < 1:
@@ -234,9 +231,9 @@ def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
 
 def _read_times(table: Table, cells: pd.Series, position: int) -> Floats:
     remedy = ", since --time needs numbers or dates"
-    times = read_numbers(
-        table, cells, "number" if infer_kind(cells) == "number" else "date", remedy
-    )
+    is_number = column_kind(replace(table, declared={}), cells) == "number"
+    is_number &= table.declared.get(position) != "date"
+    times = read_numbers(table, cells, "number" if is_number else "date", remedy)
     if len(absent := cells.index[np.isnan(times)]):
         raise InputError(
             f"{table.place(absent[0], position)}: the time is missing, and --time needs one in "
@@ -250,24 +247,28 @@ def _read_times(table: Table, cells: pd.Series, position: int) -> Floats:
     return times
 
 
-def read_features(
+def _read_features(
     table: Table, frame: pd.DataFrame, positions: Sequence[int], categorical: set[int]
 ) -> tuple[tuple[Column, ...], NDArray[Any]]:
     """What each of these columns is, and their values (rows, features)."""
-    is_stored = frame.dtypes.to_numpy() != np.dtype(object)
+    is_stored = np.array(list(map(holds_plain_numbers, frame.dtypes)))
     # Only a column with a number as large as 19000101 can be one of dates.
     is_stored[is_stored] = ~(frame.head(10).loc[:, is_stored].to_numpy(float) > 19e6).any(axis=0)
     features = tuple(
         Column(table.names[position], position, "number")
         if is_stored[position] and position not in categorical
-        else infer_feature(table, frame[position], position, categorical=position in categorical)
+        else column_kinds.infer_feature(
+            table, frame[position], position, categorical=position in categorical
+        )
         for position in positions
     )
-    remedy = ", or name the column after --categorical or --drop"
+    remedy = ", or name the column in --categorical or --drop"
     values = read_values(table, frame, features, positions, remedy)
     with_spans = (
         column if column.kind == "category" else replace(column, span=span_of(cells))
-        for column, cells in zip(with_yes_or_no(features, values), values.T, strict=True)
+        for column, cells in zip(
+            column_kinds.with_yes_or_no(features, values), values.T, strict=True
+        )
     )
     return tuple(with_spans), values
 
@@ -325,7 +326,9 @@ def _describe(
     if not varies.any():
         notes.warnings.append("No feature varies, so every prediction will be the same.")
     for column, cells_of_column in zip(features, values.T, strict=True):
-        if column.position != time_at and looks_like_identifier(column, cells_of_column):
+        if column.position != time_at and column_kinds.looks_like_identifier(
+            column, cells_of_column
+        ):
             notes.warnings.append(
                 f"{quoted(column.name)} looks like an identifier, which would only add noise or "
                 f"leak the order of the rows. If it is one, pass --drop {quoted(column.name)}."

@@ -295,11 +295,12 @@ def comparison(
     from contnet.data.table import ReadOptions
     from contnet.models.table.fit_table import require_two_classes
     from contnet.models.table.roles import DataOptions
-    from contnet.models.table.training_table import read_dataset
+    from contnet.models.table.training_table import read_training_table
 
-    columns = config.target, config.task, config.drop, config.categorical, config.standardize
+    targets = [] if config.target is None else [config.target]
+    columns = targets, config.task, config.drop, config.categorical, config.standardize
     reading = replace(reading or ReadOptions(), missing=config.missing)
-    dataset = read_dataset(path, DataOptions(*columns, reading, config.group, config.time))
+    dataset = read_training_table(path, DataOptions(*columns, reading, config.group, config.time))
     show_notes(dataset.notes)
     require_two_classes(dataset)
     sizes = config.runs, config.test_share, config.max_rows

@@ -13,7 +13,7 @@ from contnet.errors import InputError, counted
 from contnet.solvers.problem import MergedRows, Problem
 
 if TYPE_CHECKING:
-    from contnet.models.table.training_table import Dataset
+    from contnet.models.table.training_table import TrainingTable
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class OwnSplit:
 
 
 def split_rows(
-    dataset: "Dataset", name: str, runs: int, test_share: float, max_rows: int, seed: int
+    dataset: "TrainingTable", name: str, runs: int, test_share: float, max_rows: int, seed: int
 ) -> OwnSplit:
     """Every cut falls between two groups, two times or, failing those, two sets of copies."""
     random, given = np.random.default_rng(seed), len(dataset.targets)
@@ -101,7 +101,7 @@ def split_rows(
     return OwnSplit(order, folds, {key: values[order] for key, values in about.items()}, notes)
 
 
-def _sets_of_copies(dataset: "Dataset") -> Indices:
+def _sets_of_copies(dataset: "TrainingTable") -> Indices:
     """A number for each row, in order of appearance. Copies, as `fit` tells them, share one."""
     targets = dataset.targets[:, None]
     problem = Problem(MergedRows.of(dataset.values), targets, np.ones(len(targets)))

@@ -7,7 +7,7 @@ import pytest
 from contnet import load_model
 from contnet.data import read_table
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 
 
 def table(name="t.csv", **cells):
@@ -20,7 +20,7 @@ def table(name="t.csv", **cells):
 
 
 def warnings_of(path="t.csv"):
-    return read_dataset(Path(path), DataOptions()).notes.warnings
+    return read_training_table(Path(path), DataOptions()).notes.warnings
 
 
 @pytest.mark.parametrize("column", ["a", "y"])

@@ -9,7 +9,7 @@ from sklearn.dummy import DummyRegressor
 from contnet import load_model, run
 from contnet.kernels import GaussianKernel
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 from contnet.reproducers.tables.own_splits import split_rows
 
 from support.ridge import plain_ridge
@@ -31,7 +31,7 @@ def visits(subjects=40, each=4, seed=0):
 
 def saved(frame, **options):
     frame.to_csv("t.csv", index=False)
-    return read_dataset(Path("t.csv"), DataOptions(**options))
+    return read_training_table(Path("t.csv"), DataOptions(**options))
 
 
 def rmse(gaps):

@@ -93,3 +93,31 @@ def test_runs_that_race_for_one_folder_leave_one_whole_result(contnet):
     assert len(folder.intact_files(folder.record())) == len(list(Path("o").iterdir())) - 1 == 6
     contnet(*words, "--seed", json.loads(Path("o/run.json").read_text())["seed"], "--out", "alone")
     assert read_table("o").equals(read_table("alone"))
+
+
+def test_standard_streams_that_are_closed_or_full():
+    Path("t.csv").write_text("x,y\n" + "".join(f"{at % 9}.5,{at % 7}.5\n" for at in range(30)))
+    program = Path(sys.executable).with_name("contnet")
+
+    def shell(line):
+        words = ["bash", "-c", line.replace("contnet", f"'{program}'")]
+        outcome = subprocess.run(words, capture_output=True, text=True)
+        return outcome.returncode, len(outcome.stderr.splitlines())
+
+    shell("contnet fit t.csv -o m 2>&1 | true")
+    assert Path("m").exists()
+    assert shell("contnet predict m t.csv >&-") == (1, 1)
+    Path("new.csv").write_text("x\n" + "1.25\n" * 500)
+    assert shell("ulimit -f 2; PYTHONUNBUFFERED=1 contnet predict m new.csv > out.csv") == (1, 1)
+
+
+def test_a_terminated_prediction_leaves_no_file(contnet):
+    Path("t.csv").write_text("x,y\n0,0.5\n1,1.5\n2,0.5\n")
+    contnet("fit", "t.csv", "-o", "m")
+    Path("new.csv").write_text("x\n" + "1.25\n" * 3_000_000)
+    process = start("predict", "m", "new.csv", "-o", "out.csv")
+    while process.poll() is None and not list(Path().glob(".out.csv.*")):
+        time.sleep(0.01)
+    process.terminate()
+    assert ending(process) == ([], 143)
+    assert not list(Path().glob("*out.csv*"))

@@ -13,11 +13,12 @@ from contnet.models.reports import style
 ODD = "\x1b[8m\x9b\x07"
 
 
-def test_control_characters_are_spelt_out_only_in_a_terminal(contnet, monkeypatch):
+def test_control_characters_are_spelt_out_in_messages_and_in_a_terminal(contnet, monkeypatch):
     rows = "".join(f"{x},{'ab'[x > 4]}{ODD}\n" for x in range(10))
     Path("train.csv").write_text(f"x{ODD},y{ODD}\n{rows}", "utf-8")
     model = f"model{ODD}.npz"
     assert model in contnet("fit", "train.csv", "-o", model).out
+    assert "y\\x1b[8m" in contnet("fit", "train.csv", "-o", model).err  # Even in a pipe.
     assert f"a{ODD}\n" in contnet("predict", model, "train.csv").out
     for stream in (sys.stdout, sys.stderr, sys.stdout.buffer):
         monkeypatch.setattr(stream, "isatty", lambda: True)

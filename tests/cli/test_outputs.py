@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from contnet import InputError, load_model
 from contnet.models.table import preprocessing
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 
 BOTH = ("--target", "clean", "--target", "noisy")
 
@@ -133,7 +133,7 @@ def test_balanced_classes_have_the_weights_of_scikit_learn(fit):
     train = classes()
     (figures,) = json.loads(fit(train, "--class-weight", "balanced", "--json").out)["targets"]
     assert figures["baseline_error"] == pytest.approx(0.5)
-    weights = read_dataset(Path("train.csv"), DataOptions(balance_classes=True)).weights
+    weights = read_training_table(Path("train.csv"), DataOptions(balance_classes=True)).weights
     assert weights == pytest.approx(compute_sample_weight("balanced", train["sick"]))
 
 

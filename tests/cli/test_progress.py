@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from contnet.cli import console
 from contnet.data import files
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_datasets
+from contnet.models.table.training_table import read_training_tables
 
 
 def test_a_pipe_soon_gets_the_time_left_of_a_long_stage_and_none_of_a_short_one(
@@ -28,7 +28,7 @@ def test_reading_reports_its_share_of_the_file(monkeypatch):
     monkeypatch.setattr(files, "CELLS_PER_BLOCK", 2000)
     Path("t.csv").write_text("x,y\n" + "".join(f"{row / 7:.20f},{row}.5\n" for row in range(5000)))
     shares = []
-    read_datasets(
+    read_training_tables(
         Path("t.csv"), DataOptions(), None, lambda _, done, all: shares.append(done / all)
     )
     assert shares == sorted(shares)

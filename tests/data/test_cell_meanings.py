@@ -16,7 +16,6 @@ from contnet.data.cells.dates import parse_date
 from contnet.data.reading import open_table
 from contnet.data.table import ReadOptions
 from contnet.models.fits.fixed import FitSettings
-from contnet.models.storage.model_file import save_model
 from contnet.models.table.fit_table import fit_model
 from contnet.models.table.model import score_targets
 
@@ -25,7 +24,7 @@ from support.user_files import as_text, cells_of, load, said, save
 
 def fitted(train, **options):
     dataset = load(train, **{"task": "regression"} | options)
-    save_model(fit_model(dataset, no_progress, FitSettings(lam=0, prior="fixed")), Path("model"))
+    fit_model(dataset, no_progress, FitSettings(lam=0, prior="fixed")).save("model")
     return load_model("model")
 
 
@@ -123,8 +122,6 @@ def test_numbers_are_dates_only_if_all_of_them_are():
     model = fitted(tent(20240130, 20240201, 20240203))
     assert predicted(model, "x\n20240131\n2024-02-02\n") == [2, 2]
     assert model.predict(pd.DataFrame({"x": [20240131]})) == pytest.approx([2])
-    stored = pd.DataFrame({"x": [20240130, 20240201], "y": [0.5, 1.5]}).to_parquet()
-    assert np.ptp(load(stored).values) == 2
     assert np.ptp(feature(["12.2019", "01.2020"]).values) == 31
     assert predicted(fitted("x;y\n01.2024;0,5\n03.2024;4,5\n"), "x\n03.2024\n") == [4.5]
     assert np.ptp(feature([20240130, 20240140]).values) == 10

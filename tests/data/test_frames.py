@@ -4,7 +4,9 @@ import pytest
 
 from contnet import InputError
 from contnet.data import files
-from contnet.data.reading import frame_table, open_table
+from contnet.data.cells.values import spelt
+from contnet.data.frames import frame_table
+from contnet.data.reading import open_table
 from contnet.data.table import Expected, ReadOptions
 
 from support.user_files import save
@@ -30,8 +32,8 @@ def test_a_frame_has_the_cells_of_its_csv_file():
     table = frame_table(MIXED)
     with open_table(save(MIXED.to_csv(index=False)), ReadOptions(header=True)) as saved:
         assert table.names == saved.names
-        cells = table.read_whole().astype(object).fillna("").astype(str)
-        assert cells.values.tolist() == saved.read_whole().values.tolist()
+        cells = [spelt(column).tolist() for _, column in table.read_whole().items()]
+        assert cells == saved.read_whole().values.T.tolist()
 
 
 def test_a_frame_keeps_every_row(monkeypatch):
@@ -48,10 +50,9 @@ def test_default_column_names_are_a_header_only_if_training_had_them():
     assert frame_table(frame, Expected(("y", "0", "1"))).names == ("0", "1")
 
 
-def test_stored_numbers_do_not_take_the_models_decimal_comma():
-    expected = Expected(("x", "y"), decimal_mark=",")
-    assert frame_table(pd.DataFrame({"x": [1.234]}), expected).decimal_marks == "."
-    assert frame_table(pd.DataFrame({"x": ["1,234"]}), expected).decimal_marks == ","
+def test_columns_keep_their_types():
+    kinds = [dtype.kind for dtype in frame_table(MIXED).read_whole().dtypes]
+    assert "".join(kinds) == "ffiOOOOMMO"
 
 
 @pytest.mark.parametrize(

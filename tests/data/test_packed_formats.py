@@ -1,16 +1,19 @@
 """Parquet, ARFF, the kinds of workbook, archives, and files of labels with several columns."""
 
 import datetime
+import gc
 import gzip
 import io
 import json
 import sys
+import tarfile
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 import xlwt
 
 from contnet import InputError
@@ -72,9 +75,15 @@ def as_strict(book):
     return as_zip(parts)
 
 
+def as_feather(frame):
+    frame.to_feather(content := io.BytesIO())
+    return content.getvalue()
+
+
 FORMS = {
     "csv": CSV.encode,
     "parquet": lambda: pd.DataFrame(ROWS, columns=HEADER, index=[7] * 30).to_parquet(),
+    "feather": lambda: as_feather(pd.DataFrame(ROWS, columns=HEADER)),
     "arff": ARFF.encode,
     "xls": lambda: as_xls([["Insects"], HEADER, *ROWS]),
     "strict": lambda: as_strict(as_workbook(data=[HEADER, *ROWS])),
@@ -95,7 +104,7 @@ def test_each_format_gives_the_table(form, packing):
     assert (list(dataset.schema.names), cells_of(dataset)) == (HEADER, ROWS)
 
 
-@pytest.mark.parametrize("form", ["parquet", "xls", "strict"])
+@pytest.mark.parametrize("form", ["parquet", "feather", "xls", "strict"])
 def test_a_file_that_is_cut_short_is_refused(form):
     content = FORMS[form]()
     with pytest.raises(InputError, match="damaged"):
@@ -131,8 +140,8 @@ def test_the_types_of_parquet():
         },
         index=pd.Index([5, 3, 9, 1, 2, 8], name="key"),
     )
-    cells = cells_of(load(frame.to_parquet()))
-    assert (cells[0], cells[-1]) == ([5, 1, "10", 2, 0.1], [8, None, "20", None, 0.1])
+    cells, tenth = cells_of(load(frame.to_parquet())), float(np.float32(0.1))
+    assert (cells[0], cells[-1]) == ([5, 1, "10", 2, tenth], [8, None, "20", None, tenth])
 
 
 def test_parquet_names_its_extra(monkeypatch):
@@ -300,3 +309,63 @@ def test_evaluate_picks_the_models_target_from_the_labels(contnet):
     assert (
         "None is the target, 'price'" in contnet("evaluate", "model", data, "--labels", labels).err
     )
+
+
+def test_the_index_of_a_parquet_file():
+    frame = pd.DataFrame({"x": np.arange(12) / 2}, pd.RangeIndex(101, 113, name="id"))
+    assert read_table(save(frame.to_parquet())).equals(frame.reset_index())
+    dask = frame.set_axis(pd.Index([3, 1, 2] * 4, name="__null_dask_index__"))
+    assert list(read_table(save(dask.to_parquet()))) == ["x"]
+
+
+def test_a_tar_archive_is_named():
+    with tarfile.open("t.tar.gz", "w:gz") as archive:
+        archive.add(save(CSV))
+    with pytest.raises(InputError, match="is a tar archive"):
+        read_table("t.tar.gz")
+
+
+def test_tabs_short_years_and_omitted_dates_in_arff():
+    top = "@relation r\n@attribute day date yy-MM-dd\n@attribute y real\n@data\n"
+    days = read_table(save(f"{top}55-01-02\t1\n49-01-02 ,\t2\n{{1 3}}\n"))["day"]
+    assert list(days.dt.year) == [1955, 2049, 1970]
+    with pytest.raises(InputError, match=r"line 5 .* over 131,072 characters"):
+        load(f"{top}?,{'1' * 200_000}\n")
+
+
+def test_formulas_that_were_never_computed():
+    def written(*results):
+        with xlsxwriter.Workbook("book") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["x", 1, 2])
+            sheet.write("B1", "y")
+            for row, result in enumerate(results, 2):
+                sheet.write_formula(f"B{row}", f"=A{row}-1", value=result)
+        return "book"
+
+    assert list(read_table(written(0, 1))["y"]) == [0, 1]
+    old = as_xls([["x", "y"], [1, xlwt.Formula("A2-1")], [2, ""]])
+    for path in (written(0, 0), save(old)):
+        with pytest.raises(InputError, match="cell B2 holds a formula that was never computed"):
+            read_table(path)
+
+
+@pytest.mark.parametrize("as_book", [as_xlsx, as_xls])
+def test_a_date_out_of_range_is_missing(as_book):
+    book = as_book([["day", "y"], [25571, 0.5], [1e10, 1.5], [25572, 2.5]], ["d-mmm-yy"])
+    assert cells_of(load(book)) == [[2, 0.5], [None, 1.5], [3, 2.5]]
+
+
+def test_a_row_far_below_a_sheet_is_refused_without_walking_to_it(monkeypatch):
+    with zipfile.ZipFile(io.BytesIO(as_workbook(data=[["x", "y"], [1, 2]]))) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    far = {name: part.replace(b'row r="2"', b'row r="2000000000"') for name, part in parts.items()}
+    monkeypatch.setattr("contnet.data.formats.workbook.lay_out", None)
+    with pytest.raises(InputError, match="more rows in a sheet"):
+        load(as_zip(far))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_text_file_is_closed():
+    read_table(save(CSV))
+    gc.collect()

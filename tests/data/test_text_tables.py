@@ -13,12 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from contnet import InputError
-from contnet.data import files
+from contnet.data import files, layout
 from contnet.data.cells import columns
 from contnet.data.cells.values import _OFTEN_MISSING, parse_number, plain_numbers
-from contnet.data.formats import layout
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 
 from support.user_files import HEADER, as_text, cells_of, load, said, sample_rows
 
@@ -185,7 +184,7 @@ def test_a_pipe():
     os.mkfifo("pipe")
     writer = threading.Thread(target=Path("pipe").write_bytes, args=[CLEAN.encode()], daemon=True)
     writer.start()
-    assert cells_of(read_dataset(Path("pipe"), DataOptions())) == ROWS
+    assert cells_of(read_training_table(Path("pipe"), DataOptions())) == ROWS
 
 
 @pytest.mark.parametrize(

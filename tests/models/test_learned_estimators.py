@@ -235,9 +235,9 @@ def test_a_large_table_gives_one_model_on_any_number_of_threads(monkeypatch):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"groups": [1] * 50}, "two or more"),
+        ({"groups": [1] * 50}, "`groups`: .* fewer than two groups"),
         ({"groups": [1, 2]}, "shape"),
-        ({"times": ["1 May"] * 50}, "numbers or dates"),
+        ({"times": ["1 May"] * 50}, "`times` needs numbers or dates"),
         ({"times": range(50), "groups": range(50)}, "not both"),
         ({"y": [np.nan] * 50}, "NaN"),
         ({"y": [1.0]}, "50 rows, and y has 1"),

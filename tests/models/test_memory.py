@@ -12,18 +12,19 @@ import pytest
 from contnet import InputError
 from contnet.arrays import no_progress
 from contnet.data import files
-from contnet.data.reading import frame_table, open_table
+from contnet.data.frames import frame_table
+from contnet.data.reading import open_table
 from contnet.data.table import ReadOptions
 from contnet.learned import learn as learning
 from contnet.models.fits.fixed import FitSettings
 from contnet.models.fits.learned import LearnedFit
-from contnet.models.storage.model_file import load_model, save_model
+from contnet.models.storage.model_file import load_model
 from contnet.models.table import model as table_model
 from contnet.models.table import preprocessing
 from contnet.models.table.fit_table import fit_model
 from contnet.models.table.model import score_targets
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset, read_datasets
+from contnet.models.table.training_table import read_training_table, read_training_tables
 
 PATH = Path("t.csv")
 
@@ -49,7 +50,7 @@ def categories(rows, columns):
     codes = np.random.default_rng(0).integers(0, rows // 2, (rows, columns))
     frame = pd.DataFrame(codes).add_prefix("c").map(lambda code: f"kind {code}" if code else "")
     frame.assign(y=np.sin(np.arange(rows))).to_csv(PATH, index=False)
-    return read_dataset(PATH, DataOptions())
+    return read_training_table(PATH, DataOptions())
 
 
 def test_numbers_are_not_held_as_strings_and_reading_stops_at_the_budget(monkeypatch):
@@ -59,7 +60,7 @@ def test_numbers_are_not_held_as_strings_and_reading_stops_at_the_budget(monkeyp
         held = table.read_whole(numbers=range(10))
     np.testing.assert_array_equal(held, frame)
     with pytest.raises(InputError, match=r"first [\d,]+ rows of t.csv needs .* 300.0 kB is avail"):
-        read_datasets(PATH, DataOptions(), "300kB")
+        read_training_tables(PATH, DataOptions(), "300kB")
 
 
 @pytest.mark.parametrize("last", ["word", "1e200", "1_0"])
@@ -90,7 +91,7 @@ def test_a_wide_fit_stays_within_a_budget_that_it_nearly_needs():
 
 def test_the_table_and_the_learning_sample_count_against_the_budget():
     numbers(500, 10)
-    dataset = read_dataset(PATH, DataOptions())
+    dataset = read_training_table(PATH, DataOptions())
     assert dataset.size == 40_000
     with pytest.raises(InputError, match=r"The table needs 40.0 kB"):
         fit_model(dataset, no_progress, FitSettings(memory="30kB"))
@@ -115,7 +116,7 @@ def test_a_learned_fit_stays_within_the_budget_that_it_asks_for(
         frame.assign(y=pd.qcut(frame["x0"], classes, labels=False).map("c{}".format)).to_csv(
             PATH, index=False
         )
-    dataset = read_dataset(PATH, DataOptions())
+    dataset = read_training_table(PATH, DataOptions())
     with pytest.raises(InputError, match="Learning a prior") as refusal, peak_below(2e6):
         fit_model(dataset, no_progress, FitSettings(memory=dataset.size + 10, prior="learned"))
     budget = 1e6 * (float(re.search(r"needs ([\d.]+) MB", str(refusal.value))[1]) + 0.1)
@@ -125,14 +126,16 @@ def test_a_learned_fit_stays_within_the_budget_that_it_asks_for(
 
 def test_a_model_file_holds_categories_as_codes():
     model = fit_model(categories(200, 4), no_progress, FitSettings())
-    save_model(model, Path("m.npz"))
+    model.save(Path("m.npz"))
     assert Path("m.npz").stat().st_size < model.fit.rows.size
     np.testing.assert_equal(vars(load_model("m.npz").fit), vars(model.fit))
 
 
 def test_local_fits_get_batches_as_large_as_their_training_rows(monkeypatch):
     frame = numbers(150, 3)
-    model = fit_model(read_dataset(PATH, DataOptions()), no_progress, FitSettings(prior="learned"))
+    model = fit_model(
+        read_training_table(PATH, DataOptions()), no_progress, FitSettings(prior="learned")
+    )
     new, sizes, shares, predict = pd.concat([frame] * 3)[:400], [], [], LearnedFit.scores
     expected = model.predict(new)
 

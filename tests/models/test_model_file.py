@@ -13,10 +13,10 @@ from contnet import InputError
 from contnet.arrays import no_progress
 from contnet.kernels import KERNELS
 from contnet.models.fits.fixed import FitSettings
-from contnet.models.storage.model_file import load_model, save_model
+from contnet.models.storage.model_file import load_model
 from contnet.models.table.fit_table import fit_model
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 
 from support import ROOT
 from support.fuzzing import damaged, damaged_inside
@@ -32,13 +32,13 @@ def test_a_model_comes_back_as_it_was(kernel, target):
     rows = sample_rows()
     dataset = load([HEADER, *rows, *rows[:3] * 5], target=target)
     model = fit_model(dataset, no_progress, FitSettings(kernel=kernel))
-    save_model(model, Path("first"))
+    model.save(Path("first"))
     loaded = load_model("first")
     assert loaded.schema == model.schema
     assert len(model.fit.recalled_rows) == 3
     np.testing.assert_equal(vars(loaded.fit), vars(model.fit))
     np.testing.assert_array_equal(*(each.preprocessing(dataset.values) for each in (model, loaded)))
-    save_model(loaded, Path("second"))
+    loaded.save(Path("second"))
     assert Path("second").read_bytes() == Path("first").read_bytes()
 
 
@@ -51,7 +51,7 @@ def test_a_path_may_begin_with_a_tilde(monkeypatch):
 def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
     pixels = np.random.default_rng(0).integers(0, 256, (9, 4))
     dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
-    save_model(fit_model(dataset, no_progress, FitSettings()), Path("model.npz"))
+    fit_model(dataset, no_progress, FitSettings()).save("model.npz")
     with np.load("model.npz", allow_pickle=False) as content:
         assert json.loads(content["model.json"])["version"] == 2
         assert content["rows"].dtype == np.uint8
@@ -111,9 +111,9 @@ def learned(request, tmp_path_factory):
     frame, rows = frame.assign(y=y > 0 if request.param == "classes" else y), np.r_[:50, [0] * 6]
     folder = tmp_path_factory.mktemp("learned")
     frame.iloc[rows].to_csv(folder / "train.csv", index=False)
-    dataset = read_dataset(folder / "train.csv", DataOptions())
+    dataset = read_training_table(folder / "train.csv", DataOptions())
     model = fit_model(dataset, no_progress, FitSettings(prior="learned"))
-    save_model(model, folder / "model.npz")
+    model.save(folder / "model.npz")
     return model, folder / "model.npz", frame.drop(columns="y")
 
 
@@ -124,7 +124,7 @@ def test_a_learned_model_comes_back_as_it_was(learned):
     np.testing.assert_array_equal(*(getattr(each, method)(frame) for each in (model, loaded)))
     pd.testing.assert_series_equal(loaded.importances, model.importances)
     assert len(loaded.fit.recalled_rows) == 1
-    save_model(loaded, Path("second"))
+    loaded.save(Path("second"))
     assert Path("second").read_bytes() == path.read_bytes()
 
 
@@ -183,3 +183,15 @@ def test_fuzzing(contnet, damage):
             shares = pd.read_csv(io.StringIO(outcome.out)).iloc[:, 1:]
             np.testing.assert_allclose(shares.sum(axis=1), 1, atol=1e-5, err_msg=str(seed))
     assert statuses == {0, 2}
+
+
+def test_an_array_whose_header_claims_too_many_rows_is_damage(contnet):
+    Path("t.csv").write_text("x,y\n0,0.5\n1,1.5\n2,0.5\n")
+    contnet("fit", "t.csv", "-o", "model")
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**12, 1)}
+    np.lib.format.write_array_header_1_0(claim := io.BytesIO(), header)
+    with zipfile.ZipFile("model") as whole, zipfile.ZipFile("damaged", "w") as damaged:
+        for name in whole.namelist():
+            damaged.writestr(name, claim.getvalue() if name == "rows.npy" else whole.read(name))
+    with pytest.raises(InputError, match="damaged"):
+        load_model("damaged")

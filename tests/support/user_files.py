@@ -10,7 +10,7 @@ import openpyxl
 
 from contnet.data.table import ReadOptions
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import read_dataset
+from contnet.models.table.training_table import read_training_table
 
 HEADER = ["site", "body mass", "depth", "kind"]
 
@@ -69,7 +69,9 @@ def save(content, name="table"):
 def load(content, *, labels=None, header=None, decimal=None, sheet=None, encoding=None, **options):
     labels = None if labels is None else save(labels, "labels")
     reading = ReadOptions(labels, header, decimal, sheet, encoding=encoding)
-    return read_dataset(save(content), DataOptions(reading=reading, **options))
+    if "target" in options:
+        options["targets"] = [options.pop("target")]
+    return read_training_table(save(content), DataOptions(reading=reading, **options))
 
 
 def cells_of(dataset):

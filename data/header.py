@@ -202,6 +202,7 @@ def without_row_names(
         at
         for at in positions[:_MOST_INDEX_COLUMNS]
         if table.has_header and at not in wanted and _NO_NAME.fullmatch(table.names[at])
+        if table.declared.get(at) not in ("category", "date")
         if (at == 0 and table.has_row_names) or _are_row_numbers(cells[at])
     ]
     if not 0 < len(ignored) < len(positions):

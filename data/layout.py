@@ -14,7 +14,7 @@ from contnet.data import files
 from contnet.data.cells import values
 from contnet.data.cells.values import bare_number, is_number
 from contnet.data.files import MAX_EMPTY_ROWS, require_at_most, rows_per_block
-from contnet.data.formats.header import find_start, heads_named_rows, holds_units, usual
+from contnet.data.header import find_start, heads_named_rows, holds_units, usual
 from contnet.data.table import Expected, ReadOptions, Table, name_key, numbered_name
 from contnet.errors import InputError, counted, listed, quoted
 
@@ -126,9 +126,12 @@ def with_decimal_mark(
     columns: Sequence[Sequence[str]],
     given: str | None,
     expected: Expected | None,
-    commas_are_likely: bool = False,
+    likely: str | None = None,
 ) -> Table:
-    """The table with the user's mark, or else the one its cells show, or else the model's."""
+    """The table with the user's mark, or else the one its cells show, or else the model's.
+
+    `likely` is the mark that the kind of table suggests. A comma there only raises a doubt.
+    """
     if expected and (named := {text for text in expected.categories if not is_number(text)}):
         columns = [[cell for cell in column if cell.strip() not in named] for column in columns]
     mark = given or values.evident_decimal_mark(columns)
@@ -136,15 +139,17 @@ def with_decimal_mark(
         return replace(table, decimal_marks=mark, known_decimal_mark=mark)
     marked = list(filter(values.is_marked, chain(*columns)))
     doubtful = list(filter(is_number, map(bare_number, marked)))
-    commas_are_likely |= any(cell.rstrip().endswith("€") for cell in marked)
+    commas_are_likely = likely == "," or any(cell.rstrip().endswith("€") for cell in marked)
     # Where nothing tells, 1.234 is a fraction, unless something hints at decimal commas.
     marks = ".," if commas_are_likely or any("," in cell for cell in doubtful) else "."
-    if not (expected and (mark := expected.decimal_mark)):
+    learnt = expected.decimal_mark if expected else None
+    if not (mark := learnt or (likely if likely == "." else None)):
         return replace(table, decimal_marks=marks)
     if doubtful and mark != marks:
+        number = values.parse_number(bare_number(doubtful[0]), mark)
+        why = "with the decimal mark of the training file" if learnt else "with a decimal point"
         table.notes.warnings.append(
-            f"Read {quoted(doubtful[0])} as {values.parse_number(doubtful[0], mark):g}, with the "
-            "decimal mark of the training file. If that is wrong, pass --decimal."
+            f"Read {quoted(doubtful[0])} as {number:g}, {why}. If that is wrong, pass --decimal."
         )
     return replace(table, decimal_marks=mark, known_decimal_mark=mark)
 
@@ -166,7 +171,7 @@ def lay_out(
     rest = _FilledRecords(records, table, keep_empty=options.keep_empty_rows)
     head = _head(rest, table)
     if not is_sheet:
-        likely = table.format == "semicolon-separated"
+        likely = "," if table.format == "semicolon-separated" else None
         columns = list(_columns_of(head))
         table = with_decimal_mark(table, columns, options.decimal, expected, likely)
     if not head:

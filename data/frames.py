@@ -1,0 +1,149 @@
+"""A data frame as a `Table`. Its columns keep their types, whichever library made it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from contnet.data.files import rows_per_block
+from contnet.data.layout import column_names, with_decimal_mark
+from contnet.data.table import FRAME, Declared, Expected, Notes, ReadOptions, Table, numbered_name
+from contnet.errors import InputError
+
+
+def as_frame(rows: Any) -> pd.DataFrame | None:
+    """A frame of any library, a dict or a list of dicts, as a pandas frame. None for an array."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if hasattr(rows, "toarray"):  # One kind of sparse matrix is a dict.
+        return None
+    if isinstance(rows, Mapping) and not any(map(types.is_list_like, rows.values())):
+        rows = [rows]
+    if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
+        return pd.DataFrame(list(rows))
+    if isinstance(rows, Mapping):
+        try:
+            return pd.DataFrame(dict(rows))
+        except ValueError as error:
+            raise InputError(f"The dict is not a table of columns: {error}.") from error
+    if not hasattr(rows, "collect_schema") and not hasattr(rows, "columns"):
+        return None
+    import narwhals as nw
+
+    other = nw.from_native(rows, pass_through=True)
+    if not isinstance(other, nw.DataFrame | nw.LazyFrame):
+        return None
+    columns = {
+        column.name: pd.Categorical(column.cast(nw.String).to_numpy())
+        if column.dtype in (nw.Categorical, nw.Enum)
+        else column.to_numpy()
+        for column in (other.collect() if isinstance(other, nw.LazyFrame) else other).iter_columns()
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def has_default_names(frame: pd.DataFrame) -> bool:
+    """Whether the columns are named 0, 1, 2, …, in any order."""
+    return set(range(frame.shape[1])).issubset(frame.columns)
+
+
+def frame_table(
+    frame: pd.DataFrame,
+    expected: Expected | None = None,
+    options: ReadOptions | None = None,
+    beside: Iterable[pd.Series] = (),
+) -> Table:
+    """The frame's rows, without its index. The columns `beside`, such as a target, come last.
+
+    Pandas' default names 0, 1, 2, … are a header only if the training table had them too.
+    """
+    path, width = Path("the data frame"), frame.shape[1]
+    if frame.empty:
+        raise InputError("The data frame has no rows or no columns.")
+    is_numbered = has_default_names(frame)
+    if expected and is_numbered and not (expected.names or expected.frames_as_text):
+        frame = frame.sort_index(axis=1)
+    names = column_names(map(str, frame.columns), path, "Rename them.")
+    has_header = not (is_numbered and frame.columns.is_monotonic_increasing)
+    if expected:
+        has_header = bool(expected.names) and (has_header or set(names) <= set(expected.names))
+    table = Table(path, FRAME, names, iter(()), Notes(), has_header)
+    if not has_header:
+        table = replace(table, names=tuple(map(numbered_name, range(width))))
+    for column in beside:
+        table = replace(table, names=(*table.names, table.unused_name(str(column.name))))
+        frame = frame.set_axis(range(frame.shape[1]), axis=1)
+        frame[frame.shape[1]] = column.set_axis(frame.index)
+    options = options or ReadOptions()
+    table = with_typed_blocks(table, [frame], options, expected)
+    return table.without(options.missing + (expected.missing if expected else ()))
+
+
+def with_typed_blocks(
+    table: Table, frames: Iterable[pd.DataFrame], options: ReadOptions, expected: Expected | None
+) -> Table:
+    """The table with these frames as its rows, and with what their types declare."""
+    as_text = bool(expected and expected.frames_as_text)
+    parts = ([_typed(column, as_text) for _, column in frame.items()] for frame in frames)
+    if (first := next(parts, None)) is None:
+        raise InputError(f"{table.path} is damaged: its rows are absent. Copy or save it again.")
+    declared = {at: kind for at, (_, kind) in enumerate(first) if kind} | table.declared
+    step = rows_per_block(len(first))
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        done = 0
+        for columns in chain([first], parts):
+            for start in range(0, len(columns[0][0]), step):
+                some = [cells[start : start + step] for cells, _ in columns]
+                index = pd.RangeIndex(done + 1, (done := done + len(some[0])) + 1)
+                # pandas would give bare arrays of text a type of its own.
+                some = [pd.Series(c, index, object) if c.dtype == object else c for c in some]
+                yield pd.DataFrame(dict(enumerate(some)), index, copy=False)
+
+    table = replace(table, blocks=blocks(), declared=declared, date_order=options.date_order)
+    texts = [list(dict.fromkeys(cells[:step])) for cells, kind in first if kind in ("text", None)]
+    likely = "." if any(cells.dtype.kind == "f" for cells, _ in first) else None
+    return with_decimal_mark(table, texts, options.decimal, expected, likely)
+
+
+def _typed(column: pd.Series, as_text: bool) -> tuple[Any, Declared | None]:
+    """The column as an array that a `Table` may hold, and what its type declares, if anything.
+
+    With `as_text`, the float32 0.1 is the 0.1 that it prints as. See `Expected.frames_as_text`.
+    """
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype):  # Arrow chooses the nearest of pandas' own types.
+        import pyarrow as pa
+
+        return _typed(pa.array(column).to_pandas(integer_object_nulls=True), as_text)
+    if isinstance(dtype, pd.SparseDtype):
+        return _typed(pd.Series(np.asarray(column)), as_text)
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = np.array([*map(str, dtype.categories), ""], object)
+        return levels[column.cat.codes], "category"
+    if dtype.kind == "f":
+        own: Any = getattr(dtype, "numpy_dtype", dtype)
+        numbers = column.to_numpy(own, na_value=np.nan)
+        if numbers.itemsize < 8 and as_text:
+            numbers = numbers.astype(str).astype(np.float64)
+        return numbers if numbers.itemsize in (4, 8) else numbers.astype(np.float64), "number"
+    if dtype.kind in "ium":
+        return (column.to_numpy() if isinstance(dtype, np.dtype) else column.array), "number"
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        return column.array, "date"
+    if dtype.kind == "b":
+        return np.array(["False", "True", ""], object)[column.astype("Int8").fillna(2)], None
+    held = types.infer_dtype(column)
+    if held == "string":
+        return column.to_numpy(object, na_value=""), "text"
+    if held == "date":
+        return column.astype("datetime64[s]").array, "date"
+    if (better := column.convert_dtypes()).dtype.kind in "iufbmM":
+        return _typed(better, as_text)
+    spelt = np.where(column.isna(), "", column.astype(str).to_numpy(object))
+    return spelt, "number" if held == "decimal" else None

@@ -1,0 +1,94 @@
+"""Writing the model file: one .npz with no pickle. docs/files.md describes it."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from contnet import __version__
+from contnet.arrays import Indices
+from contnet.data import files
+from contnet.models.fits.protocol import Arrays, Fit
+from contnet.models.storage.records import (
+    FORMAT,
+    VERSION,
+    ColumnRecord,
+    Document,
+)
+from contnet.models.table.preprocessing import NUMERIC, Preprocessing
+from contnet.models.table.schema import Schema
+
+JSON_NAME = "model.json"
+_Part = tuple[Schema, Preprocessing, Fit]
+"""The model of one target."""
+
+
+def write_model(parts: Sequence[_Part], path: Path) -> None:
+    """Write the file whole or not at all. The same model gives the same bytes."""
+    document, arrays = _stored(*parts)
+    with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(JSON_NAME), document.model_dump_json(indent=1))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def _stored(first: _Part, *others: _Part) -> tuple[Document, Arrays]:
+    schema, steps, fit = first
+    records, arrays = fit.stored()
+    arrays, further = _compact(arrays, steps), []
+    for index, (other, own) in enumerate(map(_stored, others)):
+        further.append(other)
+        arrays |= {f"further.{index}.{name}": array for name, array in own.items()}
+    document = Document(
+        format=FORMAT,
+        version=VERSION,
+        written_by=f"contnet {__version__}",
+        names=schema.names,
+        has_header=schema.has_header,
+        first_libsvm_index=schema.first_libsvm_index,
+        decimal_mark=schema.decimal_mark,
+        target_in_features=schema.target_in_features,
+        missing=schema.missing,
+        outcomes=schema.outcomes,
+        frames_as_text=schema.frames_as_text,
+        further=tuple(further),
+        features=tuple(map(ColumnRecord.model_validate, schema.features)),
+        target=ColumnRecord.model_validate(schema.target),
+        **records,
+    )
+    return document, arrays
+
+
+def _compact(arrays: Arrays, steps: Preprocessing) -> Arrays:
+    """A fit's arrays with those of its preprocessing, in types and forms that take little room."""
+    rows, arrays = arrays["rows"], arrays | {"sources": steps.sources}
+    if not np.isnan(steps.fill).all():  # Otherwise the fit takes the values as they are.
+        arrays |= {"levels": steps.levels, "fill": steps.fill}
+        arrays |= {"mean": steps.scaling.mean, "factor": steps.scaling.factor}
+    if one_hot := one_hot_inputs(steps.sources, steps.levels):
+        arrays["codes"] = np.full((len(rows), len(one_hot)), -1)
+        for column, inputs in zip(arrays["codes"].T, one_hot, strict=True):
+            for at in inputs:
+                column[rows[:, at] == 1] = steps.levels[at]
+        rows = rows[:, steps.levels == NUMERIC]
+    whole = {name: a.astype(np.int32) for name, a in arrays.items() if a.dtype.kind == "i"}
+    return arrays | whole | {"rows": _narrowest(rows)}
+
+
+def one_hot_inputs(sources: Indices, levels: Indices) -> list[Indices]:
+    """The inputs of each column of categories."""
+    return [np.flatnonzero(sources == source) for source in np.unique(sources[levels != NUMERIC])]
+
+
+def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
+    """The same values in the smallest type that holds them exactly: pixels take a byte each."""
+    for dtype in (np.uint8, np.float32):
+        with np.errstate(all="ignore"):
+            narrow: NDArray[Any] = values.astype(dtype)
+        if np.array_equal(narrow, values, equal_nan=True):
+            return narrow
+    return values
