@@ -86,7 +86,9 @@ def fit(
     kernel: Annotated[
         str | None,
         _option(
-            "--kernel", "NAME", "sign (the default), gaussian, laplace, erf, arc-cosine or relu."
+            "--kernel",
+            "NAME",
+            "Such as sign (the default), gaussian, laplace, erf, arc-cosine or relu.",
         ),
     ] = None,
     sigma: Annotated[

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from contnet.models.estimators.sklearn_kernel import SklearnKernel
     from contnet.models.storage.model_file import load_model
     from contnet.models.table.model import TableModel
+    from contnet.posterior import GaussianProcessPosterior
     from contnet.reproducers.runner import load_results, run
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "AffineNetRegressor",
     "ConvexNetClassifier",
     "ConvexNetRegressor",
+    "GaussianProcessPosterior",
     "InputError",
     "LearnedPriorClassifier",
     "LearnedPriorRegressor",
@@ -50,6 +52,7 @@ _HOMES = {
     "AffineNetRegressor": "models.estimators.network",
     "ConvexNetClassifier": "models.estimators.convex",
     "ConvexNetRegressor": "models.estimators.convex",
+    "GaussianProcessPosterior": "posterior",
     "LearnedPriorClassifier": "models.estimators.learned",
     "LearnedPriorRegressor": "models.estimators.learned",
     "SignKernelClassifier": "models.estimators.kernel",

@@ -6,7 +6,7 @@ Each message names the cause and the remedy.
 import difflib
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from numbers import Integral, Real
 
 
@@ -51,6 +51,12 @@ def require_numbers(*, zero: bool, **named: object) -> None:
     for name, value in named.items():
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value)):
             raise InputError(f"{name} must be a number {'≥' if zero else '>'} 0, got {value!r}.")
+
+
+def require_switches(**named: object) -> None:
+    for name, value in named.items():
+        if not isinstance(value, Hashable) or value not in (True, False):
+            raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:

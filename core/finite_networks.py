@@ -1,4 +1,4 @@
-"""The networks with finitely many units: ordinary (eq. 1) and affine (eq. 7 and 8)."""
+"""The networks with finitely many units: eq. 1 with tanh or other units, and eq. 7 and 8."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import erf
 
 from contnet.affine_unit import affine_chain
 from contnet.arrays import Floats, as_points, blocks, finite_array
@@ -117,6 +118,39 @@ class OrdinaryNetwork(FiniteNetwork):
     def activate(self, products: Floats) -> tuple[Floats, Backward]:
         hidden = np.tanh(products)
         return hidden, lambda gradient: gradient * (1.0 - hidden**2)
+
+
+class SignNetwork(FiniteNetwork):
+    """Eq. 1 with the sign units of Theorem 3. They are flat, so no gradient reaches V.
+
+    >>> SignNetwork([[1, 0], [2, -1]], [1, 3], bias=0.5)([0.25, 1.0]).tolist()
+    [-1.5, 4.5]
+    """
+
+    def activate(self, products: Floats) -> tuple[Floats, Backward]:
+        return np.sign(products), np.zeros_like
+
+
+class ErfNetwork(FiniteNetwork):
+    """Eq. 1 with erf in place of tanh.
+
+    >>> ErfNetwork([[1, 0]], [2])([1.0]).round(4).tolist()
+    [1.6854]
+    """
+
+    def activate(self, products: Floats) -> tuple[Floats, Backward]:
+        return erf(products), lambda gradient: gradient * np.exp(-(products**2)) * 2 / np.pi**0.5
+
+
+class ReluNetwork(FiniteNetwork):
+    """Eq. 1 with max(·, 0) in place of tanh.
+
+    >>> ReluNetwork([[1, 0]], [2])([-1.0, 3.0]).tolist()
+    [0.0, 6.0]
+    """
+
+    def activate(self, products: Floats) -> tuple[Floats, Backward]:
+        return np.maximum(products, 0.0), lambda gradient: gradient * (products > 0)
 
 
 class AffineNetwork(FiniteNetwork):

@@ -3,14 +3,15 @@
 A kernel is an object that you call on two arrays of rows, (n, d) and (m, d), to get an (n, m)
 matrix. Wherever contnet takes a kernel, a plain function k(X, Y) of that kind will do as well.
 scikit-learn's `SVC` and `KernelRidge` take these as they are, and its Gaussian processes take
-`contnet.SklearnKernel(kernel)`.
+`contnet.SklearnKernel(kernel)`. Kernels add, multiply and scale: `k1 + 2 * k2`.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -47,9 +48,15 @@ class Kernel(ABC):
     ...         return x @ y.T
     >>> Linear()([[1, 2]], [[3, 4], [0, 1]]).tolist()
     [[11.0, 2.0]]
+
+    Sums and products with other kernels, functions k(X, Y) and numbers ≥ 0 are kernels too:
+
+    >>> (SignKernel(0.1) + 2 * Linear() * Linear() + 1)([[0, 1]], [[3, 5]]).tolist()
+    [[51.5]]
     """
 
     name: ClassVar[str]
+    __array_ufunc__ = None  # So that a NumPy number times a kernel is left to `__rmul__`.
 
     @abstractmethod
     def matrix(self, x: Floats, y: Floats) -> Floats:
@@ -77,6 +84,22 @@ class Kernel(ABC):
         """The kernel less any constant term, which a machine with a bias does not see."""
         return self
 
+    def as_covariance(self) -> "Kernel":
+        """The kernel for a Gaussian process. It differs only outside a uniform prior's ball."""
+        return self
+
+    def __add__(self, other: "KernelFunction | float") -> "Kernel":
+        return KernelSum(as_kernel(self), _as_operand(other))
+
+    def __radd__(self, other: "KernelFunction | float") -> "Kernel":
+        return KernelSum(_as_operand(other), as_kernel(self))
+
+    def __mul__(self, other: "KernelFunction | float") -> "Kernel":
+        return KernelProduct(as_kernel(self), _as_operand(other))
+
+    def __rmul__(self, other: "KernelFunction | float") -> "Kernel":
+        return KernelProduct(_as_operand(other), as_kernel(self))
+
     def against(self, rows: Floats, dtype: DTypeLike = np.float64) -> Callable[[Floats], Tiles]:
         """How the solvers evaluate: first the training rows, then queries, then tile by tile."""
 
@@ -89,6 +112,22 @@ class Kernel(ABC):
             return tile
 
         return tiles
+
+
+KERNELS: dict[str, Any] = {}
+"""The kernels that go by name. Each has a width or `for_rows`, which sets its first field."""
+
+_KernelClass = TypeVar("_KernelClass", bound=type[Kernel])
+
+
+def _named(name: str) -> Callable[[_KernelClass], _KernelClass]:
+    """Gives a kernel's class the name by which estimators, commands and model files know it."""
+
+    def register(kind: _KernelClass) -> _KernelClass:
+        kind.name, KERNELS[name] = name, kind
+        return kind
+
+    return register
 
 
 class RadialKernel(Kernel):
@@ -114,6 +153,7 @@ class RadialKernel(Kernel):
         return tiles
 
 
+@_named("sign")
 @dataclass(frozen=True)
 class SignKernel(RadialKernel):
     """1 − θ‖x − y‖ (Theorem 3, eq. 17): the covariance of infinitely many sign units.
@@ -126,7 +166,6 @@ class SignKernel(RadialKernel):
     0.5
     """
 
-    name = "sign"
     theta: float
     constant: float = 1.0
 
@@ -150,6 +189,38 @@ class SignKernel(RadialKernel):
         # Beside the 1, a tiny θ‖x − y‖ would lose its digits.
         return replace(self, constant=0.0)
 
+    def as_covariance(self) -> Kernel:
+        return _ContinuedSignKernel(self)
+
+
+@dataclass(frozen=True)
+class _ContinuedSignKernel(Kernel):
+    """Eq. 17 within its ball, and outside it a covariance with the same Brownian increments.
+
+    It adds the units whose |bias| is beyond δ, shifted so that they are 0 in the ball. They add
+    u(x) + u(y), where u(x) is proportional to the mean of (|v·x| − δ)₊ over directions v.
+    """
+
+    inside: SignKernel
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        return self.inside.matrix(x, y) + self._beyond(x)[:, None] + self._beyond(y)
+
+    def diagonal(self, rows: Floats) -> Floats:
+        return self.inside.constant + 2 * self._beyond(rows)
+
+    def _beyond(self, rows: Floats) -> Floats:
+        from scipy.special import betainc  # A cached run imports this file, and needs no SciPy.
+
+        dimension, norms = rows.shape[1], np.linalg.norm(rows, axis=1)
+        theta, constant = self.inside.theta, max(self.inside.constant, 0.0)
+        delta, beyond = constant * sign_theta(dimension, 1.0) / theta, np.zeros(len(rows))
+        outside = norms > delta
+        half, rest = (dimension - 1) / 2, 1 - (delta / norms[outside]) ** 2
+        share_of_directions = betainc(half, 0.5, rest) if half else 1.0
+        beyond[outside] = theta * norms[outside] * rest**half - constant * share_of_directions
+        return beyond
+
 
 @dataclass(frozen=True)
 class KernelWithWidth(RadialKernel):
@@ -159,6 +230,7 @@ class KernelWithWidth(RadialKernel):
         require_numbers(zero=False, sigma=self.sigma)
 
 
+@_named("gaussian")
 class GaussianKernel(KernelWithWidth):
     """exp(−‖x − y‖² / (2σ²)), the rival in Tables 1 and 2.
 
@@ -166,20 +238,17 @@ class GaussianKernel(KernelWithWidth):
     [[0.6065]]
     """
 
-    name = "gaussian"
-
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
         return _decay(squared, 0.5 / self.sigma / self.sigma)
 
 
+@_named("laplace")
 class LaplaceKernel(KernelWithWidth):
     """exp(−‖x − y‖ / σ). As σ grows it tends to eq. 17 with θ = 1/σ.
 
     >>> LaplaceKernel(sigma=5)([[0, 0]], [[3, 4]]).round(4).tolist()
     [[0.3679]]
     """
-
-    name = "laplace"
 
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
         return _decay(np.sqrt(squared, out=squared), 1 / self.sigma)
@@ -206,6 +275,21 @@ class UniformReluKernel(Kernel):
         cubic = sign_theta(d, self.delta) / (12 * (d + 1)) * squared_distances(x, y) ** 1.5
         # The copy keeps x·xᵀ from OpenBLAS's symmetric product, which large matrices crash.
         return np.asarray(self.delta**2 / 6 + x @ y.copy().T / (2 * d) + cubic)
+
+    def as_covariance(self) -> Kernel:
+        return _ConfinedReluKernel(self.delta)
+
+
+class _ConfinedReluKernel(UniformReluKernel):
+    """Refuses to give a variance outside the ball, where the formula is no covariance."""
+
+    def diagonal(self, rows: Floats) -> Floats:
+        if (reach := float(np.linalg.norm(rows, axis=1).max())) > (1 + 1e-9) * self.delta:
+            raise InputError(
+                f"UniformReluKernel is a covariance only within δ = {self.delta:g} of the origin, "
+                f"and a point lies at {reach:g}. Use a larger delta."
+            )
+        return super().diagonal(rows)
 
 
 @dataclass(frozen=True)
@@ -244,6 +328,7 @@ class GaussianPriorKernel(Kernel):
         return a * b.T, 2 * np.arctan2(near, far)
 
 
+@_named("erf")
 class ErfKernel(GaussianPriorKernel):
     """Erf units (§3.2, from Williams, 1997): (2/π)·arcsin(2C/√((1 + 2A)(1 + 2B))).
 
@@ -251,13 +336,12 @@ class ErfKernel(GaussianPriorKernel):
     [[0.4646]]
     """
 
-    name = "erf"
-
     def matrix(self, x: Floats, y: Floats) -> Floats:
         a, b, c = self._moments(x, y)
         return _arcsine(a + 0.5, b + 0.5, c)
 
 
+@_named("arc-cosine")
 class ArcCosineKernel(GaussianPriorKernel):
     """Sign units under a Gaussian prior (§3.2), where Theorem 3 has a uniform one: 1 − 2φ/π.
 
@@ -265,21 +349,18 @@ class ArcCosineKernel(GaussianPriorKernel):
     [[1.0, 0.5]]
     """
 
-    name = "arc-cosine"
-
     def matrix(self, x: Floats, y: Floats) -> Floats:
         lengths, angle = self._lengths_and_angle(x, y)
         return np.where(lengths > 0, 1 - 2 * angle / np.pi, 0.0)
 
 
+@_named("relu")
 class ReluKernel(GaussianPriorKernel):
     """Relu units in eq. 15, under a Gaussian prior: √(AB)·(sin φ + (π − φ)·cos φ)/(2π).
 
     >>> ReluKernel()([[1.0]]).round(4).tolist()
     [[1.0]]
     """
-
-    name = "relu"
 
     def matrix(self, x: Floats, y: Floats) -> Floats:
         lengths, angle = self._lengths_and_angle(x, y)
@@ -337,10 +418,72 @@ class _CheckedKernel(Kernel):
             )
         return values
 
+    def as_covariance(self) -> Kernel:
+        own = self.function
+        return as_kernel(own.as_covariance()) if isinstance(own, Kernel) else self
 
-_NAMED = SignKernel, GaussianKernel, LaplaceKernel, ErfKernel, ArcCosineKernel, ReluKernel
-KERNELS: dict[str, Any] = {kernel.name: kernel for kernel in _NAMED}
-"""The kernels that go by name. Each has a width or `for_rows`, which sets its first field."""
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", None) or repr(self.function)
+
+
+@dataclass(frozen=True)
+class _ConstantKernel(Kernel):
+    value: float
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        return np.full((len(x), len(y)), self.value)
+
+    def __repr__(self) -> str:
+        return f"{self.value:.12g}"
+
+
+@dataclass(frozen=True)
+class _KernelPair(Kernel):
+    """Two kernels, whose values `combine` joins."""
+
+    left: Kernel
+    right: Kernel
+    combine: ClassVar[np.ufunc]
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        return np.asarray(self.combine(self.left.matrix(x, y), self.right.matrix(x, y)))
+
+    def diagonal(self, rows: Floats) -> Floats:
+        return np.asarray(self.combine(self.left.diagonal(rows), self.right.diagonal(rows)))
+
+    def as_covariance(self) -> Kernel:
+        return type(self)(self.left.as_covariance(), self.right.as_covariance())
+
+
+class KernelSum(_KernelPair):
+    """What `left + right` gives: two networks side by side."""
+
+    combine = np.add
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+class KernelProduct(_KernelPair):
+    """What `left * right` gives. Its units are the products of one unit of each."""
+
+    combine = np.multiply
+
+    def __repr__(self) -> str:
+        factors = self.left, self.right
+        return " * ".join(f"({k!r})" if isinstance(k, KernelSum) else repr(k) for k in factors)
+
+
+def _as_operand(other: KernelFunction | float) -> Kernel:
+    if callable(other) and not isinstance(other, type):
+        return as_kernel(other)
+    if not isinstance(other, Real) or not 0 <= float(other) < math.inf:
+        raise InputError(
+            "A kernel can be added to, or multiplied by, a kernel object, a function k(X, Y) or a "
+            f"number ≥ 0, not {other!r}."
+        )
+    return _ConstantKernel(float(other))
+
 
 if TYPE_CHECKING:
     KernelName: TypeAlias = str

@@ -14,7 +14,14 @@ from numpy.typing import ArrayLike
 from contnet.affine_unit import affine_unit
 from contnet.arrays import Floats, as_points, finite_array
 from contnet.errors import InputError, RunError
-from contnet.finite_networks import AffineNetwork, OrdinaryNetwork, with_ones
+from contnet.finite_networks import (
+    AffineNetwork,
+    ErfNetwork,
+    OrdinaryNetwork,
+    ReluNetwork,
+    SignNetwork,
+    with_ones,
+)
 from contnet.training import Trained, train_network
 from contnet.variant_networks import (
     DiscontinuousAffineNetwork,
@@ -27,10 +34,13 @@ __all__ = [
     "AffineNetwork",
     "ContinuousNetwork",
     "DiscontinuousAffineNetwork",
+    "ErfNetwork",
     "IndexNetwork",
     "OrdinaryNetwork",
     "PolynomialNetwork",
     "PositiveAffineNetwork",
+    "ReluNetwork",
+    "SignNetwork",
     "Trained",
     "affine_unit",
     "as_continuous",

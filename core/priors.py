@@ -2,13 +2,14 @@
 
 Each function takes what to draw from, then `points`, `count` and `seed`. The points are rows
 (n, d), or a flat array for a line. The result is (n, count), with a column for each draw, so
-`plt.plot(points, draws)` shows them all. A seed is an integer or a NumPy `Generator`.
+`plt.plot(points, draws)` shows them all. A seed is an integer or a NumPy `Generator`. With
+`return_networks=True`, a finite network's function gives those values and a list of the networks.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,15 @@ from contnet import kernels
 from contnet.affine_unit import affine_chain
 from contnet.arrays import Floats, Seed, as_generator, as_points, blocks, largest_norm
 from contnet.errors import InputError, require_choice, require_counts, require_numbers
-from contnet.finite_networks import with_ones
+from contnet.finite_networks import (
+    AffineNetwork,
+    ErfNetwork,
+    FiniteNetwork,
+    OrdinaryNetwork,
+    ReluNetwork,
+    SignNetwork,
+    with_ones,
+)
 
 __all__ = [
     "draw_affine_networks",
@@ -29,9 +38,11 @@ __all__ = [
 ]
 
 Unit: TypeAlias = Literal["tanh", "erf", "sign", "relu", "affine"]
+DrawsAndNetworks: TypeAlias = tuple[Floats, list[FiniteNetwork]]
 
 _BLOCK_ELEMENTS = 16_000  # Keeps a block's temporaries in the cache.
-_NEGLIGIBLE = 1e-10  # Eigenvalues below this share of the largest may be rounding errors.
+NEGLIGIBLE = 1e-10
+"""Eigenvalues below this share of the largest may be rounding errors."""
 
 
 def _affine_loop(products: Floats) -> Floats:
@@ -47,8 +58,44 @@ UNITS: dict[Unit, tuple[Callable[[Floats], Floats], type[kernels.GaussianPriorKe
     "relu": (lambda products: np.maximum(products, 0.0), kernels.ReluKernel),
     "affine": (_affine_loop, kernels.AffineKernel),
 }
+_NETWORKS: dict[Unit, Callable[[Floats, Floats, Floats], FiniteNetwork]] = {
+    "tanh": OrdinaryNetwork,
+    "erf": ErfNetwork,
+    "sign": SignNetwork,
+    "relu": ReluNetwork,
+    "affine": AffineNetwork,
+}
 
 
+class _Sigmas(TypedDict, total=False):
+    sigma_u: float
+    sigma_a: float
+    sigma_v: float
+    sigma_b: float
+
+
+@overload
+def draw_ordinary_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = ...,
+    seed: Seed = ...,
+    *,
+    return_networks: Literal[False] = ...,
+    unit: Unit = ...,
+    **sigmas: Unpack[_Sigmas],
+) -> Floats: ...
+@overload
+def draw_ordinary_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = ...,
+    seed: Seed = ...,
+    *,
+    return_networks: Literal[True],
+    unit: Unit = ...,
+    **sigmas: Unpack[_Sigmas],
+) -> DrawsAndNetworks: ...
 def draw_ordinary_networks(
     units: int,
     points: ArrayLike,
@@ -60,7 +107,8 @@ def draw_ordinary_networks(
     sigma_v: float = 1.0,
     sigma_b: float = 0.0,
     unit: Unit = "tanh",
-) -> Floats:
+    return_networks: bool = False,
+) -> Floats | DrawsAndNetworks:
     """Networks of eq. 1 under the Gaussian prior of §2.6 (Figure 1, left), as (n, count).
 
     The standard deviations are σ_u for the input weights, σ_a for their biases, σ_v/√units for
@@ -69,13 +117,38 @@ def draw_ordinary_networks(
 
     >>> draw_ordinary_networks(10, [-1, 0, 1], count=2, sigma_u=5).shape
     (3, 2)
+    >>> values, (network,) = draw_ordinary_networks(10, [-1, 0, 1], return_networks=True)
+    >>> network.input_weights.shape, np.allclose(network([-1, 0, 1]), values[:, 0])
+    ((10, 2), True)
     """
     require_numbers(zero=True, sigma_u=sigma_u, sigma_a=sigma_a, sigma_v=sigma_v, sigma_b=sigma_b)
     require_choice("unit", unit, UNITS)
     prior = partial(gaussian_vectors, sigma_u, sigma_a)
-    return _draw_networks(unit, prior, units, points, count, seed, sigma_v, sigma_b)
+    return _draw_networks(
+        unit, prior, units, points, count, seed, sigma_v, sigma_b, return_networks
+    )
 
 
+@overload
+def draw_affine_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = ...,
+    seed: Seed = ...,
+    *,
+    return_networks: Literal[False] = ...,
+    **sigmas: Unpack[_Sigmas],
+) -> Floats: ...
+@overload
+def draw_affine_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = ...,
+    seed: Seed = ...,
+    *,
+    return_networks: Literal[True],
+    **sigmas: Unpack[_Sigmas],
+) -> DrawsAndNetworks: ...
 def draw_affine_networks(
     units: int,
     points: ArrayLike,
@@ -86,7 +159,8 @@ def draw_affine_networks(
     sigma_a: float = 1.0,
     sigma_v: float = 1.0,
     sigma_b: float = 0.0,
-) -> Floats:
+    return_networks: bool = False,
+) -> Floats | DrawsAndNetworks:
     """Closed loops of eq. 7 under the prior of §2.6 (Figure 1, right), as (n, count).
 
     The four σ are those of `draw_ordinary_networks`, and the same seed gives the same weights.
@@ -94,13 +168,43 @@ def draw_affine_networks(
     >>> draw_affine_networks(10, [-1, 0, 1], count=2, sigma_u=5).shape
     (3, 2)
     """
-    sigmas = {"sigma_u": sigma_u, "sigma_a": sigma_a, "sigma_v": sigma_v, "sigma_b": sigma_b}
+    sigmas = _Sigmas(sigma_u=sigma_u, sigma_a=sigma_a, sigma_v=sigma_v, sigma_b=sigma_b)
+    if return_networks:
+        return draw_ordinary_networks(
+            units, points, count, seed, unit="affine", return_networks=True, **sigmas
+        )
     return draw_ordinary_networks(units, points, count, seed, unit="affine", **sigmas)
 
 
+@overload
 def draw_sign_networks(
-    units: int, points: ArrayLike, count: int = 1, seed: Seed = 0, *, delta: float | None = None
-) -> Floats:
+    units: int,
+    points: ArrayLike,
+    count: int = ...,
+    seed: Seed = ...,
+    *,
+    return_networks: Literal[False] = ...,
+    delta: float | None = ...,
+) -> Floats: ...
+@overload
+def draw_sign_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = ...,
+    seed: Seed = ...,
+    *,
+    return_networks: Literal[True],
+    delta: float | None = ...,
+) -> DrawsAndNetworks: ...
+def draw_sign_networks(
+    units: int,
+    points: ArrayLike,
+    count: int = 1,
+    seed: Seed = 0,
+    *,
+    delta: float | None = None,
+    return_networks: bool = False,
+) -> Floats | DrawsAndNetworks:
     """Networks of sign units under the uniform prior of Theorem 3, as (n, count).
 
     Within `delta` of the origin, their covariance is eq. 17. By default δ is the largest norm
@@ -111,7 +215,35 @@ def draw_sign_networks(
     """
     delta = largest_norm(as_points(points, "points")) if delta is None else delta
     require_numbers(zero=False, delta=delta)
-    return _draw_networks("sign", partial(uniform_vectors, delta), units, points, count, seed, 1, 0)
+    prior = partial(uniform_vectors, delta)
+    return _draw_networks("sign", prior, units, points, count, seed, 1, 0, return_networks)
+
+
+def draw_from_machine(
+    kernel: kernels.SignKernel,
+    rows: Floats,
+    coefficients: Floats,
+    bias: Floats,
+    units: int,
+    seed: Seed,
+) -> SignNetwork:
+    """A network of sign units whose mean over seeds is b + Σᵢ αᵢ·k(x, xᵢ), for α (m,) or (m, k).
+
+    k is the mean of s(x)·s(xᵢ) over the units s of Theorem 3, so each drawn unit gets the output
+    weight Σᵢ αᵢ·s(xᵢ)/h. That holds in the ball around the `rows` (m, d), and everywhere if Σα = 0.
+    """
+    require_counts(units=units)
+    totals = coefficients.sum(axis=0)
+    # If Σα = 0 any ball around the rows will do, and a small one wastes fewer units.
+    sums_to_zero = np.all(np.abs(totals) <= 1e-6 * np.abs(coefficients).sum(axis=0))
+    centre = rows.mean(axis=0) if sums_to_zero else np.zeros(rows.shape[1])
+    delta = largest_norm(rows - centre)
+    vectors = uniform_vectors(delta, units, rows.shape[1], as_generator(seed))
+    vectors[:, -1] -= vectors[:, :-1] @ centre
+    parts = blocks(units, max(1, 100 * _BLOCK_ELEMENTS // len(rows)))
+    sums = np.concatenate([hidden_units("sign", vectors[p], rows) @ coefficients for p in parts])
+    scale = kernel.theta / kernels.sign_theta(rows.shape[1], delta)
+    return SignNetwork(vectors, scale / units * sums, bias + (kernel.constant - scale) * totals)
 
 
 def draw_gaussian_process(
@@ -129,17 +261,24 @@ def draw_gaussian_process(
     require_counts(count=count)
     kernel = kernels.make_kernel(kernel, rows)
     values, vectors = eigh(kernel(rows), driver="evd")
-    floor = _NEGLIGIBLE * np.abs(values).max()
+    floor = NEGLIGIBLE * np.abs(values).max()
     if values[0] < -floor:
         raise InputError(
             f"K has the negative eigenvalue {values[0]:.3g} on these points, so it is the "
             f"covariance of no Gaussian process. {_remedy(kernel, rows)}"
         )
+    return draw_normal(values, vectors, floor, count, rng)
+
+
+def draw_normal(
+    values: Floats, vectors: Floats, floor: float, count: int, rng: np.random.Generator
+) -> Floats:
+    """Draws (n, count) of N(0, K), from K's eigenvectors and its eigenvalues, good to `floor`."""
     values = np.maximum(values, 0.0)
     # A plain √ would raise rounding errors of 1e-16 to 1e-8. This changes K by less than `floor`.
     roots = values / np.sqrt(values + (floor or 1.0))
     # Eigenvectors are not unique, but K's symmetric root is, so every BLAS gives the same draws.
-    return np.asarray(rng.standard_normal((count, len(rows))) @ vectors * roots @ vectors.T).T
+    return np.asarray(rng.standard_normal((count, len(values))) @ vectors * roots @ vectors.T).T
 
 
 def _remedy(kernel: kernels.Kernel, rows: Floats) -> str:
@@ -182,10 +321,12 @@ def _draw_networks(
     seed: Seed,
     sigma_v: float,
     sigma_b: float,
-) -> Floats:
+    return_networks: bool,
+) -> Floats | DrawsAndNetworks:
     rows, rng = as_points(points, "points"), as_generator(seed)
     require_counts(units=units, count=count)
     outputs = np.empty((count, len(rows)))
+    networks: list[FiniteNetwork] = []
     for batch in blocks(count, max(1, _BLOCK_ELEMENTS // units)):
         size = batch.stop - batch.start
         vectors = prior(units * size, rows.shape[1], rng).reshape(units, size, -1)
@@ -194,4 +335,6 @@ def _draw_networks(
         for part in blocks(len(rows), max(1, _BLOCK_ELEMENTS // (units * size))):
             hidden = hidden_units(unit, vectors, rows[part])
             outputs[batch, part] = bias + np.einsum("hs,hsn->sn", output_weights, hidden)
-    return outputs.T
+        if return_networks:
+            networks += map(_NETWORKS[unit], vectors.swapaxes(0, 1), output_weights.T, bias[:, 0])
+    return (outputs.T, networks) if return_networks else outputs.T

@@ -205,11 +205,13 @@ def fit_ridge(
 _QUERIES_AT_ONCE = 1024
 
 
-def predictive_deviation(model: KernelFit, queries: Floats, resources: Resources) -> Floats:
+def predictive_deviation(
+    model: KernelFit, queries: Floats, resources: Resources, *, bias: bool = True
+) -> Floats:
     """The standard deviation (q, k) of a new observation at each query, in the targets' units.
 
     The process has the covariance s²·k, noise of variance s²·λ/w on a row of weight w, and a flat
-    prior on the bias. A new observation has the noise of a row of the mean weight.
+    prior on any bias. A new observation has the noise of a row of the mean weight.
     s² is the value that gives the distinct rows' standardised leave-one-out residuals, αᵢ/√Gᵢᵢ,
     a mean square of 1. The factor is not kept with a model, so this costs as much as a fit.
     """
@@ -217,17 +219,18 @@ def predictive_deviation(model: KernelFit, queries: Floats, resources: Resources
     if len(rows) == 1:
         return np.full((len(queries), len(model.bias)), np.nan)
     resources.require(direct_size(len(rows), 1), "return_std", "Use predict_interval instead.")
+    kernel = kernel if bias else kernel.as_covariance()  # A bias makes eq. 17 valid everywhere.
     gram = KernelOperator(kernel, rows, resources)
-    factor = Cholesky(gram, lam / weights, bias=True)
+    factor = Cholesky(gram, lam / weights, bias=bias)
     standardised = model.coefficients / np.sqrt(factor.inverse_diagonal())[:, None]
     amplitude = np.sqrt(np.mean(standardised**2, axis=0))
     # The weighted mean of the targets is one unbiased predictor; G gives what the best one gains.
-    shares = weights / weights.sum()
+    shares = weights / weights.sum() if bias else np.zeros(len(rows))
     to_mean = gram @ shares
     base = (
         kernel.diagonal(queries)
         + shares @ to_mean
-        + lam * (1 + model.training_rows) / weights.sum()
+        + lam * (bias + model.training_rows) / weights.sum()
     )
     variance = np.empty(len(queries))
     for part in blocks(len(queries), _QUERIES_AT_ONCE):

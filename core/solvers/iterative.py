@@ -109,17 +109,17 @@ def require_iterative_memory(rows: Floats, outputs: int, resources: Resources) -
 def solve_iteratively(
     kernel: Kernel, rows: Floats, systems: RidgeSystems, lam: float, resources: Resources
 ) -> KernelFit:
-    """Solve to `ITERATIVE_RESIDUAL` within the memory budget, with a bias and one fold.
+    """Solve to `ITERATIVE_RESIDUAL` within the memory budget, with one fold.
 
     Wide rows whose float64 tiles do not fit get float32 tiles. Those only propose corrections:
     the residual that is reported always comes from the float64 kernel.
     """
-    kernel = kernel.without_constant()
+    kernel = kernel.without_constant() if systems.bias else kernel
     spare = require_iterative_memory(rows, systems.targets.shape[2], resources)
     shape = NystromShape.suited_to(rows, spare / 2)
     storage = spare - shape.size(len(rows)) - min(_INTERPRETER_BYTES, spare / 10)
     penalty = lam / systems.full_weights
-    precondition = NystromPreconditioner(kernel, rows, penalty, shape, resources)
+    precondition = NystromPreconditioner(kernel, rows, penalty, shape, resources, systems.bias)
     single = rows.shape[1] >= _WIDE and triangle_size(len(rows)) > storage
     single = single and 1e-10 < arrays.typical_distance(rows[:1000]) < 1e10
     alpha, kernel_alpha = np.zeros_like(systems.targets), np.zeros_like(systems.targets)
@@ -260,7 +260,7 @@ class _Features:
 
 
 class NystromPreconditioner:
-    """Solves with UUᵀ + B in place of K + λW⁻¹, under the constraint 1ᵀα = 0.
+    """Solves with UUᵀ + B in place of K + λW⁻¹, under the constraint 1ᵀα = 0 if there is a bias.
 
     K is anchored at the mean row, which makes it positive definite and changes nothing where
     1ᵀα = 0. UUᵀ is its Nyström approximation, and B = LLᵀ the exact remainder within compact
@@ -275,8 +275,9 @@ class NystromPreconditioner:
         penalty: Floats,
         shape: NystromShape,
         resources: Resources,
+        bias: bool = True,
     ) -> None:
-        self._resources = resources
+        self._resources, self._bias = resources, bias
         grouped = _grouped_blocks(rows, shape)
         self._members = [np.concatenate(groups) for groups in grouped]
         every_group = [group for groups in grouped for group in groups]
@@ -314,7 +315,8 @@ class NystromPreconditioner:
     def __call__(self, values: Floats) -> Floats:
         """The approximate α for targets `values` (m, …)."""
         free = self._solve(values.reshape(len(values), -1))
-        free -= self._of_ones * (free.sum(axis=0) / self._of_ones.sum())
+        if self._bias:  # Without one, the anchoring is an error of rank 2, which costs a few steps.
+            free -= self._of_ones * (free.sum(axis=0) / self._of_ones.sum())
         return free.reshape(values.shape)
 
     def _solve(self, values: Floats) -> Floats:

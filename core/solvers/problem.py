@@ -143,10 +143,11 @@ class Problem:
     targets: Floats
     weights: Floats
     folds: Indices | None = None
+    bias: bool = True
 
     @cached_property
     def systems(self) -> RidgeSystems:
-        return RidgeSystems(self.merged, self.targets, self.weights)
+        return RidgeSystems(self.merged, self.targets, self.weights, bias=self.bias)
 
     @cached_property
     def judged(self) -> Indices:
@@ -164,7 +165,9 @@ class Problem:
         none = np.empty(0, np.intp)
         # A fold that is all of a subsample has nothing to be predicted from.
         held_out = [rows if len(rows) < len(self.folds) else none for rows in held_out]
-        return RidgeSystems(self.merged, self.targets, self.weights, held_out=[none, *held_out])
+        return RidgeSystems(
+            self.merged, self.targets, self.weights, held_out=[none, *held_out], bias=self.bias
+        )
 
     @property
     def size(self) -> int:
@@ -200,7 +203,7 @@ class Problem:
         group = np.searchsorted(groups, self.merged.group[given])
         merged = MergedRows(self.merged.rows[groups], group)
         folds = None if self.folds is None else self.folds[given]
-        return Problem(merged, self.targets[given], self.weights[given], folds), given
+        return Problem(merged, self.targets[given], self.weights[given], folds, self.bias), given
 
 
 TILE = 288

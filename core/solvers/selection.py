@@ -112,7 +112,7 @@ def fit_kernel_ridge(
     resources: Resources,
     seed: int,
 ) -> KernelFit:
-    """Kernel ridge with a bias; λ by leave-one-out if it is None. Refuses a failed solve."""
+    """Kernel ridge; λ by leave-one-out if it is None. Refuses a failed solve."""
     rows, outputs = problem.merged.rows, problem.targets.shape[1]
     folds = problem.systems_with_folds.targets.shape[1]
     affordable = _most_direct_rows(outputs, folds, resources.memory)

@@ -12,8 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from contnet.arrays import Floats, Progress, finite_array, one_against_all
+from contnet.arrays import Floats, Progress, Seed, finite_array, one_against_all
 from contnet.errors import InputError
+from contnet.finite_networks import SignNetwork
 from contnet.kernels import Kernel, KernelFunction, SignKernel
 from contnet.models import validation
 from contnet.models.computer import local_resources
@@ -21,6 +22,7 @@ from contnet.models.fits.calibration import conformal_radius
 from contnet.models.fits.fixed import FitSettings, Loss, fit_kernel_machine
 from contnet.models.validation import all_or_nothing, checked_data, checked_weights
 from contnet.old_pickles import upgraded
+from contnet.priors import draw_from_machine
 from contnet.solvers.direct import predictive_deviation
 from contnet.solvers.fit import KernelFit
 from contnet.solvers.selection import SolverName
@@ -33,6 +35,9 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
     _further: tuple[KernelFit, ...] = ()
     """If each output has a fit of its own, those after the first."""
     _flat_targets = False
+    # Pickles from before `fit_intercept` have neither of these.
+    fit_intercept = True
+    _has_bias = True
 
     def _by_fit(self, columns_of: Callable[[KernelFit], Floats]) -> Floats:
         return np.hstack([columns_of(fit) for fit in (self._fit, *self._further)])
@@ -40,8 +45,9 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def kernel_(self) -> Kernel:
         kernel = self._fit.kernel
-        # The solvers drop the sign kernel's 1, which Σαᵢ = 0 cancels.
-        return replace(kernel, constant=1.0) if isinstance(kernel, SignKernel) else kernel
+        if isinstance(kernel, SignKernel) and self._has_bias:
+            return replace(kernel, constant=1.0)  # The solvers drop the 1, which Σαᵢ = 0 cancels.
+        return kernel
 
     @property
     def theta_(self) -> float:
@@ -85,6 +91,22 @@ class _KernelEstimator(BaseEstimator):  # type: ignore[misc]
     def n_loo_samples_(self) -> int:
         return len(self._fit.residual_rows)
 
+    def draw_network(self, units: int, seed: Seed = 0) -> SignNetwork:
+        """The fitted machine as a finite network of sign units, drawn from Theorem 3's prior.
+
+        Nothing is trained. The network's outputs are `kernel_(X, rows_) @ dual_coef_ + intercept_`
+        on average over seeds, and their error falls as 1/√units. For a classifier they are a score
+        for each class. Without a bias, this holds only within the training rows' largest norm.
+
+        >>> model = SignKernelRegressor(lam=0).fit([[0], [1], [2]], [0, 4, 0])
+        >>> model.draw_network(100_000)([[0.5], [1.0]]).round(1).tolist()
+        [2.0, 4.0]
+        """
+        check_is_fitted(self)
+        if not isinstance(kernel := self.kernel_, SignKernel):
+            raise InputError(f"Only the sign kernel is a network of sign units, not {kernel!r}.")
+        return draw_from_machine(kernel, self.rows_, self.dual_coef_, self.intercept_, units, seed)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
@@ -123,11 +145,13 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         Whether each column of a 2-D y is fitted alone, so that a noisy one does not blur a clean
         one. That takes a solve for each. By default they share one λ and one solve.
     kernel : str, kernel object or function, default="sign"
-        One of "sign", "gaussian", "laplace", "erf", "arc-cosine" and "relu", an object from
-        `contnet.kernels`, or your own k(X, Y), which gives an (n, m) matrix.
+        A name, such as "sign", "gaussian", "laplace", "erf", "arc-cosine" or "relu"; an object from
+        `contnet.kernels`, or a sum or product of some; or your own k(X, Y), which gives (n, m).
     sigma : float, optional
         The width of "gaussian" or "laplace". By default, half the root-mean-square distance
         between rows. Other kernels ignore it.
+    fit_intercept : bool, default=True
+        Whether there is a bias b. Without it, 1ᵀα = 0 goes too, and the kernel's 1 and θ matter.
     solver : {"auto", "direct", "iterative"}, default="auto"
         "direct" takes O(n³) time and 12·n² bytes. "iterative" reaches the same model, to a
         residual of 1e-4, within `memory`. "auto" is direct up to 15,000 distinct rows, if they fit.
@@ -181,6 +205,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         lam_per_target: bool = False,
         kernel: str | KernelFunction = "sign",
         sigma: float | None = None,
+        fit_intercept: bool = True,
         solver: SolverName = "auto",
         memory: str | float | None = None,
         random_state: Any = 0,
@@ -189,6 +214,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         self.lam_per_target = lam_per_target
         self.kernel = kernel
         self.sigma = sigma
+        self.fit_intercept = fit_intercept
         self.solver = solver
         self.memory = memory
         self.random_state = random_state
@@ -218,7 +244,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
             # No comprehension: a warning's stack level counts on being called from here.
             fits += [fit_kernel_machine(settings, rows, part, weights, progress, classify=False)]
         self._fit, self._further = fits[0], tuple(fits[1:])
-        self._flat_targets = values.ndim == 1
+        self._flat_targets, self._has_bias = values.ndim == 1, bool(settings.fit_intercept)
         return self
 
     @overload
@@ -240,7 +266,9 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
                 'Use predict_interval, or fit with solver="direct".'
             )
         queries = self._queries(X)
-        deviation = self._by_fit(lambda fit: predictive_deviation(fit, queries, local_resources()))
+        deviation = self._by_fit(
+            lambda fit: predictive_deviation(fit, queries, local_resources(), bias=self._has_bias)
+        )
         return mean, self._shaped(deviation)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
@@ -262,8 +290,8 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
     loss : {"squared", "logistic", "hinge"}, default="squared"
         The paper's three machines. The last two need λ > 0 and the whole kernel matrix in memory,
         and choose λ by cross-validation on up to 1,500 rows. "hinge" has no `predict_proba`.
-    lam, kernel, sigma, solver, memory, random_state
-        As in `SignKernelRegressor`.
+    lam, kernel, sigma, fit_intercept, solver, memory, random_state
+        As in `SignKernelRegressor`. Only the squared loss can go without a bias.
 
     Attributes
     ----------
@@ -289,6 +317,7 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
         loss: Loss = "squared",
         kernel: str | KernelFunction = "sign",
         sigma: float | None = None,
+        fit_intercept: bool = True,
         solver: SolverName = "auto",
         memory: str | float | None = None,
         random_state: Any = 0,
@@ -297,6 +326,7 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
         self.loss = loss
         self.kernel = kernel
         self.sigma = sigma
+        self.fit_intercept = fit_intercept
         self.solver = solver
         self.memory = memory
         self.random_state = random_state
@@ -321,7 +351,7 @@ class SignKernelClassifier(ClassifierMixin, _KernelEstimator):  # type: ignore[m
             raise InputError("Classification needs at least two classes, and y has only one class.")
         targets = one_against_all(labels, len(classes))
         self._fit = fit_kernel_machine(settings, rows, targets, weights, progress, classify=True)
-        self.classes_ = classes
+        self.classes_, self._has_bias = classes, bool(settings.fit_intercept)
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:

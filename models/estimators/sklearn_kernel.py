@@ -15,7 +15,8 @@ __all__ = ["SklearnKernel"]
 class SklearnKernel(kernels.Kernel):  # type: ignore[misc]
     """A kernel that can be summed with, and multiplied by, scikit-learn's own (§3.3.1).
 
-    It has nothing for their optimiser to tune.
+    It has nothing for their optimiser to tune. Eq. 17 is a covariance only within the ball of
+    radius δ, so outside it a sign kernel is continued with the same Brownian increments.
 
     >>> from sklearn.gaussian_process.kernels import WhiteKernel
     >>> from contnet.kernels import SignKernel
@@ -29,11 +30,11 @@ class SklearnKernel(kernels.Kernel):  # type: ignore[misc]
     def __call__(
         self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
     ) -> Any:
-        values = as_kernel(self.function)(X, Y)
+        values = as_kernel(self.function).as_covariance()(X, Y)
         return (values, np.empty((*values.shape, 0))) if eval_gradient else values
 
     def diag(self, X: ArrayLike) -> Floats:
-        return as_kernel(self.function).diagonal(finite_array(X, "X"))
+        return as_kernel(self.function).as_covariance().diagonal(finite_array(X, "X"))
 
     def is_stationary(self) -> bool:
         return False

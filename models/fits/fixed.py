@@ -21,7 +21,7 @@ from contnet.arrays import (
     no_progress,
     typical_distance,
 )
-from contnet.errors import InputError, counted, require_choice
+from contnet.errors import InputError, counted, require_choice, require_switches
 from contnet.folds import group_folds, latest_fold
 from contnet.kernels import KernelFunction, KernelWithWidth, SignKernel, has_width, make_kernel
 from contnet.models import validation
@@ -57,6 +57,7 @@ class FitSettings:
     solver: SolverName = "auto"
     memory: str | float | None = None
     random_state: Any = 0
+    fit_intercept: bool = True
     prior: Literal["learned", "fixed"] = "fixed"
     """Of a table's model. A learned prior takes only `memory` and `random_state` from the rest."""
     cluster: Remote | None = None
@@ -71,6 +72,9 @@ class FitSettings:
             raise InputError(f"σ (sigma) must be a positive number, not {self.sigma!r}.")
         if self.loss != "squared" and (self.lam == 0 or self.solver == "iterative"):
             raise InputError(f"The {self.loss} loss needs lam > 0, and has no iterative solver.")
+        require_switches(fit_intercept=self.fit_intercept)
+        if self.loss != "squared" and not self.fit_intercept:
+            raise InputError(f"The {self.loss} loss needs a bias. Leave fit_intercept true.")
         if self.memory is not None:
             parse_size(self.memory)
 
@@ -115,7 +119,8 @@ def fit_kernel_machine(
     elif times is not None:
         folds = latest_fold(times[kept])
     rows, targets, weights = rows[kept], targets[kept], weights[kept]
-    problem, sigma = Problem(MergedRows.of(rows), targets, weights, folds), settings.sigma
+    problem = Problem(MergedRows.of(rows), targets, weights, folds, bool(settings.fit_intercept))
+    sigma = settings.sigma
     if has_width(settings.kernel) and sigma is None:
         sigma = typical_distance(rows, weights) / 2  # scikit-learn's gamma="scale"
     # A copy, or a later change to the user's object would change the fitted model.

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from contnet.reproducers import experiment
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import STANDARD_ERRORS, Claim, Experiment, TextTable, Verdict
-from contnet.reproducers.priors import compute
+from contnet.reproducers.priors import compute, posteriors
 from contnet.reproducers.priors.compute import ANCHOR, SATURATED, PriorSamplesConfig, largest_score
-from contnet.reproducers.store import FrameRules, Frames, from_cell
+from contnet.reproducers.store import FrameRules, Frames, Tolerance, from_cell
+
+_OF_A_DRAW = Tolerance(absolute=1e-6, relative=2e-5)  # A smooth covariance is nearly singular.
 
 
 def _summary(config: PriorSamplesConfig, frames: Frames) -> list[TextTable]:
@@ -113,7 +115,7 @@ def _brownian(frames: Frames) -> Claim:
 
 def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
     samples = f"{config.samples:,}"
-    return {
+    captions = {
         "figure1": "The paper's Figure 1: functions drawn from the ordinary network (left) "
         "and the affine one (right). The panels of a row share their weights, up to the scale "
         f"σ_u. A unit is saturated when its size exceeds {SATURATED}.",
@@ -133,6 +135,18 @@ def _captions(config: PriorSamplesConfig, frames: Frames) -> Mapping[str, str]:
         "σ_b² + ω²·C at every width. Bottom: the excess kurtosis of "
         f"f({compute.NEIGHBOUR}) − f({ANCHOR}), with two standard errors, falls as the moments "
         "of single units predict: as 1/h.",
+    }
+    if "posterior" not in frames:  # A folder from before these two figures.
+        return captions
+    return captions | {
+        "posterior": "The Gaussian process after five exact observations: three draws, the mean "
+        "(black) and two standard deviations (grey). Sign units give Brownian bridges around "
+        f"straight lines. Tanh units, at σ_u = σ_a = {posteriors.TANH_SIGMA:g}, give smooth "
+        "curves.",
+        "finite_machine": "Left: the sign-kernel machine through the same points, and two finite "
+        "networks of sign units drawn from it, with no training. Right: the root-mean-square "
+        f"distance from the machine on [−1, 1], over {posteriors.NETWORKS_PER_WIDTH} networks of "
+        "each width (points) and in theory (line).",
     }
 
 
@@ -155,6 +169,10 @@ EXPERIMENT = Experiment(
         "neal_limit_kernels": FrameRules(["x"]),
         "neal_limit_covariance": FrameRules(["unit", "units", "x"]),
         "neal_limit_kurtosis": FrameRules(["unit", "units"]),
+        "posterior": FrameRules(["unit", "x"], dict.fromkeys(posteriors.DRAWS, _OF_A_DRAW)),
+        "posterior_points": FrameRules(["x"]),
+        "finite_machine": FrameRules(["x"]),
+        "finite_machine_error": FrameRules(["units"]),
     },
     compute=lambda config, context: from_cell(
         context.run_cells("Drawing functions", compute.draw_frames, [config])

@@ -14,6 +14,7 @@ from contnet.arrays import Floats, Progress
 from contnet.kernels import SignKernel, sign_theta
 from contnet.priors import Unit
 from contnet.reproducers.config import Axis, Config, Count, NonNegative, Number
+from contnet.reproducers.priors.posteriors import machine_frames, posterior_frames
 from contnet.reproducers.store import as_cell
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
@@ -90,6 +91,7 @@ def draw_frames(config: PriorSamplesConfig, data: Data, resources: Resources) ->
     frames["figure3_increments"] = increment_table(config, stream(7))
     frames["sign_networks_convergence"] = convergence_table(config, stream(8))
     frames["neal_limit_kernels"] = kernel_table(config)
+    frames |= posterior_frames(stream(10)) | machine_frames(stream(11))
     covariance, kurtosis = limit_tables(config, stream(9), progress)
     return as_cell(frames | {"neal_limit_covariance": covariance, "neal_limit_kurtosis": kurtosis})
 

@@ -14,6 +14,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from contnet.models.reports.style import BLUE, GREY, PAGE_WIDTH, VERMILION, new_figure
 from contnet.reproducers.priors.compute import ANCHOR, DOMAINS, NETWORKS, SATURATED
+from contnet.reproducers.priors.posteriors import DRAWS
 from contnet.reproducers.store import Frames
 
 _PAIR = ((BLUE, "o"), (VERMILION, "s"))
@@ -28,6 +29,8 @@ def draw_figures(frames: Frames) -> dict[str, Figure]:
         "figure3": _figure3(frames),
         "sign_networks": _sign_networks(frames),
         "neal_limit": _neal_limit(frames),
+        "posterior": _posterior(frames["posterior"], frames["posterior_points"]),
+        "finite_machine": _finite_machine(frames),
     }
 
 
@@ -204,4 +207,43 @@ def _neal_limit(frames: Frames) -> Figure:
     tops[0].set_ylabel(f"Cov$(f({ANCHOR}), f(x))$")
     bottoms[0].set_ylabel("Excess kurtosis")
     figure.legend(*tops[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+def _observations(axes: Axes, points: pd.DataFrame) -> None:
+    axes.plot(points["x"], points["y"], "ko", markerfacecolor="white", markersize=5, zorder=3)
+    axes.set(xlabel="$x$", xticks=_ENDS)
+
+
+def _posterior(curves: pd.DataFrame, points: pd.DataFrame) -> Figure:
+    figure, by_unit = new_figure(2.9), curves.groupby("unit", sort=False)
+    panels = figure.subplots(1, len(by_unit), sharey=True)
+    for axes, (unit, rows) in zip(panels, by_unit, strict=True):
+        reach = 2 * np.sqrt(rows["variance"])
+        axes.fill_between(rows["x"], rows["mean"] - reach, rows["mean"] + reach, color="0.88")
+        axes.plot(rows["x"], rows[DRAWS], linewidth=0.9)
+        axes.plot(rows["x"], rows["mean"], color="black", linewidth=1.2)
+        _observations(axes, points)
+        axes.set_title(f"{str(unit).capitalize()} units")
+    panels[0].set_ylabel("$f(x)$")
+    return figure
+
+
+def _finite_machine(frames: Frames) -> Figure:
+    curves, errors = frames["finite_machine"], frames["finite_machine_error"]
+    figure = new_figure(2.9)
+    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    left.plot(curves["x"], curves["machine"], "k", linewidth=1.2, label="the machine")
+    for column in curves.columns[2:]:
+        label = f"$h$ = {int(column.removeprefix('units_')):,}"
+        left.plot(curves["x"], curves[column], linewidth=0.9, drawstyle="steps-mid", label=label)
+    _observations(left, frames["posterior_points"])
+    left.set_ylabel("$f(x)$")
+    left.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    theory = np.sqrt(errors["theory"])
+    right.plot(errors["units"], theory, color=GREY, linewidth=1, label=r"$\propto h^{-1/2}$")
+    right.plot(errors["units"], np.sqrt(errors["squared_error"]), "ko")
+    right.set(yscale="log", xlabel="Hidden units, $h$", ylabel="Distance from the machine")
+    _label_widths(right, errors["units"])
+    right.legend()
     return figure

@@ -8,7 +8,10 @@ from contnet import InputError, RunError
 from contnet.networks import (
     AffineNetwork,
     ContinuousNetwork,
+    ErfNetwork,
     OrdinaryNetwork,
+    ReluNetwork,
+    SignNetwork,
     affine_unit,
     as_continuous,
     ordinary_as_affine,
@@ -132,3 +135,10 @@ def test_quadrature_refuses_what_it_cannot_integrate():
 def test_wrong_shapes_are_named(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+@pytest.mark.parametrize("kind", [ErfNetwork, ReluNetwork, SignNetwork])
+def test_the_chain_rule_of_other_units_is_their_slope(kind):
+    activate, products = kind([[1, 0]], [1]).activate, np.array([[-1.3, -0.2, 0.4, 2.0]])
+    slope = (activate(products + 1e-6)[0] - activate(products - 1e-6)[0]) / 2e-6
+    np.testing.assert_allclose(activate(products)[1](np.full((1, 4), 3.0)), 3 * slope, atol=1e-8)

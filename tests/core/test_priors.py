@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contnet import InputError
+from contnet import InputError, priors
 from contnet.affine_unit import affine_unit
 from contnet.kernels import (
     AffineKernel,
@@ -135,3 +135,20 @@ def test_all_four_take_the_same_arguments_and_give_a_column_for_each_draw(draw):
     for name, bad in [("points", [np.nan]), ("points", []), ("count", 0), ("seed", "x")]:
         with pytest.raises(InputError, match=name):
             draw(**{"points": [0, 1], name: bad})
+
+
+@pytest.mark.parametrize(
+    ("draw", "options"),
+    [
+        *((priors.draw_ordinary_networks, {"unit": unit, "sigma_b": 1}) for unit in priors.UNITS),
+        (priors.draw_affine_networks, {"sigma_u": 3}),
+        (priors.draw_sign_networks, {"delta": 4}),
+    ],
+)
+@pytest.mark.parametrize("units", [1, 7000])
+def test_the_drawn_networks_give_the_drawn_values_at_other_points_too(draw, options, units):
+    here, there = np.random.default_rng(0).normal(size=(2, 4, 2))
+    values, networks = draw(units, here, 3, return_networks=True, **options)
+    np.testing.assert_array_equal(values, draw(units, here, 3, **options))
+    found = np.column_stack([network(there) for network in networks])
+    np.testing.assert_allclose(found, draw(units, there, 3, **options), atol=1e-10)

@@ -81,8 +81,8 @@ def test_the_contributors_page_adds_a_kernel(tmp_path):
     for layer in ("cli", "data", "models", "reproducers"):
         shutil.copytree(ROOT / layer, package / layer)
     kernels, classes = package / "kernels.py", "".join(text for _, text, _ in blocks(CONTRIBUTING))
-    added = f"\n{classes}_NAMED = CauchyKernel, CubicKernel, "
-    kernels.write_text(kernels.read_text().replace("\n_NAMED = ", added))
+    place = "\nclass TanhKernel"
+    kernels.write_text(kernels.read_text().replace(place, f"\n{classes}{place}"))
 
     def run(*words):
         program = [sys.executable, "-c", "from contnet.cli.main import main; main()"]

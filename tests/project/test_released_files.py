@@ -1,4 +1,4 @@
-"""What the release 6cff80c stored still opens. Never write these fixtures again."""
+"""What the releases stored still opens. Never write these fixtures again."""
 
 import io
 import json
@@ -16,8 +16,7 @@ from contnet import load_model
 from support import ROOT
 
 RELEASED = ROOT / "tests/fixtures/6cff80c"
-PICKLED = json.loads((RELEASED / "pickles.json").read_text())
-QUERIES = np.array(PICKLED.pop("queries"))
+PICKLED = [*RELEASED.glob("*.pickle"), *RELEASED.parent.glob("d267927/kernel-estimators/*.pickle")]
 
 
 @pytest.mark.parametrize("config", sorted(RELEASED.glob("*.yaml")), ids=lambda path: path.stem)
@@ -67,18 +66,21 @@ def test_loaded_models_predict_on_a_data_frame_what_the_command_does_on_its_file
 
 
 @pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
-@pytest.mark.parametrize("name", PICKLED)
-def test_pickled_estimators_predict_as_they_did(name):
-    opened = pickle.loads((RELEASED / f"{name}.pickle").read_bytes())
-    expected = dict(PICKLED[name])
+@pytest.mark.parametrize(
+    "path", sorted(PICKLED), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_pickled_estimators_predict_as_they_did(path):
+    opened = pickle.loads(path.read_bytes())
+    recorded = json.loads((path.parent / "pickles.json").read_text())
+    expected, queries = recorded[path.stem], np.array(recorded["queries"])
     attributes = expected.pop("attributes")
     for model in (opened, pickle.loads(pickle.dumps(opened))):
         assert {key: getattr(model, key) for key in attributes} == pytest.approx(attributes)
         for method, values in expected.items():
             if method == "return_std":
-                found = model.predict(QUERIES, return_std=True)[1]
+                found = model.predict(queries, return_std=True)[1]
             else:
-                found = getattr(model, method)(QUERIES)
+                found = getattr(model, method)(queries)
             if np.asarray(found).dtype.kind == "f":
                 np.testing.assert_allclose(found, values, rtol=1e-7)
             else:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from contnet.reproducers.experiment import Verdict
-from contnet.reproducers.priors import EXPERIMENT, compute
+from contnet.reproducers.priors import EXPERIMENT, compute, posteriors
 
 STORED = Path(__file__).parents[2] / "results" / "prior-samples"
 
@@ -49,6 +49,18 @@ def test_increments_have_the_brownian_variance():
     table = compute.increment_table(config(), rng())
     theta = table["domain"].map({"line": 1, "disc": 2 / np.pi})
     np.testing.assert_allclose(table["variance"], 2 * theta * table["distance"], rtol=0.1)
+
+
+def test_networks_drawn_from_the_machine_have_the_predicted_error():
+    table = pd.read_csv(STORED / "finite_machine_error.csv")
+    assert compute.largest_score(table, "squared_error") < 4
+
+
+def test_the_posteriors_draws_pass_through_the_points():
+    frames = posteriors.posterior_frames(rng())
+    seen = frames["posterior"].round({"x": 6}).merge(frames["posterior_points"])
+    assert len(seen) == 10
+    np.testing.assert_allclose(seen[posteriors.DRAWS].sub(seen["y"], axis=0), 0, atol=1e-5)
 
 
 def test_the_kurtosis_and_its_error_match_repeated_sampling():
@@ -104,7 +116,7 @@ def test_the_smallest_config_writes_every_figure_with_its_data(contnet, tmp_path
     assert outcome.status == 0
     assert json.loads(outcome.out)["neal_limit_kurtosis"][0]["unit"] == "relu"
     figures = list(tmp_path.glob("out/*.png"))
-    assert len(figures) == 6
+    assert len(figures) == 8
     for figure in figures:
         assert figure.with_suffix(".pdf").exists()
         assert list(tmp_path.glob(f"out/{figure.stem}*.csv"))
