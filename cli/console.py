@@ -28,7 +28,7 @@ def _console(*, stderr: bool = False) -> Console:
 
 
 def _safe(text: str) -> str:
-    """A terminal would obey the control characters in a name. Files and pipes keep them."""
+    """The text, with its control characters spelt out if standard output is a terminal."""
     return visible(text) if sys.stdout.isatty() else text
 
 
@@ -94,7 +94,7 @@ def format_warning(
     lineno: int,
     line: str | None = None,
 ) -> str:
-    """For `warnings.formatwarning`. A warning that is meant for the user names no line of code."""
+    """A warning as one line. It names the place in the code only if it is no `UserWarning`."""
     place = "" if issubclass(category, UserWarning) else f" ({filename}, line {lineno})"
     return visible(f"Warning: {message}{place}\n")
 
@@ -130,7 +130,7 @@ def progress_display() -> Iterator["Progress"]:
 
 
 class _ProgressLines:
-    """A stage with much left gets its first line early, so a log soon says how long to wait."""
+    """Progress as plain lines, for a pipe. A long stage gets its first line early."""
 
     def __init__(self) -> None:
         self._stage = ""

@@ -194,7 +194,6 @@ def compare(data: options.DataArgument, **given: Any) -> None:
         raise InputError("compare takes one --target. Run it for each, and --drop the others.")
     reading = options.read_options(given)
     given["standardize"] = False if given.pop("no_standardize") else None
-    given["task"] = given["task"] and given["task"].value
     _run("compare", given, (data, reading))
 
 

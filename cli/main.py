@@ -56,7 +56,7 @@ class _Group(TyperGroup):
 
 
 def _with_bare_switches(parameters: list[Any]) -> list[Any]:
-    """Typer's help puts `<bool>` beside a switch, as if it took a value."""
+    """The parameters, without the `<bool>` that Typer's help would put beside each switch."""
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""

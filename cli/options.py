@@ -4,10 +4,9 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from enum import StrEnum
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args
 
 import typer
 
@@ -17,24 +16,9 @@ from contnet.errors import InputError
 if TYPE_CHECKING:
     from contnet.data.table import Notes, ReadOptions
 
+_Mark, _Order = Literal["point", "comma"], Literal["dmy", "mdy", "ymd"]
 _COLUMNS, _FILE = "Columns", "Reading the file"
 FORMATS = "CSV, TSV, text, Excel, Parquet, Feather, ARFF, LIBSVM, .npz or IDX; may be zipped."
-
-
-class Task(StrEnum):
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
-
-
-class DecimalMark(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
-
-
-class DateOrder(StrEnum):
-    DMY = "dmy"
-    MDY = "mdy"
-    YMD = "ymd"
 
 
 def in_panel(flag: str, metavar: str | None, panel: str, text: str) -> object:
@@ -56,7 +40,7 @@ TargetOption = Annotated[
     ),
 ]
 TaskOption = Annotated[
-    Task | None,
+    Literal["classification", "regression"] | None,
     in_panel(
         "--task",
         "TASK",
@@ -91,9 +75,9 @@ NoStandardizeOption = Annotated[
 ]
 LAYOUT = {
     "header": _reading(bool, "--header/--no-header", None, "Whether a row names the columns."),
-    "decimal": _reading(DecimalMark, "--decimal", "MARK", "The decimal mark: point or comma."),
+    "decimal": _reading(_Mark, "--decimal", "MARK", "The decimal mark: point or comma."),
     "date_order": _reading(
-        DateOrder, "--date-order", "ORDER", "Of a date such as 01/02/24: dmy, mdy or ymd."
+        _Order, "--date-order", "ORDER", "Of a date such as 01/02/24: dmy, mdy or ymd."
     ),
     "sheet": _reading(str, "--sheet", "NAME", "The sheet of a workbook."),
     "encoding": _reading(
@@ -105,12 +89,11 @@ READING |= LAYOUT
 
 
 def read_options(given: dict[str, Any]) -> "ReadOptions":
-    """Takes the options of `READING` out of `given`."""
+    """How to read the file. It removes the options of `READING` from `given`."""
     from contnet.data.table import ReadOptions
 
     chosen = {name: given.pop(name, None) for name in READING}
-    chosen["decimal"] = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}.get(chosen["decimal"])
-    chosen["date_order"] = chosen["date_order"] and chosen["date_order"].value
+    chosen["decimal"] = {"point": ".", "comma": ","}.get(chosen["decimal"])
     return ReadOptions(**chosen)
 
 

@@ -5,9 +5,8 @@ import sys
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,21 +14,6 @@ from contnet.cli import console, options
 from contnet.errors import InputError, require_choice
 
 _NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".gz", ".bz2", ".xz", ".zip")
-
-
-class SolverName(StrEnum):
-    AUTO = "auto"
-    DIRECT = "direct"
-    ITERATIVE = "iterative"
-
-
-class PriorName(StrEnum):
-    LEARNED = "learned"
-    FIXED = "fixed"
-
-
-class ClassWeight(StrEnum):
-    BALANCED = "balanced"
 
 
 def _column(flag: str, text: str) -> object:
@@ -66,13 +50,13 @@ def fit(
         str | None, _column("--weight", "How much each row counts. COL is no feature.")
     ] = None,
     class_weight: Annotated[
-        ClassWeight | None,
+        Literal["balanced"] | None,
         _option("--class-weight", "balanced", "Make every class count alike, however rare it is."),
     ] = None,
     missing: options.MissingOption = None,
     no_standardize: options.NoStandardizeOption = False,
     prior: Annotated[
-        PriorName | None,
+        Literal["learned", "fixed"] | None,
         _option(
             "--prior",
             "NAME",
@@ -96,7 +80,8 @@ def fit(
         _option("--sigma", "σ", "The width of a Gaussian or Laplace kernel, after standardising."),
     ] = None,
     solver: Annotated[
-        SolverName | None, _option("--solver", "NAME", "auto (the default), direct or iterative.")
+        Literal["auto", "direct", "iterative"] | None,
+        _option("--solver", "NAME", "auto (the default), direct or iterative."),
     ] = None,
     memory: Annotated[
         str | None,
@@ -132,9 +117,9 @@ def fit(
     fixing = [flag for flag, value in flags.items() if value is not None]
     if no_standardize:
         fixing.append("--no-standardize")
-    if fixing and prior == PriorName.LEARNED:
+    if fixing and prior == "learned":
         raise InputError(f"{fixing[0]} is for the fixed prior. Leave it out, or --prior learned.")
-    if cluster and (fixing or prior == PriorName.FIXED):
+    if cluster and (fixing or prior == "fixed"):
         raise InputError(
             "The fixed prior is one exact fit, which a cluster cannot share. "
             f"Leave out --cluster, or {fixing[0] if fixing else '--prior fixed'}."
@@ -147,7 +132,6 @@ def fit(
     from contnet.models.reports.summary import describe_fits, fit_figures
     from contnet.models.table.fit_table import fit_targets
     from contnet.models.table.roles import DataOptions
-    from contnet.models.table.schema import Task
     from contnet.models.table.training_table import read_training_tables
 
     kernel = kernel or ("gaussian" if sigma else "sign")
@@ -160,10 +144,10 @@ def fit(
         lam="auto" if lam is None else lam,
         kernel=kernel,
         sigma=sigma,
-        solver=(solver or SolverName.AUTO).value,
+        solver=solver or "auto",
         memory=memory,
         random_state=seed,
-        prior="fixed" if fixing or prior == PriorName.FIXED else "learned",
+        prior="fixed" if fixing or prior == "fixed" else "learned",
     )
     if cluster:
         from contnet.models.cluster import connect
@@ -172,7 +156,7 @@ def fit(
         settings = replace(settings, cluster=remote)
     roles = DataOptions(
         targets=target or (),
-        task=cast("Task | None", task and task.value),
+        task=task,
         drop=drop or (),
         categorical=categorical or (),
         standardize=not no_standardize,

@@ -64,7 +64,7 @@ def require_few_columns(count: int, source: object) -> None:
 
 @contextmanager
 def reporting_damage(path: Path, kind: str) -> Iterator[None]:
-    """Wraps calls to a library's decoder, which can raise nearly anything on a damaged file."""
+    """Turns whatever a library's decoder raises into an `InputError` that the file is damaged."""
     try:
         yield
     except (InputError, MemoryError):
@@ -95,7 +95,7 @@ def unpack(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
 
 
 def temporary_file(stack: ExitStack) -> IO[bytes]:
-    """A plain file. Windows gives a wrapper around one, which not every library takes."""
+    """A temporary file, without the wrapper that Windows adds and some libraries refuse."""
     opened = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     return getattr(opened, "file", opened)
 
@@ -137,7 +137,7 @@ def open_archive(stream: IO[bytes], path: Path, kind: str) -> zipfile.ZipFile:
 
 
 class TextFile:
-    """A stream's lines, from the top each time that they are asked for."""
+    """A stream of bytes read as text. Each call to `lines` starts again from the top."""
 
     def __init__(
         self, stream: IO[bytes], path: Path, warnings: list[str], given: str | None
@@ -369,7 +369,7 @@ def _flush_to_disk(stream: BinaryIO) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """Devices and pipes, such as /dev/stdout, must be written to and never replaced."""
+    """Whether the path is a device or a pipe, which must be written to and never replaced."""
     # A descriptor may lead to a plain file.
     descriptor = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
     return descriptor or path.is_char_device() or path.is_fifo()

@@ -95,7 +95,7 @@ def _filled(row: Row) -> int:
 
 
 def _test_of_values(rows: Sequence[Row], column: int) -> Callable[[str], bool] | None:
-    """The test that most of a column's cells pass, unless they are words."""
+    """`is_number`, `is_date` or `is_quantity`, if half the column's cells pass it; else None."""
     cells = {row[column] for row in rows if column < len(row)}
     cells = {cell for cell in cells if not is_missing(cell)}
     for test in (is_number, is_date, is_quantity):
@@ -107,7 +107,7 @@ def _test_of_values(rows: Sequence[Row], column: int) -> Callable[[str], bool] |
 def _is_header_without_words(
     rows: Sequence[Row], numeric: Collection[int], expected: Expected | None, path: Path
 ) -> bool:
-    """Judge a first row that has no words above numbers to give it away."""
+    """Whether the first row is a header, when it has no word above a column of numbers."""
     first = [cell.strip() for cell in rows[0]]
     if len({*first, ""}) <= _filled(first):
         return False
@@ -213,7 +213,7 @@ def without_row_names(
 
 
 def _are_row_numbers(column: pd.Series) -> bool:
-    """They may have been shuffled, thinned out, or started again. Years are data."""
+    """Whether the column numbers the rows, even shuffled, thinned or restarted. Years do not."""
     try:
         numbers = column.to_numpy().astype(np.float64)
     except ValueError:

@@ -18,7 +18,7 @@ _CELLS_SAMPLED = 500
 
 
 class _Column:
-    """A column's blocks. A Python string takes some 60 bytes, so few are kept.
+    """One column's cells, gathered from the blocks. Equal strings are kept once, to save memory.
 
     Given a `decimal` mark, it holds numbers for as long as all its cells are plain ones. It keeps
     their spellings in one string for each block, in case a later cell makes it a column of text.
@@ -58,7 +58,7 @@ class _Column:
 
 
 def _size(cells: NDArray[Any]) -> int:
-    """With the one copy that is made when the blocks are joined, or read as values."""
+    """The cells' bytes, with those of the copy that joining or reading the blocks makes."""
     return 2 * cells.nbytes
 
 

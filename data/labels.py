@@ -24,14 +24,14 @@ def are_single_labels(wanted: Sequence[str], marks: str, rows: list[list[str]], 
         return False
     if all(is_number(gap.join(row)) for row in split) and (len(rows[0]) == 1 or marks == ","):
         return True  # As 1,5 is below a single name, or beside a table with decimal commas.
-    if gap == " " and width > 1:
+    if gap == " ":
         keys, last = ({row[at] for row in split[1:]} for at in (0, -1))
         return not (len(last) > 1 and len(keys) == len(split) - 1 and all(map(is_number, keys)))
     return len(rows[0]) == 1 and len(split) <= 0.9 * len(rows)
 
 
 def with_labels(table: Table, labels: Table, wanted: Sequence[str] = ()) -> Table:
-    """The table, then the only column of `labels` or those of its columns that are `wanted`."""
+    """The table with its labels as last columns: the only one, or those that are `wanted`."""
     is_choice = len(labels.names) > 1
     asked: Sequence[str | None] = wanted or (None,)
     if not wanted and labels.has_header and labels.names[:-1] == (numbered_name(0),):
@@ -101,7 +101,7 @@ def _joined(table: Table, labels: Table, chosen: list[int]) -> Iterator[pd.DataF
 
 
 def _warn_of_pairs(table: Table, labels: Table, cells: pd.Series) -> None:
-    """Each line may as well be an identifier and a label, below a header that lacks a name."""
+    """Warn if lines such as 101,858 were read as one number, but may be an id and a label."""
     if all(map(_PAIR.fullmatch, cells)):
         table.notes.warnings.append(
             f"Read {quoted(cells.iloc[0])} in {labels.path} as one number with its thousands "
@@ -113,7 +113,7 @@ def _warn_of_pairs(table: Table, labels: Table, cells: pd.Series) -> None:
 def _require_same_order(
     table: Table, block: pd.DataFrame, labels: Table, keys: pd.Series, name: str
 ) -> None:
-    """Rows are paired by position, so an identifier that both files have must agree."""
+    """Refuse labels whose identifiers, in the column `name`, differ from those of the table."""
     at = table.names.index(name)
     (ours, our_rows), (theirs, their_rows) = distinct_texts(block[at]), distinct_texts(keys)
     for row, i, j in zip(block.index, our_rows, their_rows, strict=True):

@@ -58,7 +58,7 @@ class _FilledRecords(Iterator[Record]):
         raise StopIteration
 
     def with_empty_rows(self, body: Iterable[Record], after: int, width: int) -> Iterator[Record]:
-        """The body, with the remembered rows between row `after` and its last one put back."""
+        """The body, with the empty rows that lie inside it and below row `after` put back."""
         for record in body:
             while self._empty and self._empty[0] < record[0]:
                 if (number := self._empty.popleft()) > after:
@@ -128,7 +128,7 @@ def with_decimal_mark(
     expected: Expected | None,
     likely: str | None = None,
 ) -> Table:
-    """The table with the user's mark, or else the one its cells show, or else the model's.
+    """The table with a decimal mark: the user's, or else its cells', or else the model's.
 
     `likely` is the mark that the kind of table suggests. A comma there only raises a doubt.
     """

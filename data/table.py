@@ -34,11 +34,11 @@ class ReadOptions:
     keep_empty_rows: bool = False
     """Whether `,,` inside the table is a row, so that an output can line up with the file."""
     encoding: str | None = None
-    """That of a text file, and of its labels, by any name that Python knows."""
+    """The encoding of a text file and of its labels, by any name that Python knows."""
     missing: tuple[str, ...] = ()
     """Further words or numbers that stand for an empty cell, in any column."""
     date_order: DateOrder | None = None
-    """That of day, month and year in a date such as 01/02/03."""
+    """The order of day, month and year in a date such as 01/02/03."""
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, *DATE_ORDERS):
@@ -62,14 +62,14 @@ class Expected:
     """The training file's header; empty if it had none."""
     libsvm_indices: range | None = None
     width: int = 0
-    """The number of its columns, with the target."""
+    """The number of the training file's columns, with the target."""
     decimal_mark: str | None = None
     categories: frozenset[str] = frozenset()
-    """Those of every column, with the classes."""
+    """The categories of all the features, and the classes."""
     missing: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     frames_as_text: bool = False
-    """Whether a release that read frames through text fitted it. Its float32 0.1 is 0.1."""
+    """Whether the model is from a release that read a frame's float32 0.1 as the text 0.1."""
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Table:
     decimal_marks: str = "."
     """The file's decimal mark, or both marks if nothing in it tells."""
     known_decimal_mark: str | None = None
-    """The mark, if it is more than a default: the user, the file or the model gave it."""
+    """The decimal mark, if the user, the file or the model gave it, and it is no mere default."""
     row_word: str = "row"
     libsvm_indices: range | None = None
     share_read: Callable[[], float] = float
@@ -117,9 +117,9 @@ class Table:
     has_row_names: bool = False
     """Whether the header is one cell short, as R writes it above the names of the rows."""
     date_order: DateOrder | None = None
-    """The one that the user gave."""
+    """The order of day, month and year that the user gave."""
     date_orders: dict[int, DateOrder | None] = field(default_factory=dict)
-    """Those that the rows read so far have shown, by the column's position."""
+    """The order that each column's dates have shown so far, by the column's position."""
 
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"

@@ -78,7 +78,7 @@ def column_kind(table: Table, column: pd.Series) -> Kind:
 
 
 def _guess_kind(column: pd.Series) -> Kind:
-    """Numbers or dates if half of the cells, or most distinct cells, look so; else categories.
+    """The kind that the cells suggest: numbers or dates if about half look so, else categories.
 
     A stray word among numbers therefore leads to an error from `read_numbers`, and not to a
     column of categories, unless the numbers are so few that they may be codes.
@@ -108,7 +108,7 @@ def _filled_counts(column: pd.Series) -> dict[str, int]:
 
 
 def _is_season(text: str) -> bool:
-    """2010-11 is a month, unless all of its column runs from one year to the next."""
+    """Whether the text may be a season such as 2010-11, which runs from one year to the next."""
     found = _SEASON.fullmatch(text)
     return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
 
@@ -169,7 +169,7 @@ def infer_notation(table: Table, column: pd.Series, kind: Kind) -> Notation:
 
 
 def _unit_of_times(table: Table, column: pd.Series, texts: Sequence[str]) -> str:
-    """Beside 1:02:03, 59:30 is in minutes. Otherwise it is in hours."""
+    """Whether 59:30 means hours or minutes in this column. Beside 1:02:03 it is minutes."""
     short = [text for text in texts if re.fullmatch(r"\d+:\d\d", text)]
     if any(re.fullmatch(r"\d+:\d\d[.,]\d+", text) for text in texts):
         return MINUTES
@@ -295,7 +295,7 @@ def _as_days(column: pd.Series, notation: Notation) -> Floats | None:
 
 
 def _without_formats(table: Table, column: pd.Series, cells: NDArray[np.object_]) -> Any:
-    """For a column of bare numbers, less what a sheet's format adds to them or to their export."""
+    """The cells as bare numbers: a sheet's 10% is the 0.1 that it stores, and $5 is 5."""
     odd = next((cell for cell in cells if isinstance(cell, Shown) or unit_of(cell)), None)
     if isinstance(odd, Shown):
         _warn(table, column, f"{quoted(odd)} as {odd.stored}", "write the numbers that you mean")

@@ -40,7 +40,7 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 class Shown(str):
-    """What a sheet shows, such as `10%` or `06:00`, for the number that it stores."""
+    """A sheet's cell as it is shown, such as `10%` or `06:00`. `stored` is its plain number."""
 
     stored: str
 
@@ -79,7 +79,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
 
 
 def plain_numbers(cells: NDArray[np.object_], decimal: str) -> Floats | None:
-    """The quick way, for a column whose numbers Python can read once they have a decimal point."""
+    """The cells as numbers, quickly, or None if any has a unit, a thousands mark or a word."""
     joined = "\0".join(cells)
     if "_" in joined or (decimal == "," and "." in joined):  # Python reads 1_2 as 12.
         return None
@@ -160,7 +160,7 @@ def is_marked(cell: str) -> bool:
 
 
 def evident_decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
-    """The mark of most columns that show one: 0,5 and 1.234,5 do, while 1,234 does not."""
+    """The decimal mark that most columns show, if any does: 0,5 shows it, and 1,234 does not."""
     votes = {".": 0.0, ",": 0.0}
     for column in columns:
         for cell in column:

@@ -36,7 +36,7 @@ class _Attribute:
     name: str
     kind: Declared
     values: dict[str, None] | None = None
-    """Those of a nominal attribute, in order."""
+    """The values that a nominal attribute may have, in order."""
     date_format: str = ""
 
     @property

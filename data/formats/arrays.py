@@ -60,7 +60,7 @@ def _loading(path: Path) -> Iterator[None]:
 
 
 def read_npy(source: Path | IO[bytes], path: Path) -> Table:
-    """Given a path, NumPy leaves the array on disk."""
+    """The table in an .npy file. If `source` is a path, the array stays on disk."""
     with _loading(path):
         array = np.load(source, "r" if isinstance(source, Path) else None, allow_pickle=False)
     return _array_table(array, path, ".npy")

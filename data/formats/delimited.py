@@ -41,13 +41,11 @@ def read_delimited(
     expected: Expected | None,
     are_whole: LinesTest | None = None,
 ) -> Table:
-    """The table in a text file. `are_whole` may say that its lines are not to be split at all."""
+    """The table in a text file. `are_whole` may rule out a separator, as part of the cells."""
     sample = sample_lines(text)
     if _OTHER_TEXT.match("".join(sample[:2])):
         raise InputError(f"{text.path} looks like JSON, XML or HTML. Save it as CSV.")
-    separator = _find_separator(sample, None if are_whole else expected)
-    if are_whole and are_whole(_split(sample, separator), separator):
-        separator = ONE_COLUMN
+    separator = _find_separator(sample, None if are_whole else expected, are_whole)
     table = Table(text.path, _FORMATS[separator], (), iter(()), notes, row_word="line")
     last_comment = _last_comment(text)
     records, quotes = _records(text, separator), "".join(sample[:1]).startswith('"')
@@ -121,7 +119,9 @@ def _split(sample: list[str], separator: str) -> list[list[str]]:
         return [[]]
 
 
-def _find_separator(sample: list[str], expected: Expected | None) -> str:
+def _find_separator(
+    sample: list[str], expected: Expected | None, are_whole: LinesTest | None
+) -> str:
     """The separator that gives the most even rows, and the most numbers."""
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
         return declared[1]
@@ -134,7 +134,7 @@ def _find_separator(sample: list[str], expected: Expected | None) -> str:
     for separator in "\t;|, ":
         rows = _split(sample, separator)
         width = usual([len(cells) for cells in rows])
-        if width > 1:
+        if width > 1 and not (are_whole and are_whole(rows, separator)):
             even = [cells[:_SAMPLE_CELLS] for cells in rows if len(cells) == width]
             values = [_is_whole(cell) for cells in even for cell in cells if cell.strip()]
             splits[separator], evenness[separator] = even, len(even) / len(rows)

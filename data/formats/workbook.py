@@ -264,7 +264,7 @@ def _records(
 
 
 def _clock(span: timedelta) -> str:
-    """As 08:30. From a day up it has its seconds, since 36:00 could be minutes."""
+    """A duration as text, such as 08:30. From a day up it has seconds: 36:00 may be minutes."""
     minutes, rest = divmod(abs(span), timedelta(minutes=1))
     seconds = f":{rest.total_seconds():09.6f}".rstrip("0").rstrip(".")
     clock = f"{'-' if span.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}"

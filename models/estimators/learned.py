@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from contnet.data.cells.dates import DateOrder
 from contnet.data.cells.values import clean_text, emptied
 from contnet.data.frames import as_frame, frame_table, has_default_names
 from contnet.data.table import ReadOptions
-from contnet.errors import InputError
+from contnet.errors import InputError, did_you_mean
 from contnet.models import validation
 from contnet.models.fits.fixed import FitSettings
 from contnet.models.table.fit_table import fit_targets
@@ -80,7 +81,8 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         if "_models" in state:
             state = dict(state)
             state["_model"] = _one_model(state.pop("_models"), state.get("classes_", ()))
-        super().__setstate__(type(self)().get_params() | state if "drop" not in state else state)
+            state |= dict.fromkeys(["categorical", "drop", "missing", "decimal", "date_order"])
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -92,21 +94,19 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         return pd.DataFrame(checked_data(self, X, reset=reset, **_array_options(X))).infer_objects()
 
     def _new_rows(self, X: Any) -> dict[str, Any]:
-        """The model's arguments. A frame's columns go by name if those of training had names."""
+        """X and how to read it, as the model's keywords. Columns go by name if they had names."""
         check_is_fitted(self)
         schema, frame = self._model.schema, as_frame(X)
         # A release that read frames through text took another library's frame for an array.
         was_array = schema.frames_as_text and hasattr(X, "schema")
         if frame is None or (was_array and all(own.kind != "date" for own in schema.features)):
             frame = self._checked_array(X, reset=False)
-        elif schema.has_header:
-            return {"frame": frame, "decimal": self.decimal, "date_order": self.date_order}
-        else:
+            if schema.has_header:
+                frame = frame.set_axis(schema.names[: frame.shape[1]], axis=1)
+        elif not schema.has_header:
             checked_data(self, frame, reset=False, skip_check_array=True)
             if not has_default_names(frame):
                 frame = frame.set_axis(range(frame.shape[1]), axis=1)
-        if schema.has_header:
-            frame = frame.set_axis(schema.names[: self.n_features_in_], axis=1)
         return {"frame": frame, "decimal": self.decimal, "date_order": self.date_order}
 
     def _fit(
@@ -137,12 +137,12 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             reading = replace(reading, missing=tuple(map(str, as_list(self.missing))))
             table = frame_table(frame, None, reading, [*targets, *others.values()])
             names = dict(zip(others, table.names[stop:], strict=True))
-            own = dict(enumerate(table.names[:start])) | dict(zip(frame, table.names, strict=False))
+            named = partial(_column_names, list(frame), table.names)
             options = DataOptions(
                 targets=table.names[start:stop],
                 task="classification" if classes else "regression",
-                drop=[*(own.get(name, str(name)) for name in as_list(self.drop)), *names.values()],
-                categorical=[own.get(name, str(name)) for name in as_list(self.categorical)],
+                drop=[*named("drop", self.drop), *names.values()],
+                categorical=named("categorical", self.categorical),
                 reading=reading,
                 group=names.get("groups"),
                 time=names.get("times"),
@@ -158,7 +158,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 def _one_model(models: Sequence[TableModel], classes: Sequence[Any]) -> TableModel:
-    """From the pickles of d267927, which held a model for each target and named no target."""
+    """One model from those of an older pickle, which had one for each target, all unnamed."""
     names = models[0].schema.names[:-1]
     outcomes = tuple(range(len(names), len(names) + len(models)))
     names += tuple(f"target {at + 1}" for at in range(len(models)))
@@ -169,6 +169,15 @@ def _one_model(models: Sequence[TableModel], classes: Sequence[Any]) -> TableMod
         schema = replace(model.schema, names=names, target=target, outcomes=outcomes)
         named.append(replace(model, schema=schema))
     return replace(named[0], further=tuple(named[1:]))
+
+
+def _column_names(labels: list[Any], names: Sequence[str], argument: str, given: Any) -> list[str]:
+    """The table's names for the columns of X that are `given`, by label or else by position."""
+    known = dict(enumerate(names[: len(labels)])) | dict(zip(labels, names, strict=False))
+    if unknown := [column for column in as_list(given) if column not in known]:
+        hint = did_you_mean(str(unknown[0]), map(str, labels))
+        raise InputError(f"{argument}: X has no column {unknown[0]!r}. {hint}")
+    return [known[column] for column in as_list(given)]
 
 
 def _class_names(classes: Any) -> tuple[str, ...]:

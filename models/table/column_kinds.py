@@ -67,7 +67,7 @@ def _measured(table: Table, cells: pd.Series, position: int, kind: Kind) -> Colu
 
 
 def with_yes_or_no(features: Sequence[Column], values: NDArray[Any]) -> tuple[Column, ...]:
-    """The features, where one that holds only 0 and 1 also takes `no` and `yes` in a new file."""
+    """The features, with those of only 0 and 1 marked to take `no` and `yes` in a new file."""
     head = values[:_ROWS_SAMPLED]
     likely = ((head == 0) | (head == 1) | np.isnan(head)).all(axis=0)
     likely &= (np.fmin.reduce(values, axis=0) == 0) & (np.fmax.reduce(values, axis=0) == 1)
@@ -78,7 +78,7 @@ def with_yes_or_no(features: Sequence[Column], values: NDArray[Any]) -> tuple[Co
 
 
 def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None:
-    """Many values that differ only in their numbers are likely to be amounts or dates."""
+    """Warn of categories that differ only in their numbers, which may be amounts or dates."""
     if len(counts) <= min(FEW_VALUES, sum(counts.values()) / 2):
         return
     shapes = {text: _NUMBER.sub("0", text) for text in counts}
@@ -187,7 +187,7 @@ def _merged(table: Table, position: int, counts: dict[str, int]) -> dict[str, in
 
 
 def looks_like_identifier(column: Column, values: Floats) -> bool:
-    """Text that hardly repeats, or distinct whole numbers that count rows or are named as ids."""
+    """Whether it is text that hardly repeats, or whole numbers that count or identify rows."""
     if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind == "date":
         return False
     if column.kind == "category":

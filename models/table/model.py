@@ -148,6 +148,14 @@ class TableModel:
             return predictions
         return np.round(predictions * SECONDS_A_DAY * 1e6).astype("timedelta64[us]")
 
+    def _array_frame(self, rows: Any) -> pd.DataFrame:
+        """An array as a frame. If it holds the features alone, the other columns are put back."""
+        frame, width = pd.DataFrame(rows), len(self.schema.names)
+        positions = [column.position for column in self.schema.features]
+        if frame.shape[1] == len(positions) < width - 1:
+            return frame.set_axis(positions, axis=1).reindex(columns=range(width))
+        return frame
+
     def _frame_scores(
         self,
         rows: Any,
@@ -158,7 +166,7 @@ class TableModel:
     ) -> Floats:
         """(rows, scores), with a last axis of targets if there are several."""
         with in_python(stacklevel=3) as notes:
-            frame = pd.DataFrame(rows) if (named := as_frame(rows)) is None else named
+            frame = self._array_frame(rows) if (named := as_frame(rows)) is None else named
             options = ReadOptions(decimal=decimal, date_order=date_order)
             table = frame_table(frame, self.schema.expected, options)
             batches = score_targets(self, table, no_progress, level=level)

@@ -75,10 +75,10 @@ def find_roles(table: Table, options: DataOptions) -> Roles:
     group, weight = other(options.group, "--group"), other(options.weight, "--weight")
     features = sorted(set(range(last + 1)) - {*dropped, *targets, group, weight})
     if not features:
-        raise InputError(
-            f"{table.path} has no column to learn from besides the target. Separate its columns "
-            "with commas, semicolons, tabs or spaces, and keep at least one."
-        )
+        remedy = "Keep at least one."
+        if table.row_word == "line":
+            remedy = "Separate its columns with commas, semicolons, tabs or spaces, and keep one."
+        raise InputError(f"{table.path} has no column to learn from besides the target. {remedy}")
     categorical = {table.find(name, "--categorical") for name in options.categorical}
     categorical |= {at for at, kind in table.declared.items() if kind == "category"}
     return Roles(targets, features, categorical, group, other(options.time, "--time"), weight)

@@ -21,7 +21,7 @@ from contnet.data.cells.values import (
     parse_truth,
 )
 from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.table import FRAME, Expected, Table, name_key, numbered_name, position_of
+from contnet.data.table import Expected, Table, name_key, numbered_name, position_of
 from contnet.errors import InputError, counted, did_you_mean, listed
 
 UNSEEN = -1.0
@@ -29,7 +29,7 @@ _LARGEST_EXACT = 2**53
 
 
 def meaning(text: str, decimal: str = ".", unit: str = "", *, is_text: bool = False) -> Hashable:
-    """Equal for 1, +1 and 1.0, and for `Male`, `MALE` and `male.`, but not for `a` and `A`.
+    """A key that spellings of one value share: 1 and 1.0, `Male` and `male.`, not `a` and `A`.
 
     In a column that `is_text` by its own declaration, `01` and `1` differ too.
     """
@@ -47,7 +47,7 @@ def meaning(text: str, decimal: str = ".", unit: str = "", *, is_text: bool = Fa
 
 
 def in_order(texts: Iterable[str], decimal: str) -> tuple[str, ...]:
-    """Numbers by value, then words."""
+    """The texts in order: first the numbers by value, then the words."""
 
     def rank(text: str) -> tuple[bool, float, str]:
         number = parse_number(text, decimal)
@@ -192,8 +192,6 @@ class Schema:
     def _locate_by_position(self, table: Table) -> tuple[list[int], int | None]:
         inputs, target = len(self.names) - 1, self.target.position
         width = len(table.names) - (len(table.chosen_labels) or table.has_labels)
-        if table.format == FRAME and width == len(self.features):
-            return list(range(width)), None
         may_hold_target = not table.has_labels and (
             self.target_in_features or not table.holds_only_features
         )

@@ -63,7 +63,7 @@ class TrainingTable:
     def preprocessing(
         self, rows: Indices | slice = slice(None), resources: Resources | None = None
     ) -> Preprocessing:
-        """Learn from these rows alone. Call the result on any rows of `values`.
+        """The fixed prior's scaling and one-hot encoding, learnt from these rows alone.
 
         It is refused if a fit to all of them would pass the budget, or else the free memory.
         """
@@ -82,7 +82,7 @@ class TrainingTable:
 
 
 def matrix_size(rows: int, inputs: int, resources: Resources) -> int:
-    """The bytes of a fit's matrix in its three forms, and of each thread's band in three more."""
+    """The bytes that a fit needs for three copies of its input matrix and of each thread's rows."""
     return 3 * 8 * inputs * (rows + min(rows, TILE * resources.threads))
 
 
@@ -102,7 +102,7 @@ def read_training_tables(
 def training_tables(
     table: Table, options: DataOptions, memory: str | float | None, progress: Progress
 ) -> list[TrainingTable]:
-    """One for each target, of the rows that have it. The first one's notes tell of the table.
+    """A training table for each target, of the rows that have it. The first holds the notes.
 
     Reading stays within `memory`, such as "4GB", and within what is free.
     """
@@ -201,7 +201,7 @@ def _read_targets(
 
 
 def _as_numbers(table: Table, target: Column, targets: Floats) -> Floats:
-    """A class is the number that it spells, or NaN."""
+    """The targets as numbers. A class is the number that it spells, or else NaN."""
     if target.kind != "category":
         return targets
     spelt = [parse_number(label, table.decimal_marks[0]) for label in target.categories]
@@ -336,7 +336,7 @@ def _describe(
 
 
 def _warn_of_totals(table: Table, last_row: int, values: NDArray[Any]) -> None:
-    """A row of totals with no word in it can be told only by its sums."""
+    """Warn if the last row holds the sums of the others, though no word in it says so."""
     above, last = np.nansum(values[:-1], axis=0), values[-1]
     is_sum = np.isclose(above, last, rtol=1e-6, atol=0) & (np.sum(values[:-1] > 0, axis=0) > 4)
     if is_sum.sum() >= 2:

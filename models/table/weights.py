@@ -14,7 +14,7 @@ _REMEDY = ", since --weight needs numbers"
 
 
 def without_weightless_rows(table: Table, frame: pd.DataFrame, position: int) -> pd.DataFrame:
-    """A row of weight 0 must leave no trace, not even a class or a category."""
+    """The frame without its rows of weight 0, so that they add no class or category."""
     weightless: NDArray[np.bool_] = read_numbers(table, frame[position], "number", _REMEDY) == 0
     if weightless.all():
         raise InputError(

@@ -285,6 +285,8 @@ def test_several_targets_from_the_labels(contnet):
 def test_one_column_of_labels_may_hold_commas():
     assert list(load("x;z\n0,5;1\n1,5;2\n", labels="1,5\n2,25\n").targets) == [1.5, 2.25]
     assert load(FEATURES, labels='kind\n"a, b"\nc\n"a, b"\n').classes == ("a, b", "c")
+    priced = "id price\n101 $1,000\n102 $2,000\n103 $3,000\n"
+    assert list(load(FEATURES, labels=priced, target="price").targets) == [1000, 2000, 3000]
 
 
 def test_labels_below_one_name():

@@ -206,6 +206,8 @@ def test_the_remedies_are_arguments():
     with warnings.catch_warnings(action="error"):
         model = fitted(frame, date_order="dmy", drop=1)
     assert list(model.feature_importances_) == [1, 0]
+    with pytest.raises(InputError, match="drop: X has no column 2"):
+        fitted(frame, drop=2)
     assert model.predict({"day": "03/01/2024"}) == about(2)
     fitted({"day": DAYS}).save("m")
     assert load_model("m").predict({"day": "03/01/2024"}, date_order="dmy") == about(2)
