@@ -14,7 +14,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=
 # The pinned NumPy and SciPy have no wheels for Python 3.15 and later, which get the newest.
 PINS = $(shell $(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 15)))')
 
-.PHONY: help install reproduce check test test-slow lint format benchmark clean
+.PHONY: help install reproduce check test test-slow lint format benchmark docs clean
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
@@ -36,10 +36,17 @@ test-slow: $(LINKED) ## run the slow tests: installs, cluster, fuzzing
 benchmark: $(LINKED) ## measure speed, memory and accuracy beside scikit-learn (names go in ARGS)
 	$(BIN)/python -m benchmarks $(ARGS)
 
+docs: $(LINKED) ## build the manual's site in build/site; a warning is an error
+	rm -rf build/manual build/site
+	mkdir -p build/manual
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site --doctree-dir build/manual/.parsed build/manual build/site
+	@echo "Open build/site/index.html"
+
 lint: $(LINKED) ## run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p contnet -p benchmarks
+	$(BIN)/mypy docs/site
 
 format: $(LINKED) ## format the code and apply ruff's safe fixes
 	$(BIN)/ruff check --fix-only --quiet .

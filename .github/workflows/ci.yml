@@ -25,6 +25,11 @@ jobs:
           path: ~/.cache/contnet/usps
           key: usps
       - run: .ci/run
+      - name: Keep the manual's site, which .ci/run built
+        uses: actions/upload-artifact@v4
+        with:
+          name: site
+          path: build/site
 
   quick-tests:
     strategy:
