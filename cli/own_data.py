@@ -44,6 +44,12 @@ def fit(
     task: options.TaskOption = None,
     drop: options.DropOption = None,
     categorical: options.CategoricalOption = None,
+    text: Annotated[
+        list[str] | None, _column("--text", "Read a column as text. May be repeated.")
+    ] = None,
+    numeric: Annotated[
+        list[str] | None, _column("--numeric", "Read a column as numbers. May be repeated.")
+    ] = None,
     group: options.GroupOption = None,
     time: options.TimeOption = None,
     weight: Annotated[
@@ -55,6 +61,20 @@ def fit(
     ] = None,
     missing: options.MissingOption = None,
     no_standardize: options.NoStandardizeOption = False,
+    scale: Annotated[
+        Literal["auto", "plain", "root", "log"] | None,
+        _option(
+            "--scale",
+            "NAME",
+            "Fit a numeric target on the plain, root or log scale. Default: auto, from the data.",
+        ),
+    ] = None,
+    allow_negative: Annotated[
+        bool,
+        options.in_panel(
+            "--allow-negative", None, "Model", "Predict below 0, though no training target is."
+        ),
+    ] = False,
     prior: Annotated[
         Literal["learned", "fixed"] | None,
         _option(
@@ -119,7 +139,14 @@ def fit(
         fixing.append("--no-standardize")
     if fixing and prior == "learned":
         raise InputError(f"{fixing[0]} is for the fixed prior. Leave it out, or --prior learned.")
-    if cluster and (fixing or prior == "fixed"):
+    is_fixed = bool(fixing) or prior == "fixed"
+    for_numbers = "--scale" if scale else "--allow-negative" if allow_negative else None
+    if is_fixed and (flag := "--text" if text else for_numbers):
+        raise InputError(
+            f"{flag} is for the learned prior. "
+            f"Leave it out, or {fixing[0] if fixing else '--prior fixed'}."
+        )
+    if cluster and is_fixed:
         raise InputError(
             "The fixed prior is one exact fit, which a cluster cannot share. "
             f"Leave out --cluster, or {fixing[0] if fixing else '--prior fixed'}."
@@ -147,7 +174,9 @@ def fit(
         solver=solver or "auto",
         memory=memory,
         random_state=seed,
-        prior="fixed" if fixing or prior == "fixed" else "learned",
+        prior="fixed" if is_fixed else "learned",
+        scale=scale or "auto",
+        allow_negative=allow_negative,
     )
     if cluster:
         from contnet.models.cluster import connect
@@ -165,9 +194,17 @@ def fit(
         time=time,
         weight=weight,
         balance_classes=class_weight is not None,
+        text=text or (),
+        numeric=numeric or (),
+        for_fixed_prior=is_fixed,
     )
     with console.progress_display() as progress:
         tables = read_training_tables(train, roles, memory, progress)
+    if for_numbers and tables[0].classes:
+        raise InputError(
+            f"{for_numbers} is for a target of numbers, and this one was read as classes. "
+            "Leave it out, or pass --task regression."
+        )
     notes = tables[0].notes
     options.show_notes(notes)
     said = {"notes": notes.facts.copy(), "warnings": notes.warnings}

@@ -36,11 +36,11 @@ from contnet.data.files import MAX_CATEGORIES, MAX_MAGNITUDE
 from contnet.data.table import FRAME, Table, column_phrase
 from contnet.errors import InputError, quoted
 
-Kind: TypeAlias = Literal["number", "date", "category"]
+Kind: TypeAlias = Literal["number", "date", "category", "text"]
 FEW_VALUES = 20
 YES_OR_NO = "yes/no"
 """The unit of a column in which `TRUE`, `yes` and `1` are one value."""
-_CELLS_SAMPLED = 200
+_CELLS_SAMPLED, _TEXTS_SAMPLED = 200, 1000
 _RANGE = re.compile(r"[<>≤≥].*\d.*|.*\d ?(\+|[-–] ?\d|to \d|(or |and )?(more|less|over|plus)).*")
 _CODE = re.compile(r"[A-Za-z]{1,9}[-_/]?\d\w*|\d+[A-Za-z]{1,2}")
 _PADDED = re.compile(r"0\d+")
@@ -59,6 +59,7 @@ class Notation:
 def column_kind(table: Table, column: pd.Series) -> Kind:
     """The kind that the table declares for the column, or else the one that its cells suggest.
 
+    Words of any sort are "category" here. Only a fit goes on to ask whether they are text.
     Declared text is numbers or dates only if every cell is one, and no spelling would be lost.
     """
     declared = table.declared.get(_position(column))
@@ -89,6 +90,8 @@ def _guess_kind(column: pd.Series) -> Kind:
     if cells.dtype != object or any(plain_numbers(cells, mark) is not None for mark in ".,"):
         return "number"
     counts = _filled_counts(column)
+    if len(counts) > MAX_CATEGORIES:  # A sample of so many tells as much, and sooner.
+        counts = dict(list(counts.items())[:: len(counts) // _TEXTS_SAMPLED])
 
     def mostly(alike: Sequence[str]) -> bool:
         by_cells = 2 * sum(counts[text] for text in alike) >= sum(counts.values())

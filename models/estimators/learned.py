@@ -25,7 +25,7 @@ from contnet.data.frames import as_frame, frame_table, has_default_names
 from contnet.data.table import ReadOptions
 from contnet.errors import InputError, did_you_mean
 from contnet.models import validation
-from contnet.models.fits.fixed import FitSettings
+from contnet.models.fits.fixed import FitSettings, Scale
 from contnet.models.table.fit_table import fit_targets
 from contnet.models.table.model import TableModel
 from contnet.models.table.roles import DataOptions
@@ -48,6 +48,8 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         missing: Any = None,
         decimal: str | None = None,
         date_order: DateOrder | None = None,
+        text: Any = None,
+        numeric: Any = None,
     ) -> None:
         self.memory = memory
         self.random_state = random_state
@@ -56,6 +58,8 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
+        self.text = text
+        self.numeric = numeric
 
     @property
     def feature_importances_(self) -> Floats:
@@ -81,8 +85,9 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         if "_models" in state:
             state = dict(state)
             state["_model"] = _one_model(state.pop("_models"), state.get("classes_", ()))
-            state |= dict.fromkeys(["categorical", "drop", "missing", "decimal", "date_order"])
-        super().__setstate__(state)
+        # A parameter that is newer than the pickle has its default.
+        own = LearnedPriorRegressor if isinstance(self, RegressorMixin) else _LearnedPriorEstimator
+        super().__setstate__(vars(own()) | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,9 +121,12 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         classes: tuple[str, ...],
         about_rows: dict[str, Any],
         progress: Progress | None,
+        **about_target: Any,
     ) -> None:
         """Fit as the command would to a file of X, the targets and the columns `about_rows`."""
-        settings = FitSettings(memory=self.memory, random_state=self.random_state, prior="learned")
+        settings = FitSettings(
+            memory=self.memory, random_state=self.random_state, prior="learned", **about_target
+        )
         if (frame := as_frame(X)) is None:
             frame = self._checked_array(X, reset=True)
         else:
@@ -148,6 +156,8 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
                 time=names.get("times"),
                 weight=names.get("sample_weight"),
                 classes=classes,
+                text=named("text", self.text),
+                numeric=named("numeric", self.numeric),
             )
             tables = training_tables(table, options, self.memory, progress or no_progress)
             notes.warnings = table.notes.warnings
@@ -245,14 +255,19 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         The fit's budget, as "4GB" or in bytes. By default, just under half of what is free.
     random_state : int, RandomState or None, default=0
         Draws the folds and the batches. The same seed gives the same model.
-    categorical, drop : column or list of columns, optional
-        Those to read as categories, and those to leave out: names, or positions from 0.
+    categorical, text, numeric, drop : column or list of columns, optional
+        Those to read as categories, as text or as numbers where the guess is wrong, and those to
+        leave out: names, or positions from 0.
     missing : value or list of values, optional
         Words or numbers, such as -9999, that stand for an empty cell.
     decimal : {".", ","}, optional
         The decimal mark of numbers that are text, if they leave it in doubt.
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order of dates that are text, such as 01/02/24, if they leave it in doubt.
+    scale : {"auto", "plain", "root", "log"}, default="auto"
+        The scale on which y is fitted. By default it is chosen from the data.
+    allow_negative : bool, default=False
+        Whether predictions and bounds may be negative, though no y in training is.
 
     Attributes
     ----------
@@ -270,6 +285,35 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
     >>> int(model.feature_importances_.argmax()), model.held_out_error_ < 0.05
     (2, True)
     """
+
+    def __init__(
+        self,
+        *,
+        memory: str | float | None = None,
+        random_state: Any = 0,
+        categorical: Any = None,
+        drop: Any = None,
+        missing: Any = None,
+        decimal: str | None = None,
+        date_order: DateOrder | None = None,
+        text: Any = None,
+        numeric: Any = None,
+        scale: Scale = "auto",
+        allow_negative: bool = False,
+    ) -> None:
+        super().__init__(
+            memory=memory,
+            random_state=random_state,
+            categorical=categorical,
+            drop=drop,
+            missing=missing,
+            decimal=decimal,
+            date_order=date_order,
+            text=text,
+            numeric=numeric,
+        )
+        self.scale = scale
+        self.allow_negative = allow_negative
 
     @all_or_nothing
     def fit(
@@ -300,7 +344,8 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         names = _target_names(y, targets.shape[1])
         columns = [pd.Series(own, name=name) for name, own in zip(names, targets.T, strict=True)]
         about_rows = {"sample_weight": sample_weight, "groups": groups, "times": times}
-        self._fit(X, columns, (), about_rows, progress)
+        about_target = {"scale": self.scale, "allow_negative": self.allow_negative}
+        self._fit(X, columns, (), about_rows, progress, **about_target)
         return self
 
     @property
@@ -332,8 +377,9 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
 class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: ignore[misc]
     """The infinite network of sign units (Theorem 3) for classes, with a learned prior.
 
-    It takes the tables and the parameters of `LearnedPriorRegressor`, and has its attributes and
-    `classes_`. Here `held_out_error_` is the share of new rows that it expects to misclassify.
+    It takes the tables and the parameters of `LearnedPriorRegressor`, but for `scale` and
+    `allow_negative`, and has its attributes and `classes_`. Here `held_out_error_` is the share of
+    new rows that it expects to misclassify.
 
     Examples
     --------

@@ -36,6 +36,7 @@ from contnet.solvers.problem import MergedRows, Problem
 from contnet.solvers.selection import SolverName, fit_kernel_ridge
 
 Loss: TypeAlias = Literal["squared", "logistic", "hinge"]
+Scale: TypeAlias = Literal["auto", "plain", "root", "log"]
 
 _DEFAULT_MEMORY_SHARE = 0.48
 _GROUP_FOLDS = 10
@@ -59,9 +60,13 @@ class FitSettings:
     random_state: Any = 0
     fit_intercept: bool = True
     prior: Literal["learned", "fixed"] = "fixed"
-    """Of a table's model. A learned prior takes only `memory` and `random_state` from the rest."""
+    """Of a table's model. Of the above, a learned prior takes only `memory` and `random_state`."""
     cluster: Remote | None = None
     """Where a learned prior's neighbourhoods are fitted, if not here."""
+    scale: Scale = "auto"
+    """On which a learned prior fits a target of numbers."""
+    allow_negative: bool = False
+    """Whether a learned prior may predict below 0 for a target that never was."""
 
     def __post_init__(self) -> None:
         require_choice("solver", self.solver, get_args(SolverName))
@@ -72,7 +77,8 @@ class FitSettings:
             raise InputError(f"σ (sigma) must be a positive number, not {self.sigma!r}.")
         if self.loss != "squared" and (self.lam == 0 or self.solver == "iterative"):
             raise InputError(f"The {self.loss} loss needs lam > 0, and has no iterative solver.")
-        require_switches(fit_intercept=self.fit_intercept)
+        require_choice("scale", self.scale, get_args(Scale))
+        require_switches(fit_intercept=self.fit_intercept, allow_negative=self.allow_negative)
         if self.loss != "squared" and not self.fit_intercept:
             raise InputError(f"The {self.loss} loss needs a bias. Leave fit_intercept true.")
         if self.memory is not None:

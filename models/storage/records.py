@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from contnet.arrays import LARGEST_VALUE
 from contnet.data.cells.dates import DateOrder
-from contnet.data.files import MAX_CATEGORIES, MAX_COLUMNS
+from contnet.data.files import MAX_COLUMNS
 from contnet.kernels import KernelName
 from contnet.learned.embedding import Shape
 from contnet.models.fits.learned import LearnedFit
@@ -35,8 +35,8 @@ class _Record(BaseModel):
 
 class ColumnRecord(_Record):
     position: _Count
-    kind: Literal["number", "date", "category"]
-    categories: Annotated[tuple[str, ...], Field(max_length=MAX_CATEGORIES)] = ()
+    kind: Literal["number", "date", "category", "text"]
+    categories: tuple[str, ...] = ()
     span: tuple[float, float] | None = None
     unit: str = ""
     date_order: DateOrder | None = None

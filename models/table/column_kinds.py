@@ -22,7 +22,8 @@ from contnet.data.cells.values import (
     may_be_dates,
     text_counts,
 )
-from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
+from contnet.data.cells.words import are_text
+from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table, column_phrase, name_key
 from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.table.roles import DataOptions
@@ -34,20 +35,17 @@ _NUMBER = re.compile(r"\d(?:[\d.,]*\d)?")
 _NUMBERS_IN_WORDS = re.compile(r"(\D+ )?[-+]?0.*")
 
 
-def infer_feature(table: Table, cells: pd.Series, position: int, *, categorical: bool) -> Column:
-    name = table.names[position]
-    kind = "category" if categorical else column_kind(table, cells)
-    if kind != "category":
+def infer_feature(
+    table: Table, cells: pd.Series, position: int, given: Kind | None, *, may_be_text: bool
+) -> Column:
+    """A feature, of the kind that is `given` or else of the one that its cells suggest."""
+    name, kind = table.names[position], given or column_kind(table, cells)
+    if kind in ("number", "date"):
         return _measured(table, cells, position, kind)
     counts = text_counts(cells)
-    require_at_most(
-        MAX_CATEGORIES,
-        len(counts),
-        "distinct values",
-        f"{table.path}, {column_phrase(name)}",
-        f"If it identifies rows or is free text, pass --drop {quoted(name)}.",
-    )
-    if not categorical:
+    if kind == "text" or (may_be_text and not given and are_text(counts)):
+        return Column(name, position, "text")
+    if not given:
         counts = _merged(table, position, counts)
         _warn_of_quantities(table, name, counts)
     return _categories(name, position, in_order(counts, table.decimal_marks[0]))
@@ -188,7 +186,7 @@ def _merged(table: Table, position: int, counts: dict[str, int]) -> dict[str, in
 
 def looks_like_identifier(column: Column, values: Floats) -> bool:
     """Whether it is text that hardly repeats, or whole numbers that count or identify rows."""
-    if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind == "date":
+    if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind in ("date", "text"):
         return False
     if column.kind == "category":
         return len(column.categories) > max(0.9 * np.sum(values >= 0), _FEWEST_ROWS_TO_JUDGE - 1)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from contnet.data.cells.columns import Kind
 from contnet.data.table import ReadOptions, Table, column_phrase
 from contnet.errors import InputError
 from contnet.models.table.schema import Task
@@ -25,6 +26,10 @@ class DataOptions:
     balance_classes: bool = False
     classes: tuple[str, ...] = ()
     """The target's classes in order, if they are known already, as an estimator knows them."""
+    text: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    for_fixed_prior: bool = False
+    """The fixed prior takes no text, and only so many categories."""
 
     def __post_init__(self) -> None:
         if self.group is not None and self.time is not None:
@@ -37,7 +42,8 @@ class Roles:
 
     targets: list[int]
     features: list[int]
-    categorical: set[int]
+    kinds: dict[int, Kind]
+    """Those that the user gave, and the categories that the table declares."""
     group: int | None
     time: int | None
     weight: int | None
@@ -79,6 +85,18 @@ def find_roles(table: Table, options: DataOptions) -> Roles:
         if table.row_word == "line":
             remedy = "Separate its columns with commas, semicolons, tabs or spaces, and keep one."
         raise InputError(f"{table.path} has no column to learn from besides the target. {remedy}")
-    categorical = {table.find(name, "--categorical") for name in options.categorical}
-    categorical |= {at for at, kind in table.declared.items() if kind == "category"}
-    return Roles(targets, features, categorical, group, other(options.time, "--time"), weight)
+    kinds: dict[int, Kind] = {
+        table.find(name, "--categorical"): "category" for name in options.categorical
+    }
+    named: list[tuple[Kind, str, Sequence[str]]]
+    named = [("text", "--text", options.text), ("number", "--numeric", options.numeric)]
+    for kind, flag, names in named:
+        for name in names:
+            other(name, flag)
+            if kinds.setdefault(at := table.find(name, flag), kind) != kind:
+                raise InputError(
+                    f"Name {column_phrase(table.names[at])} in only one of --categorical, --text "
+                    "and --numeric."
+                )
+    kinds = {at: kind for at, kind in table.declared.items() if kind == "category"} | kinds
+    return Roles(targets, features, kinds, group, other(options.time, "--time"), weight)

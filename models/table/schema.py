@@ -1,5 +1,6 @@
 """What a model knows of a table's columns, and how it finds and reads them in a new file."""
 
+import hashlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -19,6 +20,7 @@ from contnet.data.cells.values import (
     is_number,
     parse_number,
     parse_truth,
+    text_counts,
 )
 from contnet.data.files import MAX_MAGNITUDE
 from contnet.data.table import Expected, Table, name_key, numbered_name, position_of
@@ -54,6 +56,12 @@ def in_order(texts: Iterable[str], decimal: str) -> tuple[str, ...]:
         return number is None, number or 0.0, text
 
     return tuple(sorted(texts, key=rank))
+
+
+def text_key(text: str) -> float:
+    """A whole number below 2⁴⁸ that stands for this text on every machine. NaN if it is empty."""
+    digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=6).digest()
+    return float(int.from_bytes(digest, "big")) if text else np.nan
 
 
 Task: TypeAlias = Literal["classification", "regression"]
@@ -94,7 +102,10 @@ class Column:
         return self._codes.get((meaning(text, decimal, self.unit),), UNSEEN)
 
     def read(self, table: Table, cells: pd.Series, remedy: str = "") -> NDArray[np.float64]:
-        """Numbers, days or category codes, with NaN for a missing value."""
+        """Numbers, days, category codes or keys of texts, with NaN for a missing value."""
+        if self.kind == "text":
+            texts, rows = distinct_texts(cells)
+            return np.array(list(map(text_key, texts)), np.float64)[rows]
         if self.kind == "category":
             texts, rows = distinct_texts(cells)
             codes = [self.code(text, table.decimal_marks[0]) for text in texts]
@@ -244,3 +255,15 @@ def read_values(
     for index, (column, position) in enumerate(zip(features, positions, strict=True)):
         values[:, index] = column.read(table, block[position], remedy)
     return values
+
+
+def read_texts(
+    block: pd.DataFrame, features: Sequence[Column], positions: Sequence[int]
+) -> dict[float, str]:
+    """The text of each key that `read_values` gives for the block's columns of text."""
+    return {
+        text_key(text): text
+        for column, position in zip(features, positions, strict=True)
+        if column.kind == "text"
+        for text in text_counts(block[position])
+    }

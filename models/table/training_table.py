@@ -1,7 +1,8 @@
 """Reading a table for a fit: its values as numbers and codes, and what to tell the user."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,7 +22,15 @@ from contnet.models.table import column_kinds
 from contnet.models.table.far_values import span_of, warn_of_codes
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.roles import DataOptions, Roles, find_roles
-from contnet.models.table.schema import Column, DecimalMark, Schema, Task, meaning, read_values
+from contnet.models.table.schema import (
+    Column,
+    DecimalMark,
+    Schema,
+    Task,
+    meaning,
+    read_texts,
+    read_values,
+)
 from contnet.models.table.weights import balanced, read_weights, without_weightless_rows
 from contnet.resources import Resources
 from contnet.solvers.problem import TILE
@@ -31,7 +40,7 @@ from contnet.solvers.problem import TILE
 class TrainingTable:
     """The rows of a table that have a target, as numbers, before anything is learnt from them.
 
-    `values` (rows, features) holds numbers and category codes, with NaN where one is missing.
+    `values` (rows, features) holds numbers, category codes and keys of `texts`, or NaN if missing.
     `targets` (rows,) holds numbers, or indices into `classes`.
     """
 
@@ -45,6 +54,10 @@ class TrainingTable:
     """The rows of a group, such as a subject, are held out together. There are two or more."""
     times: Floats | None = None
     """If given, a fit is judged on the latest rows. They vary, and none is missing."""
+    texts: dict[float, str] = field(default_factory=dict)
+    """The text of each key in the columns of text."""
+    time_feature: int | None = None
+    """The index among the features of the column that gave the `times`, if it is one of them."""
 
     @property
     def task(self) -> Task:
@@ -56,9 +69,10 @@ class TrainingTable:
 
     @property
     def size(self) -> int:
-        """The bytes that its arrays take."""
+        """The bytes that its arrays and texts take."""
         arrays = self.values, self.targets, self.weights, self.groups, self.times
-        return sum(array.nbytes for array in arrays if array is not None)
+        texts = sum(map(sys.getsizeof, self.texts.values()))
+        return texts + sum(array.nbytes for array in arrays if array is not None)
 
     def preprocessing(
         self, rows: Indices | slice = slice(None), resources: Resources | None = None
@@ -108,7 +122,7 @@ def training_tables(
     """
     resources = local_resources(None if memory is None else parse_size(memory), progress)
     roles = find_roles(table, options)
-    as_spelt = {at for at, kind in table.declared.items() if kind == "text"} | roles.categorical
+    as_spelt = {at for at, kind in (table.declared | roles.kinds).items() if kind != "number"}
     frame = table.read_whole(resources, set(roles.features) - as_spelt - {roles.time})
     header = ", with a header" if table.has_header else ""
     size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
@@ -126,9 +140,10 @@ def training_tables(
 
     groups = None if roles.group is None else _read_groups(table, frame[roles.group], roles.group)
     times = None if roles.time is None else _read_times(table, frame[roles.time], roles.time)
-    wanted = {*roles.categorical, roles.time}
+    wanted = {*roles.kinds, roles.time}
     positions = without_row_names(table, frame, roles.features, wanted, table.notes.facts)
-    features, values = _read_features(table, frame, positions, roles.categorical)
+    features, values = _read_features(table, frame, positions, roles, options)
+    positions = [column.position for column in features]
     numbers = {
         column.position: cells
         for column, cells in zip(features, values.T, strict=True)
@@ -153,7 +168,16 @@ def training_tables(
         frames_as_text=False,
     )
     shared = TrainingTable(
-        schema, values, targets, options.standardize, table.notes, weights, groups, times
+        schema,
+        values,
+        targets,
+        options.standardize,
+        table.notes,
+        weights,
+        groups,
+        times,
+        read_texts(frame, features, positions),
+        positions.index(roles.time) if roles.time in positions else None,
     )
     return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
 
@@ -175,7 +199,8 @@ def _for_target(shared: TrainingTable, target: Column, cells: Floats) -> Trainin
     means = np.bincount(targets, minlength=classes) / len(targets) if classes else [targets.mean()]
     schema = replace(shared.schema, target=replace(target, means=tuple(map(float, means))))
     values, notes = shared.values[rows], shared.notes if target == shared.schema.target else Notes()
-    return TrainingTable(schema, values, targets, shared.standardize, notes, weights, groups, times)
+    own = replace(shared, schema=schema, values=values, targets=targets, notes=notes)
+    return replace(own, weights=weights, groups=groups, times=times)
 
 
 def _read_targets(
@@ -184,7 +209,7 @@ def _read_targets(
     """The targets, and their numbers or classes (rows, targets), with NaN where one is missing."""
     columns, values, are_several = [], [], len(roles.targets) > 1
     for at in roles.targets:
-        as_spelt = at in roles.categorical
+        as_spelt = at in roles.kinds
         target = column_kinds.infer_target(table, frame[at], at, options, categorical=as_spelt)
         if are_several and target.kind == "category":
             raise InputError(
@@ -248,7 +273,7 @@ def _read_times(table: Table, cells: pd.Series, position: int) -> Floats:
 
 
 def _read_features(
-    table: Table, frame: pd.DataFrame, positions: Sequence[int], categorical: set[int]
+    table: Table, frame: pd.DataFrame, positions: Sequence[int], roles: Roles, options: DataOptions
 ) -> tuple[tuple[Column, ...], NDArray[Any]]:
     """What each of these columns is, and their values (rows, features)."""
     is_stored = np.array(list(map(holds_plain_numbers, frame.dtypes)))
@@ -256,16 +281,20 @@ def _read_features(
     is_stored[is_stored] = ~(frame.head(10).loc[:, is_stored].to_numpy(float) > 19e6).any(axis=0)
     features = tuple(
         Column(table.names[position], position, "number")
-        if is_stored[position] and position not in categorical
+        if is_stored[position] and position not in roles.kinds
         else column_kinds.infer_feature(
-            table, frame[position], position, categorical=position in categorical
+            table,
+            frame[position],
+            position,
+            roles.kinds.get(position),
+            may_be_text=not options.for_fixed_prior,
         )
         for position in positions
     )
     remedy = ", or name the column in --categorical or --drop"
     values = read_values(table, frame, features, positions, remedy)
     with_spans = (
-        column if column.kind == "category" else replace(column, span=span_of(cells))
+        column if column.kind in ("category", "text") else replace(column, span=span_of(cells))
         for column, cells in zip(
             column_kinds.with_yes_or_no(features, values), values.T, strict=True
         )
@@ -311,6 +340,7 @@ def _describe(
         ("number", f"Numbers{scaled}"),
         ("date", f"Dates, as days{scaled}"),
         ("category", "Categories"),
+        ("text", "Text"),
     ):
         if of_kind := names([column.kind == kind for column in features]):
             notes.facts.append(f"{described}: {listed_columns(of_kind)}")
@@ -320,7 +350,9 @@ def _describe(
         cells = counted(int(missing.sum()), "missing cell")
         notes.facts.append(f"Imputed: {cells} in {listed_columns(names(missing))}")
     varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
-    varies |= [column.kind == "category" for column in features] & (missing % len(values) > 0)
+    varies |= [column.kind in ("category", "text") for column in features] & (
+        missing % len(values) > 0
+    )
     if not varies.all():
         notes.facts.append(f"Constant or empty, ignored: {listed_columns(names(~varies))}")
     if not varies.any():

@@ -300,7 +300,8 @@ def comparison(
     targets = [] if config.target is None else [config.target]
     columns = targets, config.task, config.drop, config.categorical, config.standardize
     reading = replace(reading or ReadOptions(), missing=config.missing)
-    dataset = read_training_table(path, DataOptions(*columns, reading, config.group, config.time))
+    options = DataOptions(*columns, reading, config.group, config.time, for_fixed_prior=True)
+    dataset = read_training_table(path, options)
     show_notes(dataset.notes)
     require_two_classes(dataset)
     sizes = config.runs, config.test_share, config.max_rows

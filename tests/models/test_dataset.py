@@ -149,10 +149,8 @@ def test_totals_with_no_word_are_warned_about():
     assert "totals" in said(load([*rows, np.sum(rows, axis=0).tolist()]))
 
 
-def test_too_many_categories_or_classes():
+def test_too_many_classes():
     words = [f"w{index}" for index in range(2001)]
-    with pytest.raises(InputError, match=r"limit of 2,000.*--drop 'x'"):
-        with_feature(words)
     with pytest.raises(InputError, match="more classes than the limit of 1,000"):
         with_targets(words)
 

@@ -186,7 +186,7 @@ def test_three_doors_give_the_same_numbers_and_warnings(classify, contnet):
         text.replace("t.csv, line 31", "the data frame, row 30") for text in said["warnings"]
     ]
     assert [str(warning.message) for warning in caught] == list(map(with_arguments, in_file))
-    assert len(caught) == 3
+    assert len(caught) == 2
 
     model.save("saved")
     flags = ["--proba"] if classify else []
