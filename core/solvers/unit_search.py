@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from contnet.arrays import Floats, blocks
 
-EXACT_ROWS = 1000
-"""The most rows in the plane for which every split is tried."""
+EXACT_ROWS = 500
+"""The most rows in the plane for which every split is tried. More would take minutes."""
 
 _CANDIDATES = 48
 _SHARPNESS = np.geomspace(1.5, 12, 20)  # Of the tanh that stands in for the sign, step by step.

@@ -87,7 +87,7 @@ class ConvexNetRegressor(MultiOutputMixin, RegressorMixin, _ConvexNet):  # type:
     unit that best fits the residuals until none helps. Several targets share their units, and |aⱼ|
     is then the length of a unit's output weights. The features' units and origins do not matter.
 
-    The search for the next unit is exact for one feature, and for two up to 1,000 rows. Beyond
+    The search for the next unit is exact for one feature, and for two up to 500 rows. Beyond
     that it is a local search, and the network is a good one but not the optimum.
 
     Parameters
