@@ -120,6 +120,8 @@ class Table:
     """The order of day, month and year that the user gave."""
     date_orders: dict[int, DateOrder | None] = field(default_factory=dict)
     """The order that each column's dates have shown so far, by the column's position."""
+    warned_columns: set[int] = field(default_factory=set)
+    """The positions of those whose odd cells need no further warning."""
 
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats
 from contnet.data.cells import dates
 from contnet.data.cells.dates import DURATION, HOURS, MINUTES, TIME_UNITS, DateOrder, parse_date
+from contnet.data.cells.odd_cells import nearest_number
 from contnet.data.cells.units import is_currency, is_known_unit, split_unit
 from contnet.data.cells.values import (
     Shown,
@@ -43,7 +44,7 @@ YES_OR_NO = "yes/no"
 _CELLS_SAMPLED, _TEXTS_SAMPLED = 200, 1000
 _RANGE = re.compile(r"[<>≤≥].*\d.*|.*\d ?(\+|[-–] ?\d|to \d|(or |and )?(more|less|over|plus)).*")
 _CODE = re.compile(r"[A-Za-z]{1,9}[-_/]?\d\w*|\d+[A-Za-z]{1,2}")
-_PADDED = re.compile(r"0\d+")
+_PADDED, _DIGIT = re.compile(r"0\d+"), re.compile(r"\d")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 
 
@@ -60,7 +61,8 @@ def column_kind(table: Table, column: pd.Series) -> Kind:
     """The kind that the table declares for the column, or else the one that its cells suggest.
 
     Words of any sort are "category" here. Only a fit goes on to ask whether they are text.
-    Declared text is numbers or dates only if every cell is one, and no spelling would be lost.
+    Declared text is numbers or dates only if no spelling would be lost and, among few values,
+    every cell is one.
     """
     declared = table.declared.get(_position(column))
     if declared is not None and declared != "text":
@@ -69,9 +71,7 @@ def column_kind(table: Table, column: pd.Series) -> Kind:
     if declared is None or kind == "category":
         return kind
     texts = _filled_counts(column)
-    if len(texts) > MAX_CATEGORIES:  # They are too many for categories, so a stray word is named.
-        return kind
-    if not all(map(is_date if kind == "date" else is_quantity, texts)):
+    if len(texts) <= FEW_VALUES and not all(map(is_date if kind == "date" else is_quantity, texts)):
         return "category"
     numbers = [parse_number(text, table.decimal_marks[0]) for text in texts]
     is_spelt_twice = len(set(numbers)) < len(texts) <= FEW_VALUES and None not in numbers
@@ -81,8 +81,8 @@ def column_kind(table: Table, column: pd.Series) -> Kind:
 def _guess_kind(column: pd.Series) -> Kind:
     """The kind that the cells suggest: numbers or dates if about half look so, else categories.
 
-    A stray word among numbers therefore leads to an error from `read_numbers`, and not to a
-    column of categories, unless the numbers are so few that they may be codes.
+    A stray word among numbers therefore does not make a column of categories, unless the numbers
+    are so few that they may be codes.
     """
     cells = column.to_numpy()
     if may_be_dates(cells) and len(days := _filled_counts(column)) > 1 and all(map(is_date, days)):
@@ -99,6 +99,8 @@ def _guess_kind(column: pd.Series) -> Kind:
 
     if not counts or all(map(is_number, counts)):
         return "number"
+    if sum(not _DIGIT.search(text) for text in counts) > max(FEW_VALUES, len(counts) / 2):
+        return "category"  # Remarks, though most rows may hold a 0 in place of one.
     if mostly(list(filter(is_date, counts))):
         return "category" if len(counts) > 1 and all(map(_is_season, counts)) else "date"
     if are_truths(counts) or _are_codes(counts):
@@ -226,11 +228,17 @@ def _warn(table: Table, column: pd.Series, reading: str, remedy: str) -> None:
 
 
 def read_numbers(
-    table: Table, column: pd.Series, notation: Notation | Kind = "number", remedy: str = ""
+    table: Table,
+    column: pd.Series,
+    notation: Notation | Kind = "number",
+    remedy: str = "",
+    *,
+    is_feature: bool = False,
 ) -> Floats:
     """A column of one of the table's blocks as numbers, with NaN where a cell is missing.
 
-    Given only a kind, the column is read in the notation that it shows itself.
+    Given only a kind, the column is read in the notation that it shows itself. A cell that is
+    unlike the others is an error, but in a feature it is read as well as it can be, with a warning.
     """
     if isinstance(notation, str):
         notation = infer_notation(table, column, notation)
@@ -243,9 +251,7 @@ def read_numbers(
 
     def refuse(row: int, problem: str) -> InputError:
         place = table.place(column.index[row], _position(column))
-        may_be_header = not (table.has_header or table.has_labels or table.format == FRAME)
-        if row == 0 and cells.dtype == object and may_be_header:
-            problem += " If this row names the columns, pass --header."
+        problem += _header_hint(table, is_first_row=row == 0 and cells.dtype == object)
         return InputError(f"{place}: {quoted(cells[row])} {problem}")
 
     values = None
@@ -258,6 +264,7 @@ def read_numbers(
         order = table.date_order or notation.date_order or table.date_orders.get(_position(column))
         table.date_orders[_position(column)] = order = order or _date_order(table, column)
         notation = replace(notation, date_order=order)
+    is_odd = np.zeros(len(cells), bool)
     has_unit, is_bare = notation.unit not in ("", YES_OR_NO), values is not None
     if values is None:
         codes, distinct = pd.factorize(cells)
@@ -267,6 +274,12 @@ def read_numbers(
         if None in parsed and notation.kind == "number" and not has_unit:
             distinct = _without_formats(table, column, distinct)
             parsed = [_parse(cell, written, marks) for cell in distinct]
+        if None in parsed and is_feature and not _are_of_other_kind(distinct, notation):
+            is_odd = np.array([value is None for value in parsed])[codes]
+            parsed = [
+                _parse_odd(cell, notation, marks) if value is None else value
+                for cell, value in zip(distinct, parsed, strict=True)
+            ]
         if None in parsed:
             first = parsed.index(None)
             problem = _problem(distinct[first], written, marks, remedy)
@@ -275,6 +288,9 @@ def read_numbers(
     if has_unit and is_bare and np.nan_to_num(values).any():
         example = ", so 0.5 is half of one percent" if notation.unit == "%" else ""
         _warn(table, column, f"bare numbers as {described(notation)}{example}", "write their unit")
+    if is_feature and (is_odd := is_odd | np.isinf(values)).any():
+        values = np.where(np.isinf(values), np.nan, values)
+        _warn_of_odd_cells(table, column[is_odd], values[is_odd], notation, is_new=not remedy)
     too_large = np.abs(values) > MAX_MAGNITUDE
     if too_large.any():
         raise refuse(
@@ -282,6 +298,51 @@ def read_numbers(
             f"is infinite or beyond the limit of {MAX_MAGNITUDE:g}. Correct or empty the cell.",
         )
     return values
+
+
+def _are_of_other_kind(cells: NDArray[np.object_], notation: Notation) -> bool:
+    """Whether all are dates where the model learnt numbers, or the reverse."""
+    is_other = is_number if notation.kind == "date" else is_date
+    return all(is_missing(cell) or is_other(cell) for cell in cells)
+
+
+def _parse_odd(cell: str, notation: Notation, decimal_marks: str) -> float | None:
+    """None if the cell casts doubt on the others: on their decimal mark, or their date order."""
+    if notation.kind == "date":
+        return None if is_date(cell) else math.nan
+    return nearest_number(cell, notation.unit, decimal_marks)
+
+
+def _warn_of_odd_cells(
+    table: Table, cells: pd.Series, values: Floats, notation: Notation, *, is_new: bool
+) -> None:
+    """Name the first of these cells and how some were read, once for each column."""
+    if (position := _position(cells)) in table.warned_columns:
+        return
+    table.warned_columns.add(position)
+    read = dict(zip(spelt(cells), values, strict=True))
+    examples = [
+        f"{quoted(text)} as {'missing' if math.isnan(value) else format(value, '.6g')}"
+        for text, value in list(read.items())[:3]
+    ]
+    held = described(notation) if notation.unit else f"{notation.kind}s"
+    name, first = quoted(table.names[position]), next(iter(read))
+    flag = f"--missing {quoted(first)}" if math.isnan(read[first]) else f"--numeric {name}"
+    advice = f"To accept that, fit with {flag}; to keep each spelling, with --categorical {name}."
+    if is_new:
+        advice = f"If that is wrong, correct the cells, or fit with --missing {quoted(first)}."
+    table.notes.warnings.append(
+        f"{table.place(cells.index[0], position)}: among {held}, read {', '.join(examples)}"
+        f"{', and others alike' if len(read) > len(examples) else ''}. {advice}"
+        + _header_hint(table, is_first_row=cells.index[0] == 1)
+    )
+
+
+def _header_hint(table: Table, *, is_first_row: bool) -> str:
+    may_be_header = not (table.has_header or table.has_labels or table.format == FRAME)
+    return (
+        " If this row names the columns, pass --header." if is_first_row and may_be_header else ""
+    )
 
 
 def _as_days(column: pd.Series, notation: Notation) -> Floats | None:
@@ -334,7 +395,9 @@ def typed_column(table: Table, column: pd.Series, as_text: bool) -> Any:
         return np.array([text or None for text in texts], dtype=object)[rows]
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufm":
         return column.to_numpy()
-    values = read_numbers(table, column, kind, ", or name the column in `categorical`")
+    values = read_numbers(
+        table, column, kind, ", or name the column in `categorical`", is_feature=True
+    )
     if kind == "date":  # Days are exact to about a microsecond.
         return pd.to_datetime(np.round(values * dates.SECONDS_A_DAY * 1000), unit="ms")
     are_whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()

@@ -27,6 +27,19 @@ _KNOWN = re.compile(
     rf"(?:{_CURRENCY}|[%‰°]).*|[\"″]|(?:{_IN_ANY_CASE.pattern}|[gmshlkKMVWt]|in|[mµn]s|[kKMGT]i?B"
     r"|[kMGh]?(?:Hz|Pa)|[kmM][WVAJN]|N·?m|dB|mm ?Hg|m?mol)(?:\^?[²³23])?(?:/.+)?"
 )
+_SIZES: tuple[dict[str, float], ...] = (
+    {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "oz": 28.349523125, "lb": 453.59237},
+    {"mm": 1e-3, "cm": 0.01, "m": 1, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344},
+    {"km": 1, "mile": 1.609344},
+    {"ml": 1, "cc": 1, "cl": 10, "dl": 100, "l": 1e3},
+    {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "day": 86_400},
+    {"h": 1 / 24, "day": 1, "week": 7, "month": 365.25 / 12, "year": 365.25},
+    {"kB": 1, "KB": 1, "MB": 1e3, "GB": 1e6, "TB": 1e9},
+    {"Hz": 1, "kHz": 1e3, "MHz": 1e6, "GHz": 1e9},
+    {"mW": 1e-3, "W": 1, "kW": 1e3, "MW": 1e6, "hp": 745.7, "bhp": 745.7},
+    {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9},
+)
+"""Units of one quantity, each with its size."""
 
 
 def split_unit(text: str) -> tuple[str, str]:
@@ -45,6 +58,12 @@ def split_unit(text: str) -> tuple[str, str]:
         unit = singular
     unit = (found["currency"] or "") + unit
     return f"({number})" if found["open"] else number, _SYNONYMS.get(unit, unit)
+
+
+def conversion(unit: str, wanted: str) -> float:
+    """How many of `wanted` make one `unit`, such as 1000 for `$M` and `$K`. 1 if it is unknown."""
+    unit, wanted = (re.sub(f"^(?:{_CURRENCY})", "", each) for each in (unit, wanted))
+    return next((size[unit] / size[wanted] for size in _SIZES if {unit, wanted} <= size.keys()), 1)
 
 
 def is_currency(unit: str) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from contnet.arrays import Floats
 from contnet.data.cells import columns
 from contnet.data.cells.columns import FEW_VALUES, YES_OR_NO, Kind, Notation, column_kind
 from contnet.data.cells.dates import names_a_month
@@ -23,14 +22,14 @@ from contnet.data.cells.values import (
     text_counts,
 )
 from contnet.data.cells.words import are_text
-from contnet.data.files import MAX_CLASSES, require_at_most
-from contnet.data.table import Table, column_phrase, name_key
+from contnet.data.files import MAX_CATEGORIES, MAX_CLASSES, require_at_most
+from contnet.data.table import Notes, Table, column_phrase
 from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.schema import Column, Task, in_order, meaning
+from contnet.models.table.schema import UNSEEN, Column, Task, in_order, meaning
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\.?)$|[a-z](Id|ID)$")
 _FEWEST_ROWS_TO_JUDGE, _ROWS_SAMPLED = 10, 200
+_CATEGORIES_KEPT = 100
 _NUMBER = re.compile(r"\d(?:[\d.,]*\d)?")
 _NUMBERS_IN_WORDS = re.compile(r"(\D+ )?[-+]?0.*")
 
@@ -40,13 +39,15 @@ def infer_feature(
 ) -> Column:
     """A feature, of the kind that is `given` or else of the one that its cells suggest."""
     name, kind = table.names[position], given or column_kind(table, cells)
+    if given == "number":
+        table.warned_columns.add(position)
     if kind in ("number", "date"):
         return _measured(table, cells, position, kind)
     counts = text_counts(cells)
     if kind == "text" or (may_be_text and not given and are_text(counts)):
         return Column(name, position, "text")
     if not given:
-        counts = _merged(table, position, counts)
+        counts = _merged(table, position, counts, f"pass --numeric {quoted(name)}")
         _warn_of_quantities(table, name, counts)
     return _categories(name, position, in_order(counts, table.decimal_marks[0]))
 
@@ -62,6 +63,23 @@ def _measured(table: Table, cells: pd.Series, position: int, kind: Kind) -> Colu
     if notation.unit not in ("", YES_OR_NO) or notation.date_order:
         table.notes.facts.append(f"Read {column_phrase(name)} as {columns.described(notation)}")
     return Column(name, position, kind, unit=notation.unit, date_order=notation.date_order)
+
+
+def with_commonest_categories(column: Column, codes: NDArray[Any], notes: Notes) -> Column:
+    """The column as the fixed prior can take it. The rows' `codes` are renumbered in place."""
+    if len(column.categories) <= MAX_CATEGORIES:
+        return column
+    known = codes >= 0
+    counts = np.bincount(codes[known].astype(np.intp))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:_CATEGORIES_KEPT])
+    renumbered = np.full(len(counts), UNSEEN)
+    renumbered[kept] = np.arange(len(kept))
+    codes[known] = renumbered[codes[known].astype(np.intp)]
+    notes.warnings.append(
+        f"Of the {len(counts):,} categories of {column_phrase(column.name)}, the fixed prior takes "
+        f"only the {len(kept)} commonest. The learned prior of `contnet fit` takes them all."
+    )
+    return replace(column, categories=tuple(column.categories[at] for at in kept))
 
 
 def with_yes_or_no(features: Sequence[Column], values: NDArray[Any]) -> tuple[Column, ...]:
@@ -86,8 +104,8 @@ def _warn_of_quantities(table: Table, name: str, counts: dict[str, int]) -> None
         example = next(text for text in counts if shapes[text] == shape)
         table.notes.warnings.append(
             f"Read {column_phrase(name)} as categories, though its cells look like quantities or "
-            f"dates: {quoted(example)}. Write them as 12.5 or 2024-01-31, or pass --categorical "
-            f"{quoted(name)}."
+            f"dates: {quoted(example)}. Write them as 12.5 or 2024-01-31, or pass --numeric "
+            f"{quoted(name)} or --categorical {quoted(name)}."
         )
 
 
@@ -157,18 +175,23 @@ def _classes(table: Table, counts: dict[str, int], position: int, as_spelt: bool
         f"The target, {column_phrase(name)} of {table.path},",
         "Name another column with --target, or pass --task regression.",
     )
-    return counts if as_spelt else _merged(table, position, counts)
+    remedy = "correct those cells, or name them with --missing"
+    return counts if as_spelt else _merged(table, position, counts, remedy)
 
 
-def _merged(table: Table, position: int, counts: dict[str, int]) -> dict[str, int]:
-    """The counts, with the spellings of one value brought together under the most common."""
+def _merged(table: Table, position: int, counts: dict[str, int], remedy: str) -> dict[str, int]:
+    """The counts, with the spellings of one value brought together under the most common.
+
+    The `remedy` is for a column that should have been read as numbers.
+    """
     name, is_text = table.names[position], table.declared.get(position) == "text"
     unit = YES_OR_NO if are_truths(counts) else ""
     words = [text for text in counts if not (is_number(text) or is_missing(text))]
     if words and not (unit or is_text) and sum(map(is_number, counts)) >= len(words):
         table.notes.warnings.append(
             f"Read {column_phrase(name)} as categories, since it has {listed(words, 3)} among a "
-            "few numbers. If it holds amounts, correct those cells, or name them with --missing."
+            f"few numbers. To accept that, pass --categorical {quoted(name)}. If it holds amounts, "
+            f"{remedy}."
         )
     groups: dict[Hashable, list[str]] = {}
     for text in sorted(counts, key=lambda text: -counts[text]):
@@ -182,18 +205,3 @@ def _merged(table: Table, position: int, counts: dict[str, int]) -> dict[str, in
             f"To keep them apart, pass --categorical {quoted(name)}."
         )
     return {texts[0]: sum(counts[text] for text in texts) for texts in groups.values()}
-
-
-def looks_like_identifier(column: Column, values: Floats) -> bool:
-    """Whether it is text that hardly repeats, or whole numbers that count or identify rows."""
-    if len(values) < _FEWEST_ROWS_TO_JUDGE or column.kind in ("date", "text"):
-        return False
-    if column.kind == "category":
-        return len(column.categories) > max(0.9 * np.sum(values >= 0), _FEWEST_ROWS_TO_JUDGE - 1)
-    start = values[:_FEWEST_ROWS_TO_JUDGE]
-    if len(set(start)) < len(start) or not (values == np.round(values)).all():
-        return False
-    distinct = np.unique(values).astype(np.float64)
-    counts_rows = distinct[-1] - distinct[0] < 1.5 * len(values)
-    is_named_so = bool(_IDENTIFIER_NAME.search(column.name)) or name_key(column.name) == "unnamed:0"
-    return len(distinct) == len(values) and bool(counts_rows or is_named_so)

@@ -1,4 +1,4 @@
-"""Values far from the rest of their column: codes for a missing value, and rows to predict."""
+"""Values far from the rest of their column: codes for missing, typing errors, new rows."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _CODE = re.compile(
 """What people and programs write for no value: nines, repeated digits, and the ends of a type."""
 _CODE_GAP, _QUERY_GAP = 3, 2
 """In widths of the range of the other values."""
+_WILD_GAP = 50
+"""How many times as far from the median a wild target is as the next one."""
 _MOST_CODES, _FEWEST_OTHER_ROWS = 3, 10
 
 
@@ -36,6 +38,25 @@ def warn_of_codes(table: Table, rows: pd.Index, columns: dict[int, NDArray[Any]]
         table.notes.warnings.append(
             f"{table.place(rows[row], position)}: {text} lies far from the rest of its column"
             f"{also}. If it stands for a missing value, pass --missing {text}."
+        )
+
+
+def warn_of_wild_targets(table: Table, rows: pd.Index, position: int, values: NDArray[Any]) -> None:
+    """Name up to three targets that lie far beyond the end of even a heavy tail."""
+    distances = np.nan_to_num(np.abs(values - np.nanmedian(values)))
+    if np.count_nonzero(distances) < _FEWEST_OTHER_ROWS:
+        return
+    farthest = np.argsort(-distances)[: _MOST_CODES + 1]
+    gaps = np.flatnonzero(distances[farthest[:-1]] > _WILD_GAP * distances[farthest[1:]])
+    if len(gaps):
+        wild, codes = np.sort(farthest[: gaps[-1] + 1]), _far_codes(values)
+        rest = np.delete(values, wild)
+        table.notes.warnings.extend(
+            f"{table.place(rows[row], position)}: the target {values[row]:.6g} lies far from the "
+            f"others, which run from {np.nanmin(rest):.6g} to {np.nanmax(rest):.6g}, and may spoil "
+            "the fit. If it is a mistake, correct or empty the cell."
+            for row in wild
+            if values[row] not in codes  # Those have a warning of their own.
         )
 
 

@@ -101,7 +101,9 @@ class Column:
             return self._codes[text]
         return self._codes.get((meaning(text, decimal, self.unit),), UNSEEN)
 
-    def read(self, table: Table, cells: pd.Series, remedy: str = "") -> NDArray[np.float64]:
+    def read(
+        self, table: Table, cells: pd.Series, remedy: str = "", *, is_feature: bool = False
+    ) -> NDArray[np.float64]:
         """Numbers, days, category codes or keys of texts, with NaN for a missing value."""
         if self.kind == "text":
             texts, rows = distinct_texts(cells)
@@ -110,7 +112,7 @@ class Column:
             texts, rows = distinct_texts(cells)
             codes = [self.code(text, table.decimal_marks[0]) for text in texts]
             return np.array(codes, np.float64)[rows]
-        return read_numbers(table, cells, self.notation, remedy)
+        return read_numbers(table, cells, self.notation, remedy, is_feature=is_feature)
 
 
 @dataclass(frozen=True)
@@ -253,7 +255,7 @@ def read_values(
             return stored
     values = np.empty((len(block), len(features)), order="F")
     for index, (column, position) in enumerate(zip(features, positions, strict=True)):
-        values[:, index] = column.read(table, block[position], remedy)
+        values[:, index] = column.read(table, block[position], remedy, is_feature=True)
     return values
 
 

@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats, Indices, Progress, no_progress
 from contnet.data.cells.columns import column_kind, read_numbers
 from contnet.data.cells.values import distinct_texts, holds_plain_numbers, parse_number
+from contnet.data.files import MAX_CATEGORIES
 from contnet.data.header import without_row_names
 from contnet.data.reading import open_table
 from contnet.data.table import Notes, Table, column_phrase, listed_columns
 from contnet.errors import InputError, counted, quoted
 from contnet.models.computer import local_resources, parse_size
 from contnet.models.table import column_kinds
-from contnet.models.table.far_values import span_of, warn_of_codes
+from contnet.models.table.far_values import span_of, warn_of_codes, warn_of_wild_targets
+from contnet.models.table.identifiers import names_its_row
+from contnet.models.table.leaks import warn_of_leaks
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.roles import DataOptions, Roles, find_roles
 from contnet.models.table.schema import (
@@ -143,6 +146,12 @@ def training_tables(
     wanted = {*roles.kinds, roles.time}
     positions = without_row_names(table, frame, roles.features, wanted, table.notes.facts)
     features, values = _read_features(table, frame, positions, roles, options)
+    features, values = _without_identifiers(table, features, values, targets, roles, options)
+    if options.for_fixed_prior:
+        features = tuple(
+            column_kinds.with_commonest_categories(column, codes, table.notes)
+            for column, codes in zip(features, values.T, strict=True)
+        )
     positions = [column.position for column in features]
     numbers = {
         column.position: cells
@@ -151,8 +160,11 @@ def training_tables(
     }
     for target, cells in zip(columns, targets.T, strict=True):
         numbers[target.position] = _as_numbers(table, target, cells)
+        if target.kind == "number":
+            warn_of_wild_targets(table, frame.index, target.position, cells)
+        warn_of_leaks(features, values, target, cells, table.notes, roles.time)
     warn_of_codes(table, frame.index, numbers)
-    _describe(features, values, options.standardize, table.notes, roles.time)
+    _describe(features, values, options.standardize, table.notes)
     _warn_of_totals(table, frame.index[-1], np.column_stack([values[:, :3], targets]))
     first_index = table.libsvm_indices.start if table.libsvm_indices else None
     schema = Schema(
@@ -302,6 +314,43 @@ def _read_features(
     return tuple(with_spans), values
 
 
+def _without_identifiers(
+    table: Table,
+    features: tuple[Column, ...],
+    values: NDArray[Any],
+    targets: Floats,
+    roles: Roles,
+    options: DataOptions,
+) -> tuple[tuple[Column, ...], NDArray[Any]]:
+    """Leave out the columns that surely only name their rows, and warn of those that may."""
+    verdicts = [
+        "no"
+        if column.position in roles.kinds or column.position == roles.time
+        else names_its_row(column, cells, targets, has_name=table.has_header)
+        for column, cells in zip(features, values.T, strict=True)
+    ]
+    kept, only_identifiers = [], set(verdicts) == {"surely"}
+    for at, (column, verdict) in enumerate(zip(features, verdicts, strict=True)):
+        name = quoted(column.name)
+        may_go = not options.for_fixed_prior or len(column.categories) > MAX_CATEGORIES
+        if verdict == "surely" and may_go and not only_identifiers:
+            flag = "--numeric" if column.kind == "number" else "--text"
+            use = "" if options.for_fixed_prior else f". To use it, pass {flag} {name}."
+            table.notes.facts.append(f"Only names its row, ignored: {name}{use}")
+            about_it = column_phrase(column.name) + " as categories"
+            table.notes.warnings[:] = [own for own in table.notes.warnings if about_it not in own]
+            continue
+        kept.append(at)
+        if verdict != "no":
+            table.notes.warnings.append(
+                f"{name} looks like an identifier, which would only add noise or leak the order "
+                f"of the rows. If it is one, pass --drop {name}."
+            )
+    if len(kept) == len(features):
+        return features, values
+    return tuple(features[at] for at in kept), values[:, kept]
+
+
 def _report_missing_targets(
     table: Table,
     frame: pd.DataFrame,
@@ -326,11 +375,7 @@ def _report_missing_targets(
 
 
 def _describe(
-    features: Sequence[Column],
-    values: NDArray[Any],
-    standardize: bool,
-    notes: Notes,
-    time_at: int | None,
+    features: Sequence[Column], values: NDArray[Any], standardize: bool, notes: Notes
 ) -> None:
     def names(chosen: Any) -> list[str]:
         return [column.name for column, flag in zip(features, chosen, strict=True) if flag]
@@ -357,14 +402,6 @@ def _describe(
         notes.facts.append(f"Constant or empty, ignored: {listed_columns(names(~varies))}")
     if not varies.any():
         notes.warnings.append("No feature varies, so every prediction will be the same.")
-    for column, cells_of_column in zip(features, values.T, strict=True):
-        if column.position != time_at and column_kinds.looks_like_identifier(
-            column, cells_of_column
-        ):
-            notes.warnings.append(
-                f"{quoted(column.name)} looks like an identifier, which would only add noise or "
-                f"leak the order of the rows. If it is one, pass --drop {quoted(column.name)}."
-            )
 
 
 def _warn_of_totals(table: Table, last_row: int, values: NDArray[Any]) -> None:

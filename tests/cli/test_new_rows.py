@@ -78,7 +78,7 @@ def test_a_known_category_is_not_a_row_of_totals(run):
 
 def test_a_slip_in_the_first_row_is_not_a_header(run):
     train = "1,0.5\n5,1.5\n"
-    assert "'1.5x' is not a number" in run(train, "1.5x\n3\n4.5\n").err
+    assert "read '1.5x' as 1.5" in run(train, "1.5x\n3\n4.5\n").err
     assert "Took 'x' for a header" in run(train, "x\n3\n4.5\n").err
 
 

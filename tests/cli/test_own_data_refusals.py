@@ -20,7 +20,7 @@ def files(sandbox, contnet):
     save([row[:2] for row in ROWS], "narrow.csv")
     save([[*row[:3], ""] for row in ROWS], "open-ended.csv")
     save([HEADER, *ROWS[::2]], "ants.csv")
-    save([HEADER, *ROWS, ["north", 1, "deep", "ant"]], "stray.csv")
+    save([HEADER, *ROWS, ["north", 1, "1e101", "ant"]], "huge.csv")
     save("1 1:2\n", "sparse.svm")
     save("earlier predictions", "out.csv")
     assert contnet("fit", "train.csv", "--prior", "fixed", "-o", "classes.npz").status == 0
@@ -41,7 +41,7 @@ def snapshot():
     [
         ("fit absent.csv -o classes.npz", "Cannot read absent.csv"),
         ("fit . -o classes.npz", "Cannot read ."),
-        ("fit stray.csv -o classes.npz", "line 14, column 'depth'"),
+        ("fit huge.csv -o classes.npz", "line 14, column 'depth'"),
         ("fit ants.csv -o classes.npz", "is always 'ant'"),
         ("fit train.csv -o train.csv", "would replace an input"),
         ("fit train.csv -o train.csv/model.npz", "is a file"),
@@ -57,7 +57,7 @@ def snapshot():
         ("predict classes.npz narrow.csv", "has 2 columns, but the model needs 3"),
         ("predict numbers.npz open-ended.csv", "ends in an empty column"),
         ("predict classes.npz sparse.svm", "not fitted on one"),
-        ("predict classes.npz stray.csv -o out.csv", "line 14, column 'depth'"),
+        ("predict classes.npz huge.csv -o out.csv", "line 14, column 'depth'"),
         ("predict classes.npz train.csv -o train.csv", "would replace an input"),
         ("predict classes.npz train.csv -o out.xlsx", "written as CSV"),
         ("predict classes.npz train.csv --interval 0.9", "Try --proba"),

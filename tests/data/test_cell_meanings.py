@@ -193,15 +193,19 @@ def test_amounts_in_features_targets_and_frames(cells, numbers):
         (["$1", "$2", "3 €"], "line 4.*one unit"),
         (["10%", "0.2", "30%"], "line 3.*one unit"),
         (["1 mW", "2 mW", "3 MW"], "line 4.*one unit"),
-        (["13/01/2024", "14/01/2024", "01/15/2024"], "line 4.*--date-order"),
-        (["13/01/2024", "31/02/2024", "14/01/2024"], "line 3.*not a date"),
         ([*range(30), "oops"], "line 32.*not a number"),
         ([*range(15)] * 4 + ["oops"], "line 62.*not a number"),
     ],
 )
-def test_a_column_that_disagrees_with_itself_is_an_error(cells, message):
+def test_a_target_that_disagrees_with_itself_is_an_error(cells, message):
     with pytest.raises(InputError, match=message):
-        feature(cells)
+        feature(cells, target="x", task="regression")
+
+
+def test_dates_in_two_orders_are_an_error_and_an_impossible_one_is_missing():
+    with pytest.raises(InputError, match=r"line 4.*--date-order"):
+        feature(["13/01/2024", "14/01/2024", "01/15/2024"])
+    assert "'31/02/2024' as missing" in said(feature(["13/01/2024", "31/02/2024", "14/01/2024"]))
 
 
 def test_a_point_in_euros_may_mark_thousands():
@@ -216,17 +220,15 @@ def test_a_name_with_a_number_does_not_set_the_decimal_mark():
     assert predicted(model, "size;km\n1.6 L;3.000\n") == [1.5]
 
 
-def test_a_new_file_has_the_unit_of_training_or_none():
+def test_a_new_file_is_read_in_the_unit_of_training():
     model = fitted(tent("10 kg", "12 kg", "14 kg"))
-    with pytest.raises(InputError, match=r"'11 lb'.*'kg'"):
-        predicted(model, "x\n11 lb\n")
+    assert predicted(model, "x\n11000 g\n") == [2]
     with pytest.warns(UserWarning, match="bare numbers as amounts in 'kg'"):
         assert model.predict(pd.DataFrame({"x": [11]})) == pytest.approx([2])
-    with pytest.raises(InputError, match="no unit"):
-        predicted(fitted(tent(10, 12, 14)), "x\n11 kg\n")
+    assert predicted(fitted(tent(10, 12, 14)), "x\n11 kg\n") == [2]
     assert predicted(fitted(tent(10, 12, 14)), "x\n$11.00\n") == [2]
-    with pytest.raises(InputError, match="one unit"):
-        predicted(fitted(tent(10, 12, 14)), "x\n$11\n€12\n")
+    with pytest.warns(UserWarning, match="'€12' as 12|bare numbers"):
+        assert fitted(tent(10, 12, 14)).predict({"x": ["$11", "€12"]}) == pytest.approx([2, 4])
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ def test_npz(arrays):
         ({"a": DIGITS, "b": DIGITS}, "unclear"),
         ({"x_train": PIXELS, "y_train": DIGITS, "x_test": PIXELS}, "unclear"),
         ({"X": PIXELS[:0], "y": DIGITS[:0]}, "no rows"),
-        ({"X": np.full((12, 2), np.inf), "y": DIGITS}, "row 1, column 1.*infinite"),
+        ({"X": np.full((12, 2), 1e101), "y": DIGITS}, "row 1, column 1.*beyond the limit"),
     ],
 )
 def test_bad_npz(arrays, message):

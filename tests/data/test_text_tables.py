@@ -118,13 +118,8 @@ def test_a_header_of_numbers_is_asked_about(first):
     [
         ("", "is empty"),
         (as_text([HEADER]), "no rows of data"),
-        (CLEAN + "north,1,about 2,ant\n", "line 32, column 'depth': 'about 2' is not a number"),
-        (CLEAN + "north,1,1_2,ant\n", "'1_2' is not a number"),
-        (CLEAN + "north,1,10²,ant\n", "'10²' is not a number"),
-        (CLEAN + "north,1,inf,ant\n", "line 32.*infinite"),
+        (CLEAN + "north,1,1e101,ant\n", "line 32.*beyond the limit"),
         (CLEAN + 'north,1,"2,5",ant\n', "line 32.*decimal mark"),
-        (CLEAN + CLEAN, "line 32.*not a number"),
-        (as_text([HEADER, ["", "g", "cm", "ant"], *ROWS]), "line 2.*'g' is not a number"),
         (CLEAN + "north,1\n", "line 32 has 2 cells, but the header has 4"),
         (CLEAN + "north,1,2,5,ant\n", "line 32 has 5 cells"),
         ("body mass,depth,kind\n" + BODY, "line 2 has 4 cells, but the header has 3"),
@@ -156,9 +151,13 @@ def test_the_decimal_mark_comes_from_the_user_or_from_another_column():
     assert load("x,y\n1.234,5\n").values[0, 0] == 1.234
 
 
+def test_a_row_of_words_among_the_data_is_named():
+    assert "line 32, column 'depth': among numbers" in said(load(CLEAN + CLEAN))
+    assert "read 'g' as missing" in said(load([HEADER, ["", "g", "cm", "ant"], *ROWS]))
+
+
 def test_line_numbers_count_blank_lines_and_breaks_inside_cells():
-    with pytest.raises(InputError, match="line 6,"):
-        load('note,x,y\n"two\nlines",1,2\n\nb,2,3\nb,oops,4\n')
+    assert "line 6," in said(load('note,x,y\n"two\nlines",1,2\n\nb,2,3\nb,oops,4\n'))
 
 
 def test_dates_are_days():

@@ -164,8 +164,9 @@ def test_categorical_keeps_every_spelling_of_a_label():
 
 @pytest.mark.parametrize("form", ["'{}", "~{}"])
 def test_marked_numbers_are_not_taken_for_categories(form):
-    with pytest.raises(InputError, match=r"line 2.*is not a number.*--categorical"):
-        with_feature(map(form.format, range(10, 40)))
+    dataset = with_feature(map(form.format, range(10, 40)))
+    assert dataset.values[:, 0].tolist() == list(range(10, 40))
+    assert "line 2, column 'x': among numbers" in said(dataset)
 
 
 @pytest.mark.parametrize(
