@@ -64,9 +64,45 @@ def letters(**given: Any) -> None:
     _run("letters", given)
 
 
+@takes(
+    **SETTINGS,
+    **GRID,
+    runs=options.FOLDS,
+    standardize=options.STANDARDIZE,
+    **FINDING_USPS,
+    **RUNNING,
+)
+def usps_kernels(**given: Any) -> None:
+    """Six kernels on the folds of Table 1, each against the sign kernel.
+
+    Validation chooses each row's σ and λ. --sigma is for the Gaussian. It takes about a minute.
+
+    Example: contnet usps-kernels --kernel sign --kernel relu
+    """
+    _run("usps-kernels", given)
+
+
+@takes(
+    **SETTINGS,
+    **GRID,
+    runs=_SPLITS,
+    standardize=options.STANDARDIZE,
+    offline=options.OFFLINE,
+    **RUNNING,
+)
+def letters_kernels(**given: Any) -> None:
+    """Six kernels on the splits of Table 2, each against the sign kernel.
+
+    Validation chooses each row's σ and λ. --sigma is for the Gaussian. It takes a few minutes.
+
+    Example: contnet letters-kernels --kernel sign --kernel relu --runs 3
+    """
+    _run("letters-kernels", given)
+
+
 @takes(**SETTINGS, **GRID, runs=options.FOLDS, **FINDING_USPS, **RUNNING)
 def usps_wide(**given: Any) -> None:
-    """Six kernels, three losses, both networks and the learned prior on a part of USPS.
+    """Six kernels, three losses, three networks and the learned prior on a part of USPS.
 
     Validation chooses each row's σ and λ. It takes about two minutes.
 
@@ -77,7 +113,7 @@ def usps_wide(**given: Any) -> None:
 
 @takes(**SETTINGS, **GRID, runs=_SPLITS, offline=options.OFFLINE, **RUNNING)
 def letters_wide(**given: Any) -> None:
-    """Six kernels, three losses, both networks and the learned prior on a part of LETTERS.
+    """Six kernels, three losses, three networks and the learned prior on a part of LETTERS.
 
     Validation chooses each row's σ and λ. It takes about two minutes.
 
@@ -273,11 +309,17 @@ def check(
 _Folder = Annotated[Path, Argument(help="A result folder.", show_default=False)]
 
 
-@takes(out=SETTINGS["out"], as_json=SETTINGS["as_json"])
+@takes(
+    row_a=option(str, "--row-a", "ROW", "One row of table A, such as 'gaussian sigma=4'."),
+    row_b=option(str, "--row-b", "ROW", "The row of table B to compare it with."),
+    out=SETTINGS["out"],
+    as_json=SETTINGS["as_json"],
+)
 def diff(a: _Folder, b: _Folder, **given: Any) -> None:
     """Compare two result folders: their settings, their rows, and how far the numbers moved.
 
-    Each change is given in standard errors, and drawn. Neither folder is changed.
+    Each change is given in standard errors, and drawn. Two tables on the same splits are paired
+    run by run. Neither folder is changed.
 
     Example: contnet diff results/letters results/trials/letters_standardize=false
     """
@@ -285,8 +327,9 @@ def diff(a: _Folder, b: _Folder, **given: Any) -> None:
     from contnet.reproducers.diff import difference
     from contnet.reproducers.runner import RESULTS, run_experiment
 
-    experiment, config = difference(a, b)
-    out = given["out"] or RESULTS / "trials" / trial_name(f"diff_{config.a}_{config.b}", {})
+    rows = {key: given[key] for key in ("row_a", "row_b") if given[key] is not None}
+    experiment, config = difference(a, b, **rows)
+    out = given["out"] or RESULTS / "trials" / trial_name(f"diff_{config.a}_{config.b}", rows)
     with _options(given) as running:
         done = run_experiment(experiment, config, running, out)
     _show(done, as_json=given["as_json"])

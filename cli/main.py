@@ -23,6 +23,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Reproduce the paper": {
         "usps": experiments.usps,
         "letters": experiments.letters,
+        "usps-kernels": experiments.usps_kernels,
+        "letters-kernels": experiments.letters_kernels,
         "usps-wide": experiments.usps_wide,
         "letters-wide": experiments.letters_wide,
         "prior-samples": experiments.prior_samples,

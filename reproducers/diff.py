@@ -1,7 +1,9 @@
 """Two result folders compared: their settings, their rows, and how far each number moved."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +18,8 @@ from contnet.reproducers.config import Config, leaves
 from contnet.reproducers.experiment import Experiment, TextTable
 from contnet.reproducers.runner import frame_rules_of, load_results
 from contnet.reproducers.store import FrameRules, Frames, ResultFolder, row_labels
-from contnet.reproducers.tables.summary import CELL, FRAME_RULES, cell_label
+from contnet.reproducers.tables.paired_runs import Splits, paired_change
+from contnet.reproducers.tables.summary import CELL, FRAME_RULES, cell_label, runs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,12 +28,14 @@ FAR = 2.0
 """Standard errors beyond which a change is marked."""
 _MOST_SHOWN, _MOST_PANELS = 40, 3
 _ERRORS = {"val_error": "val_error_se", "test_error": "test_error_se"}
-_NUMBERS = ["table", "row", "measure", "a", "b", "change", "se", "standard_errors"]
+_NUMBERS = ["table", "row", "measure", "a", "b", "change", "se", "standard_errors", "paired_runs"]
 
 
 class DiffConfig(Config):
     a: str
     b: str
+    row_a: str | None = None
+    row_b: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class _Side:
         if experiment.endswith("-sweep"):
             experiment, sweep = experiment.removesuffix("-sweep"), config.pop("sweep", {})
         settings = dict(leaves(config)) | sweep
-        if experiment == "usps":  # Its config names a size only if it is not all the rows.
+        if experiment in ("usps", "usps-kernels"):  # They name a size only if it is not all rows.
             settings.setdefault("train_size", USPS_TRAINING_ROWS)
         return cls(experiment, settings, list(sweep), record.data_checksums, frames)
 
@@ -59,19 +64,39 @@ class _Side:
     def is_table(self) -> bool:
         return {"kernel", *_ERRORS} <= set(self.frames.get("table", ()))
 
+    def runs_and_splits(self, cell: "pd.Series[Any]") -> tuple[pd.DataFrame, Splits | None]:
+        """Those behind a row of the table."""
+        if "runs" not in self.frames:
+            return pd.DataFrame(), None
+        point = {key: cell[key] for key in self.swept}
+        runs = runs_of(self.frames["runs"], cell.to_dict()).reset_index()
+        for key, value in point.items():
+            runs = runs[runs[key] == value]
+        return runs, Splits.of(self.experiment, self.settings | point, self.checksums)
 
-def difference(a: Path, b: Path) -> tuple[Experiment[DiffConfig], DiffConfig]:
-    """The comparison as an experiment, so that it is shown and stored like any other."""
+
+def difference(
+    a: Path, b: Path, row_a: str | None = None, row_b: str | None = None
+) -> tuple[Experiment[DiffConfig], DiffConfig]:
+    """The comparison as an experiment, so that it is shown and stored like any other.
+
+    `row_a` and `row_b` name one row of each table. If only one is given, it stands for both.
+    """
     first, second = _Side.read(a), _Side.read(b)
     if first.experiment != second.experiment and not (first.is_table and second.is_table):
         raise InputError(
             f"{a} holds {first.experiment} and {b} holds {second.experiment}, which have no "
             "numbers in common. Give two folders of the same experiment."
         )
+    wanted = None
+    if row_a is not None or row_b is not None:
+        if not (first.is_table and second.is_table):
+            raise InputError("--row-a and --row-b need two tables, such as results/letters.")
+        wanted = row_a or row_b or "", row_b or row_a or ""
     paths = Path(path_text(a.resolve())), Path(path_text(b.resolve()))
     depth = 2 if paths[0].name == paths[1].name else 1
     names = "/".join(paths[0].parts[1:][-depth:]), "/".join(paths[1].parts[1:][-depth:])
-    found = {"settings": _settings(first, second), **_compared(first, second)}
+    found = {"settings": _settings(first, second), **_compared(first, second, wanted)}
     in_percent = first.is_table and "compare" not in (first.experiment, second.experiment)
     experiment = Experiment(
         "diff",
@@ -80,7 +105,7 @@ def difference(a: Path, b: Path) -> tuple[Experiment[DiffConfig], DiffConfig]:
         summary=lambda *_: list(_summary(found, names, in_percent)),
         figures=lambda *_: _figures(found["numbers"], names, " (points)" * in_percent),
     )
-    return experiment, DiffConfig(a=names[0], b=names[1])
+    return experiment, DiffConfig(a=names[0], b=names[1], row_a=row_a, row_b=row_b)
 
 
 def _settings(first: _Side, second: _Side) -> pd.DataFrame:
@@ -97,7 +122,9 @@ def _settings(first: _Side, second: _Side) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["key", "a", "b"])
 
 
-def _compared(first: _Side, second: _Side) -> dict[str, pd.DataFrame]:
+def _compared(
+    first: _Side, second: _Side, wanted: tuple[str, str] | None
+) -> dict[str, pd.DataFrame]:
     are_tables = first.is_table and second.is_table
     all_rules = FRAME_RULES if are_tables else frame_rules_of(first.experiment)
     swept = list(dict.fromkeys(first.swept + second.swept))
@@ -112,22 +139,63 @@ def _compared(first: _Side, second: _Side) -> dict[str, pd.DataFrame]:
         if not rules.keys:
             keys += [key for key in _names_of_rows(a, b) if key not in keys]
         a, b = _by_label(a, keys), _by_label(b, keys)
+        if wanted:
+            labels = _named_row(a, wanted[0], "A"), _named_row(b, wanted[1], "B")
+            both = [" → ".join(dict.fromkeys(labels))]
+            a, b = a.loc[[labels[0]]].set_axis(both), b.loc[[labels[1]]].set_axis(both)
         unmatched += [(name, row, "a") for row in a.index.difference(b.index, sort=False)]
         unmatched += [(name, row, "b") for row in b.index.difference(a.index, sort=False)]
         shared = a.index.intersection(b.index, sort=False)
         measures = _ERRORS if are_tables else _measures(a, b, [*keys, *rules.noise])
         for measure, error in measures.items():
             x, y = (frame.reindex(index=shared, columns=[measure, error]) for frame in (a, b))
-            change = y[measure].astype(float) - x[measure].astype(float)
-            se = np.hypot(x[error], y[error])
-            columns = name, shared, measure, x[measure], y[measure], change, se
-            piece = pd.DataFrame(dict(zip(_NUMBERS, columns, strict=False)))
-            numbers.append(piece.assign(standard_errors=change / piece["se"].replace(0, np.nan)))
+            piece = pd.DataFrame({"table": name, "row": shared, "measure": measure}, index=shared)
+            piece = piece.assign(a=x[measure], b=y[measure], se=np.hypot(x[error], y[error]))
+            piece = piece.reindex(columns=_NUMBERS)
+            for row in shared if are_tables else ():
+                ours, splits = first.runs_and_splits(a.loc[row])
+                theirs, other_splits = second.runs_and_splits(b.loc[row])
+                if splits and splits == other_splits:
+                    for key, value in paired_change(ours, theirs, measure, splits.overlap).items():
+                        piece.loc[row, key] = value
+            change = piece["b"].astype(float) - piece["a"].astype(float)
+            in_errors = change / piece["se"].replace(0, np.nan)
+            numbers.append(piece.assign(change=change, standard_errors=in_errors))
     table = pd.concat(numbers, ignore_index=True) if numbers else pd.DataFrame(columns=_NUMBERS)
     return {
         "numbers": table.dropna(subset=["a", "b"], how="all"),
         "unmatched": pd.DataFrame(unmatched, columns=["table", "row", "only_in"]),
     }
+
+
+def _words(text: str) -> set[str]:
+    """Those of a row's label, however its letters and numbers are typed."""
+    plain = re.sub(r"\s*=\s*", "=", text.lower().replace("σ", "sigma").replace("λ", "lambda"))
+    words = set()
+    for word in re.split(r"[\s,/]+", plain):
+        key, sign, value = word.partition("=")
+        with suppress(ValueError):
+            value = repr(float(value))
+        words.add(key + sign + value)
+    return words - {"", "at"}
+
+
+def _named_row(table: pd.DataFrame, text: str, side: str) -> str:
+    """The label of the one row that has the words of `text`. Validation chooses among its λ."""
+    words = {label: _words(label) for label in table.index}
+    spelt = {label: _words(kernel) for label, kernel in table["kernel"].items()}
+    found = table.loc[[label for label in words if _words(text) <= words[label] | spelt[label]]]
+    if (named := found.index.map(lambda label: spelt[label] <= _words(text))).any():
+        found = found[named]  # So `sign` is not also the sign kernel under another loss.
+    if len(found) > 1 and found["selected"].any():
+        found = found[found["selected"]]
+    if len(found) != 1:
+        problem = "Several rows" if len(found) else "No row"
+        choices = found.index if len(found) else table.index[table["selected"]]
+        raise InputError(
+            f"{problem} of {side} can be {text!r}. Name one, such as: {'; '.join(choices[:12])}."
+        )
+    return str(found.index[0])
 
 
 def _with_settings(side: _Side, name: str, swept: Sequence[str]) -> pd.DataFrame:
@@ -208,8 +276,9 @@ def _summary(frames: Frames, names: tuple[str, str], in_percent: bool) -> Iterat
     notes = [f"{len(moved):,} of {counted(len(numbers), 'number')} moved."]
     if moved["standard_errors"].notna().any():
         notes[0] += f" The star marks the {far:,} that moved by over {FAR:g} standard errors."
+    notes += _pairing_notes(moved["paired_runs"])
     if moved["standard_errors"].isna().any():
-        notes.append("A dash means that the results hold no standard error, as with a single run.")
+        notes.append("A dash means that there is no standard error, as with a single run.")
     if len(moved) > _MOST_SHOWN:
         notes.append(f"These are the {_MOST_SHOWN} largest moves. numbers.csv has them all.")
     groups = list(_largest(moved).groupby("measure", sort=False))
@@ -227,6 +296,17 @@ def _summary(frames: Frames, names: tuple[str, str], in_percent: bool) -> Iterat
         ]
         header = ["Row", "A", "B", "B − A", "in s.e."]
         yield TextTable(str(measure), header, rows, notes if at == len(groups) else ())
+
+
+def _pairing_notes(paired_runs: "pd.Series[float]") -> list[str]:
+    if not len(counts := paired_runs.dropna().astype(int)):
+        return []
+    runs = " or ".join(map(str, sorted(set(counts))))
+    which = "The changes" if len(counts) == len(paired_runs) else f"{len(counts)} of the changes"
+    return [
+        f"{which} are paired: A and B are means over the {runs} runs that had the same rows in "
+        "both folders."
+    ]
 
 
 def _errors(row: dict[Any, Any]) -> str:

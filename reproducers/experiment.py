@@ -64,6 +64,8 @@ class Verdict(StrEnum):
     """A number or a formula comes out otherwise."""
     NOT_SUPPORTED = "not supported"
     """The paper asserts it, and the measurement does not bear it out."""
+    UNDECIDED = "not decided"
+    """The paper asserts it, and the runs can neither bear it out nor rule it out."""
     OPEN = "left open by the paper"
     """The paper conjectures it or leaves it untried. The evidence gives the answer found here."""
 
@@ -207,6 +209,12 @@ def escape_latex(text: str) -> str:
     """What pdfLaTeX cannot set without further packages becomes a question mark."""
     escaped = " ".join(text.split()).translate(_LATEX)
     return "".join(c if ord(c) <= _LAST_LATIN_LETTER else "?" for c in escaped)
+
+
+def as_markdown(table: TextTable) -> str:
+    header, *rows = (list(map(escape_markdown, row)) for row in (table.header, *table.rows))
+    notes = f"\n{escape_markdown(' '.join(table.notes))}\n" if table.notes else ""
+    return f"**{escape_markdown(table.title)}**\n\n{markdown_table(header, rows)}{notes}"
 
 
 def markdown_table(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,25 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
 _MISS = 0.05
+
+
+class Side(StrEnum):
+    """What an interval says of one error beside another. The values are the report's words."""
+
+    BELOW = "better"
+    ABOVE = "worse"
+    LEVEL = "level"
+    """It holds no difference that would matter."""
+    UNDECIDED = "not decided"
+    """It holds both no difference and one that would matter."""
+
+
+def by_side(cases: Sequence[tuple[Side, str]]) -> str:
+    """The texts under their verdicts, as in `Better: relu; erf. Not decided: laplace.`"""
+    groups = {side: [text for found, text in cases if found == side] for side in Side}
+    return " ".join(
+        f"{side.capitalize()}: {'; '.join(texts)}." for side, texts in groups.items() if texts
+    )
 
 
 class Interval(NamedTuple):
@@ -23,6 +43,24 @@ class Interval(NamedTuple):
     def within(self, least: float, most: float) -> "Interval":
         """Without the values that the quantity cannot take, which costs no coverage."""
         return Interval(self.estimate, max(self.low, least), min(self.high, most))
+
+    def signed(self, digits: int = 2) -> str:
+        """`+0.44 (−0.20 to +1.08)`, or the estimate alone if there is no interval."""
+        middle, low, high = (f"{end:+z.{digits}f}".replace("-", "−") for end in self)
+        return middle if math.isnan(self.low) else f"{middle} ({low} to {high})"
+
+    def side(self, null: float, least: float, most: float) -> "Side":
+        """Where it lies. A value from `least` to `most` is too near to `null` to matter."""
+        if self.high < null:
+            return Side.BELOW
+        if self.low > null:
+            return Side.ABOVE
+        return Side.LEVEL if least <= self.low and self.high <= most else Side.UNDECIDED
+
+    @classmethod
+    def in_row(cls, row: Mapping[Hashable, Any], name: str) -> "Interval":
+        """The inverse of `columns`."""
+        return cls(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 
 def mean_interval(values: ArrayLike, comparisons: int = 1) -> Interval:

@@ -1,6 +1,5 @@
 """`results/README.md`: what was found, the stored tables and figures, and a ledger of claims."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from contnet.reproducers.experiment import (
     Claim,
     Experiment,
     Verdict,
+    as_markdown,
     escape_markdown,
     markdown_table,
 )
@@ -23,19 +23,20 @@ _OPENING = f"""\
 # Results
 
 *Continuous Neural Networks* (Le Roux and Bengio, 2007), recomputed. {_SIGNATURE} this
-page from the CSV files beside it, verdicts included. The protocol of the two tables is inferred.
+page from the CSV files beside it, verdicts included. Brackets hold 95% intervals.
 """
 _FINDINGS = {
     "What holds": (Verdict.HOLDS, Verdict.SLIP),
     "What differs": (Verdict.DIFFERS, Verdict.NOT_SUPPORTED, Verdict.ASSUMPTION),
-    "What was not known before": (Verdict.OPEN,),
+    "What the paper leaves open": (Verdict.OPEN, Verdict.UNDECIDED),
 }
 _LEDGER_LINK = "- [Ledger of claims](#ledger-of-claims)\n"
 _KEY = f"""\
 A **{Verdict.SLIP}** holds as it was meant. A claim with a **{Verdict.ASSUMPTION}** holds under a
 condition that the paper does not state. Where a **{Verdict.DIFFERS}**, a number or a formula comes
 out otherwise. A claim is **{Verdict.NOT_SUPPORTED}** if the paper asserts it and the measurement
-does not bear it out. A question **{Verdict.OPEN}** is no fault of the paper's: the evidence gives
+does not bear it out. It is **{Verdict.UNDECIDED}** if its interval holds both no difference and one
+that would matter. A question **{Verdict.OPEN}** is no fault of the paper's: the evidence gives
 the answer found here.
 """
 
@@ -73,18 +74,15 @@ def report_text(results: Path) -> str:
 def _findings(claims: list[Claim]) -> Iterator[str]:
     """The headlines: the leading ones, and then the others by the kind of their verdict."""
     headlined = [claim for claim in claims if claim.headline]
-    for claim in headlined:
-        if claim.leads:
-            first, stop, rest = escape_markdown(claim.headline).partition(". ")
-            yield f"**{first}{stop.strip()}** {rest}".rstrip() + "\n"
+    for line in _joined([claim for claim in headlined if claim.leads]):
+        first, stop, rest = escape_markdown(line).partition(". ")
+        yield f"**{first}{stop.strip()}** {rest}".rstrip() + "\n"
     for title, verdicts in _FINDINGS.items():
         found = [claim for claim in headlined if claim.verdict in verdicts and not claim.leads]
         if found:
             yield f"**{title}**\n"
             yield "".join(f"- {escape_markdown(line)}\n" for line in _joined(found))
-    counts = Counter(claim.verdict for claim in claims)
-    tally = "; ".join(f"{verdict}: {counts[verdict]}" for verdict in Verdict)
-    yield f"The [ledger](#ledger-of-claims) has {len(claims)} rows ({tally}).\n"
+    yield f"The [ledger](#ledger-of-claims) judges {len(claims)} claims and questions.\n"
 
 
 def _joined(claims: list[Claim]) -> list[str]:
@@ -112,10 +110,7 @@ def _section(experiment: Experiment[Any], config: Config, frames: Frames) -> Ite
     if experiment.report:
         yield experiment.report(config, frames).removeprefix(f"**{experiment.title}**\n\n")
     else:
-        for table in experiment.summary(config, frames):
-            header, *rows = (list(map(escape_markdown, row)) for row in (table.header, *table.rows))
-            notes = f"\n{escape_markdown(' '.join(table.notes))}\n" if table.notes else ""
-            yield f"**{escape_markdown(table.title)}**\n\n{markdown_table(header, rows)}{notes}"
+        yield from map(as_markdown, experiment.summary(config, frames))
     for figure, caption in experiment.captions(config, frames).items():
         yield f"![{figure}]({name}/{figure}.png)\n"
         yield f"*{escape_markdown(caption)}* ([PDF]({name}/{figure}.pdf))\n"

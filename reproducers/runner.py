@@ -35,6 +35,8 @@ _READING = ("labels", "header", "decimal", "date_order", "sheet", "encoding")
 _PAPER = {
     "usps": "tables:USPS",
     "letters": "tables:LETTERS",
+    "letters-kernels": "tables.wide:LETTERS_KERNELS",
+    "usps-kernels": "tables.wide:USPS_KERNELS",
     "usps-wide": "tables.wide:USPS_WIDE",
     "letters-wide": "tables.wide:LETTERS_WIDE",
     "prior-samples": "priors:EXPERIMENT",

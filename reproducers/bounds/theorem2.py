@@ -250,6 +250,8 @@ def _faster_convergence(slopes: pd.DataFrame) -> Claim:
     )
     faster = (affine["f_slope"] < constant["f_slope"] - SLOPE_SLACK).all()
 
+    rate = "a higher" if faster else "no higher"
+
     def span(values: "pd.Series[float]") -> str:
         return " to ".join(dict.fromkeys(f"{value:.2f}" for value in (min(values), max(values))))
 
@@ -261,6 +263,6 @@ def _faster_convergence(slopes: pd.DataFrame) -> Claim:
         f"{span(constant['f_slope'])} for the paper's constant ones. In V they are "
         f"{span(affine['v_slope'])} and {span(constant['v_slope'])}.",
         Verdict.holds_if(bool(faster)),
-        headline=f"Affine pieces converge {'faster' if faster else 'no faster'} than the paper's "
-        "constant ones.",
+        headline="The paper expects affine networks to converge faster than ordinary ones as units "
+        f"are added. Built as in its proof, their outputs converge at {rate} rate.",
     )

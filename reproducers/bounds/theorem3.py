@@ -235,7 +235,6 @@ def claims(results: Results, config: BoundCheckConfig, frames: Frames) -> list[C
             f"{excess[3]:.0%} at d = 3, {excess[16]:.1%} at d = 16 and {excess[256]:.1%} at "
             "d = 256.",
             results.verdict("exact_theta", "eq20_large_d", "eq20_exact", flaw=Verdict.DIFFERS),
-            headline=f"Eq. 20 is only θ's limit for large d: {excess[3]:.0%} too large at d = 3.",
         ),
         Claim(
             "3.3",

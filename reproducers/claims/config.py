@@ -27,6 +27,7 @@ Runs = Annotated[Count, Field(ge=2, le=MOST_RUNS)]  # An interval needs two.
 Rows = Annotated[Count, Field(ge=20, le=LETTERS_ROWS // 2)]
 Size = Annotated[Count, Field(le=1000)]
 Factor = Annotated[Sigma, Field(ge=1e-6, le=1e6)]
+Floor = Annotated[NonNegative, Field(lt=100)]
 ASCENDING = AfterValidator(lambda values: tuple(sorted(values)))
 
 
@@ -50,6 +51,7 @@ class TrainingSettings(Section):
 class UnitsSettings(Section):
     counts: Annotated[Axis[Size], ASCENDING]
     letters_weight_decay: Annotated[NonNegative, Field(le=1e6)]
+    floor: Floor
 
 
 class StuckSettings(Section):

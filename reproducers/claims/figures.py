@@ -45,7 +45,8 @@ def _band(axes: Axes, rows: pd.DataFrame, x: str, y: str, **style: Any) -> None:
 def _log_x(axes: Axes, ticks: Iterable[float]) -> None:
     values = sorted(set(ticks))
     axes.set_xscale("log")
-    axes.set_xticks(values, [f"{value:g}" for value in values])
+    labels = [f"{value / 1000:g}k" if value >= 1000 else f"{value:g}" for value in values]
+    axes.set_xticks(values, labels)
     axes.xaxis.set_minor_locator(NullLocator())
 
 
@@ -57,7 +58,7 @@ def _units(frames: Frames) -> Figure:
     """For each task, the errors along the runs, and under them their ratio."""
     keys = ["optimizer", "task"]
     cases = frames["units_progress"].groupby(keys, sort=False)
-    ratios = frames["units_budgets"].groupby(keys, sort=False)
+    ratios = frames["units_budgets"].groupby([*keys, "units"], sort=False)
     columns = min(3, cases.ngroups)
     rows = math.ceil(cases.ngroups / columns)
     figure = new_figure(0.4 + 3.1 * rows)
@@ -72,8 +73,8 @@ def _units(frames: Frames) -> Figure:
                 means = chosen.groupby("budget")["test_error"].agg(gmean)
                 label = f"{network}, h = {units!s}"
                 upper.plot(means, linestyle=dashes, markersize=3, label=label, **style)
-        ratio = ratios.get_group((optimizer, task))
-        _band(lower, ratio, "budget", "error_ratio", color=GREEN, marker="D", markersize=3)
+            ratio = ratios.get_group((optimizer, task, units))
+            _band(lower, ratio, "budget", "error_ratio", color=GREEN, linestyle=dashes)
         lower.axhline(1, color=GREY, linewidth=1)
         _log_x(lower, case["budget"])
         _log_y(upper)

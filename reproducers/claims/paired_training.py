@@ -1,7 +1,7 @@
 """Training an ordinary and an affine network as a pair: the same rows, start and criterion."""
 
 import zlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +20,7 @@ from contnet.training import NETWORKS, Loss, Objective, Optimizer, train_network
 SLOW_STEPS = 300
 """From this cap on, a cell of training takes seconds."""
 EARLY_STEPS = 10
+_FIT_TESTED_EVERY = 50
 KEYS = ["task", "units", "init_scale", "run", "network"]
 
 
@@ -28,16 +29,22 @@ class Trial:
     units: int
     init_scale: float
     letters_weight_decay: float
+    floor: float = 0.0
+    """The test error, in percent, at which the network has fitted its target."""
 
 
 @dataclass
 class Watch:
-    """Ends a run that has settled or reached its `goal`, and keeps its network at the `budgets`."""
+    """Ends a run that has settled or reached its aim, and keeps its network at the `budgets`.
+
+    The aim is a loss of at most `goal`, or a network of which `has_fitted` is true.
+    """
 
     patience: int
     tolerance: float
     budgets: Sequence[int] = ()
     goal: float = -np.inf
+    has_fitted: Callable[[FiniteNetwork], bool] = lambda _: False
     outcome: str = "moving"
     kept: dict[int, FiniteNetwork] = field(default_factory=dict)
 
@@ -47,7 +54,7 @@ class Watch:
             self.kept[steps] = network
         # The whole window must be level. Judged by its least loss, an overshoot would pass too.
         window = curve[-self.patience - 1 :]
-        if curve[-1] <= self.goal:
+        if curve[-1] <= self.goal or (steps % _FIT_TESTED_EVERY == 0 and self.has_fitted(network)):
             self.outcome = "reached"
         elif steps >= self.patience and max(window) <= (1 + self.tolerance) * min(window):
             self.outcome = "settled"
@@ -124,6 +131,8 @@ def _train(cell: _Cell, letters: Data, resources: Resources) -> Rows:
     def rows_of(trial: Trial, name: str) -> Rows:
         goal = -np.inf if cell.goal is None else cell.goal * constant_loss
         watch = Watch(cell.patience, cell.tolerance, cell.budgets, goal)
+        if trial.floor:
+            watch.has_fitted = lambda network: measure(network)["test_error"] <= trial.floor
         trained = train_network(
             name,
             x,

@@ -3,19 +3,22 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from contnet.arrays import typical_distance
 from contnet.data.published import DataUnavailableError
-from contnet.errors import counted
+from contnet.kernels import SignKernel
 from contnet.reproducers.cells import Context
 from contnet.reproducers.claims.config import CHOICES, ClaimsConfig, Part
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
-from contnet.reproducers.intervals import interval_text, mean_interval
+from contnet.reproducers.intervals import Interval, mean_interval
 from contnet.reproducers.store import FrameRules, Frames, Tolerance
 from contnet.reproducers.tables import LETTERS, USPS, LettersConfig, UspsConfig
-from contnet.reproducers.tables.fitting import run_grid
+from contnet.reproducers.tables.fitting import Setup, prepared_rows, run_grid
 from contnet.reproducers.tables.learners import row_label
 from contnet.reproducers.tables.published import MARGIN, published_cells
+from contnet.reproducers.tables.sampling import POINTS_THAT_MATTER
 from contnet.reproducers.tables.summary import CELL, lambda_text
 from contnet.reproducers.workers import Data
 
@@ -65,30 +68,57 @@ def _compute(config: ClaimsConfig, context: Context) -> Frames:
     return {f"protocol_{name}": _ablate(name, data, config, context) for name, data in found}
 
 
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _rescaling(
+    usual: UspsConfig | LettersConfig, changed: UspsConfig | LettersConfig, data: Data
+) -> tuple[float, float]:
+    """By what a change multiplies the typical distance, and the sign kernel's θ·distance."""
+    split, found = usual.splits()[0], []
+    for grid in (usual, changed):
+        blur = getattr(grid, "blur", False)
+        rows = prepared_rows(
+            Setup(split, "sign", None, True, "exact", grid.standardize, blur), data
+        )
+        rows = rows[split.partition(len(rows)).train]
+        found.append(typical_distance(rows) * np.array([1, SignKernel.for_rows(rows).theta]))
+    distance, slope = found[1] / found[0]
+    return _rounded(distance, 2), _rounded(slope, 2)
+
+
 def _ablate(name: str, data: Data, config: ClaimsConfig, context: Context) -> pd.DataFrame:
     settings = config.protocol
     protocol = table_config(name, dict(getattr(settings, name)), config.seed)
 
-    def runs(stage: str, **changes: bool) -> pd.DataFrame:
-        grid = protocol.model_copy(update=changes)
-        return table_runs(stage, grid, data, context).astype({"sigma": float})
+    def runs_without(switch: str) -> Iterator[pd.DataFrame]:
+        """σ and λ follow the new scale of the rows, so that only the choice itself changes."""
+        grid = protocol.model_copy(update={switch: False})
+        distance, slope = _rescaling(protocol, grid, data)
+        sigmas = {_rounded(distance * sigma, 6): sigma for sigma in grid.sigmas}
+        for kernel in grid.kernels:
+            factor = slope if kernel == "sign" else 1  # The others keep their size.
+            lambdas = {_rounded(factor * lam, 6): lam for lam in grid.lambdas}
+            cells = {"kernels": (kernel,), "sigmas": tuple(sigmas), "lambdas": tuple(lambdas)}
+            stage = f"{name.upper()}, no {SWITCH_NAMES[switch]}"
+            runs = table_runs(stage, grid.model_copy(update=cells), data, context)
+            for key, original in (("sigma", sigmas), ("lambda", lambdas)):
+                runs[f"{key}_without"] = runs[key].astype(float)
+                runs[key] = runs[key].map(original).astype(float)
+            yield runs.assign(switch=switch)
 
-    usual = runs(name.upper())
-    pairs = pd.concat(
-        usual.merge(
-            runs(f"{name.upper()}, no {SWITCH_NAMES[switch]}", **{switch: False}),
-            on=[*CELL, "run"],
-            suffixes=("", "_without"),
-        ).assign(switch=switch)
-        for switch in settings.switches
-        if switch in CHOICES[name]
-    )
+    usual = table_runs(name.upper(), protocol, data, context).astype({"sigma": float})
+    switches = [switch for switch in settings.switches if switch in CHOICES[name]]
+    changed = pd.concat(runs for switch in switches for runs in runs_without(switch))
+    pairs = usual.merge(changed, on=[*CELL, "run"], suffixes=("", "_without"))
     keys = [*CELL, "switch"]
     rows = [
         {"data": name, **dict(zip(keys, names, strict=True))}
         | group[["val_error", "val_error_without"]].mean().to_dict()
         | mean_interval(group["val_error_without"] - group["val_error"]).columns("change")
         | {"trusted": (group["trusted"] & group["trusted_without"]).all()}
+        | group[["sigma_without", "lambda_without"]].iloc[0].to_dict()
         for names, group in pairs.groupby(keys, dropna=False)
     ]
     paper = published_cells(name)[[*CELL, "paper_val_error"]]
@@ -115,13 +145,19 @@ def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
             "" if pd.isna(row["paper_val_error"]) else f"{row['paper_val_error']:.2f}",
             f"{row['val_error']:.2f}",
             f"{row['val_error_without']:.2f}",
-            interval_text(row, "change", "+z.1f"),
+            Interval.in_row(row, "change").signed(1),
         ]
         for row in found.to_dict("records")
     ]
     notes = [
         "σ marks a Gaussian kernel. Changes are paired by run, with 95% intervals, over the folds "
         f"of USPS and {config.protocol.letters.runs} splits of LETTERS."
+    ]
+    rescaled = found[found["sigma_without"] != found["sigma"]].dropna(subset="sigma")
+    notes += [
+        f"Without the {SWITCH_NAMES[row['switch']]}, distances are "
+        f"{row['sigma_without'] / row['sigma']:g} times as long, and so σ is too."
+        for row in rescaled.drop_duplicates("switch").to_dict("records")
     ]
     if not found["trusted"].all():
         notes.append(UNTRUSTED_NOTE)
@@ -132,7 +168,8 @@ def _table(config: ClaimsConfig, frames: Frames) -> TextTable:
 def _caption(config: ClaimsConfig) -> str:
     return (
         "Validation error in some cells of Tables 1 and 2, under the inferred protocol and with "
-        "each of its choices switched off, beside the paper's value. σ marks a Gaussian kernel."
+        "each of its choices switched off, beside the paper's value. σ marks a Gaussian kernel. "
+        "Where a choice rescales the distances, σ is rescaled with them."
     )
 
 
@@ -145,12 +182,25 @@ def _mattering(found: pd.DataFrame) -> pd.DataFrame:
     return found[clear & (found["size"] > MARGIN * found["paper_val_dev"].fillna(0))]
 
 
-def _largest_changes(rows: pd.DataFrame) -> list[str]:
-    return [
+def _change_text(row: Mapping[Hashable, Any]) -> str:
+    return (
         f"Without the {SWITCH_NAMES[row['switch']]}, {cell_label(row)} goes from "
-        f"{row['val_error']:.1f}% to {row['val_error_without']:.1f}%."
-        for row in rows.drop_duplicates("switch").to_dict("records")
-    ]
+        f"{row['val_error']:.1f}% to {row['val_error_without']:.1f}%, by "
+        f"{Interval.in_row(row, 'change').signed(1)} points."
+    )
+
+
+def _bias_headline(matters: pd.DataFrame) -> str:
+    """The Gaussian's cell that the bias spoils most, if it spoils any."""
+    spoilt = matters.query("switch == 'bias' and kernel == 'gaussian' and change < 0")
+    if spoilt.empty:
+        return ""
+    row = spoilt.iloc[0]
+    return (
+        f"The Gaussian kernel's worst result on {row['data'].upper()} needs a bias term, which "
+        f"the paper does not state. Without it, the validation error at σ={row['sigma']:g} falls "
+        f"from {row['val_error']:.1f}% to {row['val_error_without']:.1f}%."
+    )
 
 
 def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
@@ -158,34 +208,20 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     if found.empty:
         return []
     found = found.assign(size=found["change"].abs()).sort_values("size", ascending=False)
-    matters, sign = _mattering(found), found[found["kernel"] == "sign"]
-    steady = [f"No choice moves the sign kernel by over {sign['size'].max():.2f} points."]
-    steady *= not sign.empty
-    sentences = ["No choice clearly moves a cell by more than the paper's ± allows."]
-    if not matters.empty:
-        sentences = ["They also need choices that it leaves unstated.", *_largest_changes(matters)]
-    headline = []
-    if handicaps := _largest_changes(matters.query("kernel == 'gaussian' and change < 0")):
-        headline = [
-            "The Gaussian kernel's worst cells, on which the paper's contrast rests, "
-            "come largely from choices that the paper does not state.",
-            *handicaps,
-            *steady,
-        ]
-        if "letters" in config.protocol.data_sets:
-            runs = counted(config.protocol.letters.runs, "split")
-            headline.append(f"These are validation errors, on LETTERS over {runs}.")
-    return [
-        Claim(
-            "3.3.3",
-            "Tables 1 and 2",
-            "The tables follow from the method as the paper states it.",
-            " ".join(sentences + steady),
-            Verdict.HOLDS if matters.empty else Verdict.ASSUMPTION,
-            headline=" ".join(headline),
-            leads=True,
-        )
-    ]
+    matters = _mattering(found)
+    verdict, answer = Verdict.ASSUMPTION, "They also need choices that it leaves unstated."
+    if matters.empty:
+        reach = np.abs(found[["change_low", "change_high"]].to_numpy()).max()
+        verdict = Verdict.HOLDS if reach <= POINTS_THAT_MATTER else Verdict.UNDECIDED
+        answer = "No choice clearly moves a cell by more than the paper's ± allows."
+    largest = found.drop_duplicates(["data", "switch"]).to_dict("records")
+    evidence = (
+        f"{answer} These are each choice's largest effects, with σ and λ rescaled as the distances "
+        f"are. {' '.join(map(_change_text, largest))}"
+    )
+    statement = "The tables follow from the method as the paper states it."
+    headline = _bias_headline(matters)
+    return [Claim("3.3.3", "Tables 1 and 2", statement, evidence, verdict, headline=headline)]
 
 
 PROTOCOL = Part(_RULES, _compute, _table, _caption, _claims)

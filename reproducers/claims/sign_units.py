@@ -307,8 +307,6 @@ def _influence_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
             f"By the same measure, a single width does both for d = {_listed(gaussian)}, out of "
             f"d = {_listed(dimensions)}.",
             Verdict.OPEN,
-            headline=f"The sign kernel heeds both near and remote examples (§4) in {len(sign)} of "
-            f"{len(dimensions)} dimensions tried, and a single Gaussian in {len(gaussian)}.",
         ),
     ]
 

@@ -1,16 +1,20 @@
 """Do affine networks need fewer units (§2.5), and get stuck less often (§2.6)?"""
 
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from contnet.reproducers import intervals
 from contnet.reproducers.cells import Context
+from contnet.reproducers.claims import error_ratios
 from contnet.reproducers.claims.config import ClaimsConfig, Part
 from contnet.reproducers.claims.paired_training import KEYS, Trial, train_pairs
 from contnet.reproducers.experiment import Claim, TextTable, Verdict
-from contnet.reproducers.intervals import geometric_interval, interval_text
+from contnet.reproducers.intervals import Interval, Side, geometric_interval
 from contnet.reproducers.store import FrameRules, Frames
 from contnet.training import NETWORKS
 
@@ -37,7 +41,7 @@ def _ends(part: str, runs: pd.DataFrame) -> Frames:
     }
 
 
-def _side_by_side(runs: pd.DataFrame, values: "pd.Series[float]") -> pd.DataFrame:
+def _side_by_side(runs: pd.DataFrame, values: "pd.Series[Any]") -> pd.DataFrame:
     """A row for each pair of runs and budget, with the `values` under each network's name."""
     keys = ["optimizer", "task", "units", "init_scale", "run", "budget"]
     ordinary, affine = (
@@ -58,12 +62,13 @@ def _criterion(config: ClaimsConfig) -> str:
     )
 
 
+_CASE = ["optimizer", "task", "units"]
 _UNITS_RULES = {
     **_run_rules("units"),
     "units_progress": FrameRules(["optimizer", "budget", *KEYS], checked=False),
-    "units": FrameRules(["optimizer", "task"], checked=False),
-    "units_budgets": FrameRules(["optimizer", "task", "budget"], checked=False),
-    "units_curves": FrameRules(["optimizer", "task", "units", "network"], checked=False),
+    "units": FrameRules(_CASE, checked=False),
+    "units_budgets": FrameRules([*_CASE, "budget"], checked=False),
+    "units_curves": FrameRules([*_CASE, "network"], checked=False),
 }
 _CONTROLS = {
     "steps": "The steps target is itself an ordinary network, of two units.",
@@ -72,58 +77,67 @@ _CONTROLS = {
 
 
 def _units_compute(config: ClaimsConfig, context: Context) -> Frames:
-    trials = [Trial(count, 1.0, config.units.letters_weight_decay) for count in config.units.counts]
-    settings = config.training
+    settings, units = config.training, config.units
+    trials = [Trial(count, 1.0, units.letters_weight_decay, units.floor) for count in units.counts]
     runs = train_pairs("units", trials, settings.budgets_to_cap(), settings, config.seed, context)
     return {**_ends("units", runs), "units_progress": runs, **summarise_units(config, runs)}
 
 
 def summarise_units(config: ClaimsConfig, runs: pd.DataFrame) -> Frames:
-    def compared(group: pd.DataFrame) -> dict[str, float]:
+    """Each width stands alone: on one task, two widths can favour opposite networks."""
+
+    def compared(group: pd.DataFrame, *, finished_only: bool) -> dict[str, float]:
         pairs = _side_by_side(group, group["test_error"])
-        ratios = pairs["affine"] / pairs["ordinary"]
-        # A run's widths share its rows, so each run gives one observation.
-        per_run = ratios.groupby(pairs["run"]).prod() ** (1 / pairs["units"].nunique())
-        return geometric_interval(per_run, cases).columns("error_ratio") | {
-            "affine_wins": (ratios < 1).sum(),
-            "pairs": len(pairs),
-            "settled_runs": (group["outcome"] == "settled").sum(),
-        }
+        ended = group["outcome"] != "moving"
+        kept = _side_by_side(group, ended | (not finished_only))[list(NETWORKS)].all(axis=1)
+        found = error_ratios.compare_errors(
+            pairs["affine"], pairs["ordinary"], kept, config.units.floor, cases
+        )
+        counts = {"affine_wins": found.pop("wins"), "pairs": len(pairs)}
+        if not finished_only:
+            del found["finished_pairs"]
+        return found | counts | {"settled_runs": (group["outcome"] == "settled").sum()}
 
     def error(group: pd.DataFrame) -> dict[str, float]:
         interval = geometric_interval(group["test_error"])
         is_share = group["task"].iloc[0] == "letters"
         return (interval.within(0, 100) if is_share else interval).columns("test_error")
 
-    cases = runs.groupby(["optimizer", "task"]).ngroups
-    budgets = intervals.summarise(runs, ["optimizer", "task", "budget"], compared)
-    keys = ["optimizer", "task", "units", "network"]
+    cases, ends = runs.groupby(_CASE).ngroups, runs[runs["budget"] == config.training.steps]
+    on_the_way = partial(compared, finished_only=False)
     return {
-        "units": _at_cap(config, budgets),
-        "units_budgets": budgets,
-        "units_curves": intervals.summarise(_at_cap(config, runs), keys, error),
+        "units": intervals.summarise(ends, _CASE, partial(compared, finished_only=True)),
+        "units_budgets": intervals.summarise(runs, [*_CASE, "budget"], on_the_way),
+        "units_curves": intervals.summarise(ends, [*_CASE, "network"], error),
     }
+
+
+def _case(config: ClaimsConfig, row: Mapping[Hashable, Any]) -> str:
+    """Such as `bump at 4 units`. The optimiser is named only if there is a choice."""
+    name = f"{row['task'].replace('letters', 'LETTERS')} at {row['units']} units"
+    several = len(config.training.optimizers) > 1
+    return f"{name} ({OPTIMIZER_NAMES[row['optimizer']]})" if several else name
 
 
 def _units_table(config: ClaimsConfig, frames: Frames) -> TextTable:
     rows = [
         [
-            OPTIMIZER_NAMES[row["optimizer"]],
-            row["task"],
-            interval_text(row, "error_ratio", ".3g"),
-            f"{row['affine_wins']}/{row['pairs']}",
-            f"{row['settled_runs']}/{2 * row['pairs']}",
+            _case(config, row),
+            error_ratios.ratio_text(row),
+            str(row["affine_wins"]),
+            f"{row['finished_pairs']}/{row['pairs']}",
+            error_ratios.side_of(row),
         ]
         for row in frames["units"].to_dict("records")
     ]
     note = (
-        f"Below 1 favours the affine network. Geometric means over {config.training.runs} paired "
-        f"seeds and h = {', '.join(map(str, config.units.counts))}, with 95% intervals that hold "
-        f"all at once. {_criterion(config)} {_by_budget(frames)}"
+        "Below 1 favours the affine network. Geometric means over paired seeds, with 95% "
+        f"intervals that hold all at once. {_criterion(config)} "
+        f"{error_ratios.rule_text(config.units.floor)}"
     )
     notes = [note, *(remark for task, remark in _CONTROLS.items() if task in config.training.tasks)]
     title = "Fewer units? Test error, affine over ordinary, at equal parameter counts"
-    return TextTable(title, ["Optimiser", "Task", "Ratio", "Won", "Runs settled"], rows, notes)
+    return TextTable(title, ["Case", "Ratio", "Won", "Finished", "Affine is"], rows, notes)
 
 
 def _units_caption(config: ClaimsConfig) -> str:
@@ -131,69 +145,49 @@ def _units_caption(config: ClaimsConfig) -> str:
         "Upper panels: test error along one run, for networks with the same start and equally many "
         f"parameters, as geometric means of {config.training.runs} seeds. Errors are "
         "root-mean-square, as a percentage of the target's standard deviation; on LETTERS, the "
-        "percentage misclassified. Lower panels: their ratio over all widths, with 95% "
-        f"intervals that hold for all tasks at once. Below 1 favours the affine network. "
-        f"{_criterion(config)} A run that has settled keeps its last error."
+        "percentage misclassified. Lower panels: their ratio at each width, with 95% intervals "
+        "that hold for all cases at once. Below 1 favours the affine network. A run that has "
+        f"settled, or has fitted its target to {config.units.floor:g}%, keeps its last error. "
+        "Unlike the table, the figure includes the runs that have not finished."
     )
 
 
-def _clear(results: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Where the affine network is clearly better, and where it is clearly worse."""
-    return results[results["error_ratio_high"] < 1], results[results["error_ratio_low"] > 1]
-
-
-def _units_answer(results: pd.DataFrame) -> str:
-    better, worse = _clear(results)
-    if 2 * len(better) > len(results) and worse.empty:
+def _units_answer(sides: Counter[Side]) -> str:
+    if 2 * sides[Side.BELOW] > sides.total() and not sides[Side.ABOVE]:
         return "Yes"
-    return "No" if better.empty else "In part"
-
-
-def _by_budget(frames: Frames) -> str:
-    budgets = frames["units_budgets"].groupby("budget")
-    counts = ", ".join(
-        f"{len(better)} to {len(worse)} after {results['budget'].iloc[0]:,}"
-        for _, results in budgets
-        for better, worse in [_clear(results)]
-    )
-    answers = {results["budget"].iloc[0]: _units_answer(results) for _, results in budgets}
-    reading = (
-        f'The answer, "{_units_answer(frames["units"]).lower()}", is the same at every budget.'
-        if len(set(answers.values())) == 1
-        else f"The answers are: {'; '.join(f'{a.lower()} at {b:,}' for b, a in answers.items())}."
-    )
-    return f"In clear wins and losses, the affine network stands {counts} steps. {reading}"
+    if sides[Side.BELOW]:
+        return "In part"
+    return "Not decided" if sides[Side.UNDECIDED] else "No"
 
 
 def _units_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     results = frames["units"]
-    (better, worse), pairs = _clear(results), results["pairs"].sum()
+    sides = Counter(map(error_ratios.side_of, results.to_dict("records")))
+    left_out = error_ratios.left_out_text(results["pairs"].sum(), results["finished_pairs"].sum())
     evidence = (
-        f"{_units_answer(results)}. The paper says that its bounds guarantee nothing of training. "
-        f"At equal parameter counts, of {len(results)} pairings of task and optimiser, the affine "
-        f"network's test error ends clearly lower in {_pairings(better)} and clearly higher in "
-        f"{_pairings(worse)}. It wins {results['affine_wins'].sum()} of {pairs} paired runs. "
-        f"{results['settled_runs'].sum()} of the {2 * pairs} networks settled within the cap of "
-        f"{config.training.steps:,} steps. {_by_budget(frames)}"
+        f"{_units_answer(sides)}. The paper says that its bounds guarantee nothing of training. "
+        "These are the affine network's test errors over the ordinary one's, at equal parameter "
+        f"counts, with any error below {config.units.floor:g}% counted as that. "
+        f"{error_ratios.verdicts(results, partial(_case, config))} {left_out}"
     )
     headline = (
-        "Trained at equal parameter counts, affine networks are clearly better than ordinary ones "
-        f"in {len(better)} of {len(results)} cases, and clearly worse in {len(worse)}."
+        "Do affine networks train to a lower error than ordinary ones with as many parameters? "
+        f"{_units_answer(sides)}."
     )
+    if len(real := results[results["task"] == "letters"]):
+        ratios = (
+            f"{error_ratios.ratio_text(row)} at {row['units']} units"
+            for row in real.to_dict("records")
+        )
+        headline += f" On a part of LETTERS, the ratio of errors is {', and '.join(ratios)}."
     statement = "Do trained affine networks need fewer units than ordinary ones?"
     return [Claim("2.5", "§2.5", statement, evidence, Verdict.OPEN, headline=headline)]
 
 
-def _pairings(results: pd.DataFrame) -> str:
-    groups = [
-        f"{OPTIMIZER_NAMES[str(optimizer)]}: {', '.join(group['task'])}"
-        for optimizer, group in results.groupby("optimizer", sort=False)
-    ]
-    return f"{len(results)} ({'; '.join(groups)})" if groups else "none"
-
-
 UNITS = Part(_UNITS_RULES, _units_compute, _units_table, _units_caption, _units_claims)
 
+_SHARE_THAT_MATTERS = 5
+"""Percentage points of the runs."""
 _STUCK_RULES = {
     **_run_rules("stuck"),
     "stuck": FrameRules(["optimizer", "init_scale"], checked=False),
@@ -251,7 +245,19 @@ def _shares(runs: pd.DataFrame, *, pooled: bool = False) -> dict[str, float]:
             per_run = 100 * (pairs["affine"] - pairs["ordinary"]).groupby(pairs["run"]).mean()
             change = intervals.mean_interval(per_run).within(-100, 100)
         found |= change.columns(f"{prefix}change")
-    return found
+    stuck = _side_by_side(runs, runs["outcome"] == "settled").groupby("task")
+    by_task = stuck["affine"].sum() - stuck["ordinary"].sum()
+    return found | {
+        "tasks_less_stuck": (by_task < 0).sum(),
+        "tasks_more_stuck": (by_task > 0).sum(),
+    }
+
+
+def _pooled_change(row: Mapping[Hashable, Any]) -> str:
+    """The change in the share of stuck runs, unless the tasks point opposite ways."""
+    if row["tasks_less_stuck"] and row["tasks_more_stuck"]:
+        return f"less on {row['tasks_less_stuck']}, more on {row['tasks_more_stuck']} tasks"
+    return Interval.in_row(row, "stuck_change").signed(0)
 
 
 def _stuck_table(config: ClaimsConfig, frames: Frames) -> TextTable:
@@ -263,7 +269,7 @@ def _stuck_table(config: ClaimsConfig, frames: Frames) -> TextTable:
                 f"{row[f'{name}_stuck_percent']:.0f} + {row[f'{name}_slow_percent']:.0f}"
                 for name in NETWORKS
             ),
-            interval_text(row, "stuck_change", "+z.0f"),
+            _pooled_change(row),
         ]
         for row in frames["stuck"].to_dict("records")
     ]
@@ -286,25 +292,35 @@ def _stuck_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     results, scales = frames["stuck_overall"], config.stuck.init_scales
     # Runs that are slow instead of stuck are no gain, so more must reach the goal as well.
     fewer = np.maximum(results["stuck_change_high"], results["change_high"]) < 0
+    large = frames["stuck"][frames["stuck"]["init_scale"] > scales[0]].to_dict("records")
     findings = [
-        f"{row['affine_stuck_percent']:.0f}% against {row['ordinary_stuck_percent']:.0f}% with "
-        f"{OPTIMIZER_NAMES[row['optimizer']]}, a change of "
-        f"{interval_text(row, 'stuck_change', '+.0f')} points. After {config.training.steps:,} "
-        f"steps, {row['affine_slow_percent']:.0f}% and {row['ordinary_slow_percent']:.0f}% are "
-        "only slow."
-        for row in results.to_dict("records")
+        f"From scale {row['init_scale']:g} with {OPTIMIZER_NAMES[row['optimizer']]}, "
+        f"{row['affine_stuck_percent']:.0f}% against {row['ordinary_stuck_percent']:.0f}%, a "
+        f"change of {_pooled_change(row)}."
+        for row in large
     ]
+    slow = max(row[f"{name}_slow_percent"] for row in large for name in NETWORKS)
     evidence = (
-        f"Affine against ordinary runs stuck, from initial scales {scales[1]:g} to {scales[-1]:g}: "
-        f"{' '.join(findings)}"
+        f"Affine against ordinary runs that stall for {config.training.patience} steps, short of "
+        f"their goal. {' '.join(findings)} The share that is still moving at the cap, and so does "
+        f"not count, is {slow:.0f}% at most."
     )
-    first = results.iloc[0]
-    headline = (
-        f"From large initial weights, {first['affine_stuck_percent']:.0f}% of affine networks get "
-        f"stuck, against {first['ordinary_stuck_percent']:.0f}% of ordinary ones."
-    )
-    statement = "Affine networks get stuck less often when their weights are large."
     verdict = Verdict.true_in(int(fewer.sum()), len(results))
+    if verdict == Verdict.HOLDS and results["tasks_more_stuck"].any():
+        verdict = Verdict.ASSUMPTION
+    # Runs that are only slow may yet go either way.
+    may_gain = np.minimum(results["stuck_change_low"], results["change_low"]) < -_SHARE_THAT_MATTERS
+    if verdict == Verdict.NOT_SUPPORTED and may_gain.any():
+        verdict = Verdict.UNDECIDED
+    headline, last = "", large[-1]
+    if verdict == Verdict.HOLDS:
+        headline = (
+            "From very large initial weights, affine networks get stuck less often. At "
+            f"{last['init_scale']:g} times the usual size, {OPTIMIZER_NAMES[last['optimizer']]} "
+            f"stalls for {config.training.patience} steps on {last['affine_stuck_percent']:.0f}% "
+            f"of them, and {last['ordinary_stuck_percent']:.0f}% of ordinary ones."
+        )
+    statement = "Affine networks get stuck less often when their weights are large."
     return [Claim("2.6", "§2.6", statement, evidence, verdict, headline=headline)]
 
 

@@ -3,11 +3,11 @@ version: 1
 seed: 0
 parts: [units, stuck, l1, influence, protocol, theta]
 training:                     # shared by units and stuck
-  runs: 8                     # paired seeds
+  runs: 16                    # paired seeds
   tasks: [wave, steps, bump, friedman, spiral, letters]
   optimizers: [lbfgs]         # or adam, which seldom settles at a fixed learning rate
-  steps: 3000                 # the cap on full-batch iterations
-  budgets: [30, 100, 300, 1000]   # a run is also measured after these steps
+  steps: 10000                # the cap on full-batch iterations
+  budgets: [30, 100, 300, 1000, 3000]   # a run is also measured after these steps
   patience: 200               # a run has settled when its last so many losses
   tolerance: 0.01             # all lie within this share of the least of them
   learning_rate: 0.05         # Adam's
@@ -17,6 +17,7 @@ training:                     # shared by units and stuck
 units:
   counts: [4, 16]
   letters_weight_decay: 0.1   # the synthetic targets have no noise, and get none
+  floor: 1                    # a test error of at most this percentage counts as a fit
 stuck:
   units: 8
   init_scales: [1, 10, 100]   # the smallest is the reference
@@ -42,7 +43,7 @@ protocol:
     lambdas: [1e-3]
   letters:
     kernels: [sign, gaussian]
-    sigmas: [4]
+    sigmas: [4, 8]
     lambdas: [1e-9]
     runs: 3                   # the first of the table's splits
 theta:

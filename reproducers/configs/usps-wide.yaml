@@ -3,7 +3,7 @@ version: 1
 seed: 0
 kernels: [sign, gaussian, laplace, erf, arc-cosine, relu]
 losses: [squared, logistic, hinge]    # the last two for the first kernel only
-learners: [ordinary-network, affine-network, learned-prior]
+learners: [ordinary-network, affine-network, convex-network, learned-prior]
 lambdas: [1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6]
 margin_lambdas: [1e-3, 1e-5]          # for the logistic and hinge losses
 bias: true

@@ -20,7 +20,7 @@ from contnet.errors import InputError
 from contnet.models.checksums import data_checksum
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import CONFIGS, Axis, Count, Number, differences
-from contnet.reproducers.experiment import Experiment
+from contnet.reproducers.experiment import Claim, Experiment
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables import published, rendering
 from contnet.reproducers.tables.fitting import run_grid
@@ -129,16 +129,22 @@ class CompareConfig(GridConfig):
         return Overlap.of_folds(self.runs, test_rows=1)  # The cells know the actual rows.
 
 
-def _usps(config: UspsConfig, context: Context) -> Frames:
+def usps_runs(config: UspsConfig, context: Context) -> Rows:
     unused = slice(config.train_size, USPS_TRAINING_ROWS)
     data = {name: np.delete(array, unused, axis=0) for name, array in context.usps().items()}
-    rows = run_grid("USPS", config, config.splits(), data, context, blurred=config.blur)
-    return _beside_the_paper("usps", config, rows)
+    return run_grid("USPS", config, config.splits(), data, context, blurred=config.blur)
+
+
+def letters_runs(config: LettersConfig, context: Context) -> Rows:
+    return run_grid("LETTERS", config, config.splits(), context.letters(), context)
+
+
+def _usps(config: UspsConfig, context: Context) -> Frames:
+    return _beside_the_paper("usps", config, usps_runs(config, context))
 
 
 def _letters(config: LettersConfig, context: Context) -> Frames:
-    rows = run_grid("LETTERS", config, config.splits(), context.letters(), context)
-    return _beside_the_paper("letters", config, rows)
+    return _beside_the_paper("letters", config, letters_runs(config, context))
 
 
 def _beside_the_paper(name: str, config: GridConfig, rows: Rows) -> Frames:
@@ -196,6 +202,10 @@ def _current(config: GridConfig, frames: Frames) -> pd.DataFrame:
     rows: Any = runs.where(runs.notna(), None).to_dict("records")
     fresh = tabulate(config, rows)["table"]
     return table.join(fresh[fresh.columns.difference(table.columns, sort=False)])
+
+
+def _claims(section: str, place: str, config: GridConfig, frames: Frames) -> list[Claim]:
+    return published.claims(section, place, config, {**frames, "table": _current(config, frames)})
 
 
 def table_experiment(
@@ -263,7 +273,7 @@ def table_experiment(
 
 USPS: Experiment[UspsConfig] = replace(
     table_experiment("usps", _usps, UspsConfig, "Table 1: USPS", partial(_paper_notes, "usps")),
-    claims=partial(published.claims, "3.3.2", "Table 1"),
+    claims=partial(_claims, "3.3.2", "Table 1"),
     departures=published.departures,
     warnings=_usps_warnings,
 )
@@ -271,7 +281,7 @@ LETTERS: Experiment[LettersConfig] = replace(
     table_experiment(
         "letters", _letters, LettersConfig, "Table 2: LETTERS", partial(_paper_notes, "letters")
     ),
-    claims=partial(published.claims, "3.3.3", "Table 2"),
+    claims=partial(_claims, "3.3.3", "Table 2"),
     departures=published.departures,
 )
 

@@ -229,6 +229,8 @@ def _train_cell(cell: LearnerCell, data: Data, resources: Resources) -> Rows:
                 "trusted": model.trusted,
             }
         )
+        if model.units is not None:
+            results[-1]["fitted_units"] = model.units
     if part.folds:
         results[0][BY_TEST_ROW] = _by_unit(tested, data, part.test)
     return results

@@ -96,8 +96,11 @@ class GridConfig(Config):
     def table_rows(self) -> Iterator[tuple[str | OwnKernel, float | None]]:
         """Each kernel with each of its widths, if it has any."""
         for kernel in self.kernels:
-            for sigma in self.sigmas if has_width(kernel) else (None,):
+            for sigma in self.sigmas_of(kernel) if has_width(kernel) else (None,):
                 yield kernel, sigma
+
+    def sigmas_of(self, kernel: str | OwnKernel) -> Sequence[float]:
+        return self.sigmas
 
     def losses_of(self, kernel: str | OwnKernel) -> Sequence[Loss]:
         return self.losses

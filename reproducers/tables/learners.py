@@ -26,6 +26,7 @@ Loss: TypeAlias = Literal["squared", "logistic", "hinge"]
 
 STEP_LIMIT = 3000
 AT_STEP_LIMIT = "lbfgs, not levelled off"
+AT_UNIT_LIMIT = "convex, at the limit of units"
 _LOGISTIC_TOLERANCE = 1e-5  # Only the largest score counts, so the last digits are not needed.
 _LONGEST_LABEL = 50
 
@@ -52,6 +53,8 @@ class Model(NamedTuple):
     predict: Callable[[Floats], NDArray[Any]]
     method: str
     trusted: bool = True
+    units: int | None = None
+    """How many hidden units it chose, if that was left to it."""
 
 
 Trainer: TypeAlias = Callable[[Training], Model]
@@ -103,6 +106,20 @@ def _train_network(kind: str, task: Training) -> Model:
         )
 
     return Model(predict, "lbfgs" if trained.converged else AT_STEP_LIMIT)
+
+
+def _train_convex_network(task: Training) -> Model:
+    from sklearn.exceptions import ConvergenceWarning
+
+    from contnet.models.estimators.convex import ConvexNetClassifier, ConvexNetRegressor
+
+    if not np.ptp(task.targets):
+        return Model(lambda rows: task.targets[:1].repeat(len(rows)), "convex", units=0)
+    kind = ConvexNetClassifier if are_classes(task.targets) else ConvexNetRegressor
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = kind(random_state=task.seed).fit(task.rows, task.targets)
+    method = "convex" if model.converged_ else AT_UNIT_LIMIT
+    return Model(model.predict, method, units=model.n_units_)
 
 
 def train_estimator(estimator: Any, task: Training) -> Model:
@@ -168,6 +185,7 @@ class BuiltIn(NamedTuple):
 LEARNERS = {
     "ordinary-network": BuiltIn("Ordinary network", partial(_train_network, "ordinary"), True),
     "affine-network": BuiltIn("Affine network", partial(_train_network, "affine"), True),
+    "convex-network": BuiltIn("Convex network", _train_convex_network),
     "learned-prior": BuiltIn(
         "Learned prior (our extension)", _train_learned_prior, takes_table=True
     ),

@@ -9,10 +9,18 @@ from scipy.special import ndtri
 
 from contnet.data.published import USPS_ROWS, USPS_TRAINING_ROWS
 from contnet.reproducers.experiment import Claim, Verdict
-from contnet.reproducers.intervals import mean_interval
+from contnet.reproducers.intervals import Interval, mean_interval
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables.grid import GridConfig
-from contnet.reproducers.tables.summary import CELL, PAPER_COLUMNS, cell_label, lambda_text, ranked
+from contnet.reproducers.tables.sampling import POINTS_THAT_MATTER
+from contnet.reproducers.tables.summary import (
+    CELL,
+    PAPER_COLUMNS,
+    cell_label,
+    lambda_text,
+    ranked,
+    runs_of,
+)
 
 # σ (None for the sign kernel): (validation error, its ±) for each λ, then the test error.
 _Printed = dict[float | None, tuple[tuple[float, float], tuple[float, float], float]]
@@ -68,18 +76,18 @@ def departures(config: GridConfig, frames: Frames) -> list[str]:
 
 def claims(section: str, place: str, config: GridConfig, frames: Frames) -> list[Claim]:
     """Each by a rule of its own, which docs/protocol.md states."""
-    table, runs = frames["table"], frames["runs"]
+    table, runs, data = frames["table"], frames["runs"], _DATA[place]
     test_rows = getattr(config, "test_size", USPS_ROWS - USPS_TRAINING_ROWS)
     sign, gaussian = (table[table["kernel"] == name] for name in ("sign", "gaussian"))
     findings = [
-        _agreement(table, runs, test_rows, f"{place} ({_DATA[place]})"),
-        _comparable(sign, gaussian, runs, test_rows, _DATA[place]),
-        _insensitive(sign, gaussian),
-        _no_weight_decay(runs),
+        (_agreement(table, runs, test_rows, data), True),
+        (_comparable(sign, gaussian, runs, data), True),
+        (_insensitive(sign, gaussian), False),
+        (_no_weight_decay(runs), False),
     ]
     return [
-        Claim(section, place, statement, evidence, verdict, headline=brief)
-        for statement, evidence, verdict, brief in findings
+        Claim(section, place, statement, evidence, verdict, headline=brief, leads=leads)
+        for (statement, evidence, verdict, brief), leads in findings
     ]
 
 
@@ -103,10 +111,10 @@ def _binomial_error(percent: float, rows: int) -> float:
 
 
 def _test_errors(runs: pd.DataFrame, cell: "pd.Series[Any]") -> "pd.Series[float]":
-    return runs.merge(pd.DataFrame([cell[CELL]]).infer_objects()).set_index("run")["test_error"]
+    return runs_of(runs, cell.to_dict())["test_error"]
 
 
-def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int, title: str) -> _Finding:
+def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int, data: str) -> _Finding:
     ours = np.array([_test_errors(runs, cell).sem() for _, cell in table.iterrows()])
     papers = [_binomial_error(percent, test_rows) for percent in table["paper_test_error"]]
     validation = np.hypot(table["val_se"], table["paper_val_dev"])
@@ -116,37 +124,46 @@ def _agreement(table: pd.DataFrame, runs: pd.DataFrame, test_rows: int, title: s
     close = f"{(gaps['score'] <= MARGIN).sum()} of {len(gaps)}"
     farthest = f"{worst['ours']:.2f} against {worst['paper']:.2f} ({worst['cell']})"
     agrees = worst["score"] <= limit
+    outcome = "reproduce to about a point" if gaps["size"].max() <= 1 else "do not all reproduce"
     return (
         "The published error rates.",
         f"Under the inferred protocol, {close} lie within their own 95% margin, and all within "
         f"{gaps['size'].max():.2f} points. The farthest is {farthest}: {worst['score']:.2f} "
         f"standard errors, where chance allows the farthest {limit:.2f}.",
         Verdict.HOLDS if agrees else Verdict.DIFFERS,
-        f"{title}: {close} published numbers come out within their 95% margin."
-        + ("" if agrees else f" The farthest is beyond chance: {farthest}."),
+        f"The paper's error rates {outcome}, under a protocol that we inferred from them. The "
+        f"largest gap: {gaps['size'].max():.2f} percentage points on {data}.",
     )
+
+
+def _at_most_a_little_worse(change: Interval) -> Verdict:
+    """The verdict on a claim that an error rises by nothing that matters."""
+    if change.high <= POINTS_THAT_MATTER:
+        return Verdict.HOLDS
+    return Verdict.NOT_SUPPORTED if change.low > POINTS_THAT_MATTER else Verdict.UNDECIDED
 
 
 def _comparable(
-    sign: pd.DataFrame, gaussian: pd.DataFrame, runs: pd.DataFrame, test_rows: int, data: str
+    sign: pd.DataFrame, gaussian: pd.DataFrame, runs: pd.DataFrame, data: str
 ) -> _Finding:
     ours, rival = ranked(sign).iloc[0], ranked(gaussian).iloc[0]
-    gap = ours["test_error"] - rival["test_error"]
-    margin = MARGIN * _binomial_error(rival["test_error"], test_rows)
+    gap = Interval.in_row(ours.to_dict(), "difference")
+    if ours["best"]:  # The table gives each row's difference from the best one.
+        middle, low, high = Interval.in_row(rival.to_dict(), "difference")
+        gap = Interval(-middle, -high, -low)
     behind = _test_errors(runs, ours) > _test_errors(runs, rival)
-    errors = (
-        f"{ours['test_error']:.2f}% against {rival['test_error']:.2f}% for the Gaussian that "
-        f"validates best (σ={rival['sigma']:g})"
-    )
+    errors = f"{ours['test_error']:.2f}% against {rival['test_error']:.2f}%"
+    outcome = "comes within a point of" if gap.estimate <= 1 else "falls behind"
     return (
         "The sign kernel is comparable to the best Gaussian kernel.",
-        f"Test error {errors}: {gap:+.2f} points, where the 95% margin of {test_rows:,} test rows "
-        f"is {margin:.2f}. The sign kernel is behind in {behind.sum()} of {len(behind)} runs.",
-        Verdict.holds_if(gap <= margin),
-        f"Untuned, the sign kernel {'comes close to' if gap <= margin else 'falls behind'} the "
-        f"test error of the Gaussian that validates best, and is behind in {behind.sum()} of "
-        f"{len(behind)} runs: {ours['test_error']:.2f}% against {rival['test_error']:.2f}% on "
-        f"{data}.",
+        f"Test error {errors} for the Gaussian of the paper's grid that validates best "
+        f"(σ={rival['sigma']:g}), a gap of {gap.signed()} points. The sign kernel is behind in "
+        f"{behind.sum()} of {len(behind)} runs. Comparable means within {POINTS_THAT_MATTER:g} "
+        "points.",
+        _at_most_a_little_worse(gap),
+        f"Untuned, the paper's infinite network (the sign kernel) {outcome} "
+        f"the paper's tuned Gaussian kernel. Their test errors: {errors} on {data}, a gap of "
+        f"{gap.signed()}.",
     )
 
 
@@ -175,8 +192,7 @@ def _no_weight_decay(runs: pd.DataFrame) -> _Finding:
     return (
         "The sign kernel needs no weight decay.",
         f"From λ={lambda_text(most)} to {lambda_text(least)}, validation error changes by "
-        f"{change.estimate:+.3f} points (paired runs; 95% interval {change.low:+.3f} to "
-        f"{change.high:+.3f}).",
-        Verdict.holds_if(change.low <= 0),
+        f"{change.signed()} points, over paired runs.",
+        _at_most_a_little_worse(change),
         "",
     )

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pandas as pd
 
@@ -17,9 +16,10 @@ from contnet.reproducers.experiment import (
     markdown_table,
     with_short_labels,
 )
+from contnet.reproducers.intervals import Interval
 from contnet.reproducers.store import Frames
 from contnet.reproducers.tables.grid import GridConfig
-from contnet.reproducers.tables.learners import AT_STEP_LIMIT, STEP_LIMIT, row_label
+from contnet.reproducers.tables.learners import AT_STEP_LIMIT, AT_UNIT_LIMIT, STEP_LIMIT, row_label
 from contnet.reproducers.tables.sampling import METHODS
 from contnet.reproducers.tables.summary import CELL, cell_label, lambda_text, ranked
 
@@ -120,12 +120,6 @@ def _signed(value: float, digits: int) -> str:
     return f"{value:+z.{digits}f}".replace("-", "−")
 
 
-def difference_text(cell: Mapping[Hashable, Any], digits: int = 2, name: str = "difference") -> str:
-    """`+0.44 (−0.20 to +1.08)`, or the difference alone after a single run."""
-    middle, low, high = (_signed(cell[name + end], digits) for end in ("", "_low", "_high"))
-    return middle if pd.isna(cell[f"{name}_low"]) else f"{middle} ({low} to {high})"
-
-
 def against_the_best(table: pd.DataFrame, metric: str) -> TextTable:
     """Every row at the λ that validation chose, and its paired difference from the best row."""
     digits, chosen = _decimals(table, metric), table[table["selected"]]
@@ -136,7 +130,7 @@ def against_the_best(table: pd.DataFrame, metric: str) -> TextTable:
             f"{cell['val_error']:.{digits}f}",
             f"{cell['test_error']:.{digits}f}"
             + f" ±{cell['test_error_se']:.{digits}f}" * (cell["test_error_se"] >= 0),
-            "best" if cell["best"] else difference_text(cell, digits),
+            "best" if cell["best"] else Interval.in_row(cell, "difference").signed(digits),
         ]
         for cell in chosen.to_dict("records")
     ]
@@ -304,4 +298,6 @@ def untrusted_warnings(config: GridConfig, frames: Frames) -> list[str]:
             f"Training had not levelled off within {STEP_LIMIT:,} steps: {named(slow)}. "
             "Try a larger --decay."
         )
+    if (runs["method"] == AT_UNIT_LIMIT).any():
+        found.append("The convex network stopped at its limit of units, though more might help.")
     return found

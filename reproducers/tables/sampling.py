@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from contnet.arrays import Floats
-from contnet.reproducers.intervals import Resampled, resampled_mean
+from contnet.reproducers.intervals import Interval, Resampled, Side, resampled_mean
 
+POINTS_THAT_MATTER = 0.3
+"""The least difference between two error rates, in percent, that is worth a verdict."""
 STANDARD_ERRORS = ["val_error_se", "test_error_se"]
 DIFFERENCES = ["difference", "difference_low", "difference_high"]
 MINUS_FIRST = ["minus_first", "minus_first_low", "minus_first_high"]
@@ -59,6 +61,10 @@ class Errors:
     validation: Floats
     test: Floats
     by_test_row: Floats | None = None
+
+
+def side_in_points(difference: Interval) -> Side:
+    return difference.side(0, -POINTS_THAT_MATTER, POINTS_THAT_MATTER)
 
 
 def error_on_test(overlap: Overlap, cell: Errors, less: Errors | None = None) -> Resampled:

@@ -1,7 +1,9 @@
 """A table from its runs: each cell's mean, the λ that validates best, and the cells' labels."""
 
 import math
+from collections.abc import Mapping
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -93,6 +95,12 @@ def _root_mean_square(errors: pd.Series) -> float:
 def ranked(table: pd.DataFrame) -> pd.DataFrame:
     """The best cell first: trusted, then the lowest validation error, then the larger λ."""
     return table.sort_values(["trusted", "val_error", "lambda"], ascending=[False, True, False])
+
+
+def runs_of(runs: pd.DataFrame, cell: Mapping[Any, Any]) -> pd.DataFrame:
+    """A cell's rows of the frame `runs`, by the run's number."""
+    keys = pd.DataFrame([{key: cell[key] for key in CELL}]).astype(runs.dtypes[CELL])
+    return runs.merge(keys).set_index("run")
 
 
 def cell_label(kernel: str, sigma: float, lam: float) -> str:

@@ -1,6 +1,7 @@
 """The wider tables: is the sign kernel special, and how far behind are the finite networks?
 
-The logistic loss and the networks are slow, so these train on fewer rows than the paper does.
+Kernels run on the paper's own splits. The other losses and the networks are slow, so they run on
+fewer rows, beside the kernels at that size.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,15 +18,56 @@ from contnet.errors import InputError, counted
 from contnet.kernels import KERNELS
 from contnet.reproducers.cells import Context
 from contnet.reproducers.config import Axis, Count
-from contnet.reproducers.experiment import Claim, Experiment, Verdict
-from contnet.reproducers.store import Frames
-from contnet.reproducers.tables import USPS_TEST_ROWS, LettersConfig, table_experiment
+from contnet.reproducers.experiment import (
+    Claim,
+    Experiment,
+    TextTable,
+    Verdict,
+    as_markdown,
+    with_short_labels,
+)
+from contnet.reproducers.intervals import Side
+from contnet.reproducers.store import Frames, Tolerance
+from contnet.reproducers.tables import (
+    USPS_TEST_ROWS,
+    LettersConfig,
+    UspsConfig,
+    letters_runs,
+    table_experiment,
+    usps_runs,
+)
+from contnet.reproducers.tables.against_sign import against_sign, verdict_tables, verdicts
 from contnet.reproducers.tables.fitting import run_grid
-from contnet.reproducers.tables.grid import GridConfig, Lambda
-from contnet.reproducers.tables.learners import Loss, OwnKernel, row_label
-from contnet.reproducers.tables.rendering import difference_text
+from contnet.reproducers.tables.grid import GridConfig, Lambda, Sigma
+from contnet.reproducers.tables.learners import Loss, OwnKernel
 from contnet.reproducers.tables.sampling import Overlap
-from contnet.reproducers.tables.summary import tabulate
+from contnet.reproducers.tables.summary import FRAME_RULES, tabulate
+from contnet.reproducers.workers import Rows
+
+_IN_WORDS = {
+    "gaussian": "A Gaussian, tuned more finely than in the paper,",
+    "erf": "An infinite network of erf units",
+    "relu": "An infinite network of relu units",
+}
+
+
+class KernelsConfig(GridConfig):
+    """Validation chooses σ as well as λ. The Laplace kernel needs wider σ than the Gaussian."""
+
+    laplace_sigmas: Axis[Sigma]
+
+    chosen_within: ClassVar[list[str]] = ["kernel"]
+
+    def sigmas_of(self, kernel: str | OwnKernel) -> Sequence[float]:
+        return self.laplace_sigmas if kernel == "laplace" else self.sigmas
+
+
+class UspsKernelsConfig(KernelsConfig, UspsConfig):
+    pass
+
+
+class LettersKernelsConfig(KernelsConfig, LettersConfig):
+    pass
 
 
 class WideConfig(GridConfig):
@@ -55,7 +97,7 @@ class LettersWideConfig(WideConfig, LettersConfig):
     pass
 
 
-def _usps(config: UspsWideConfig, context: Context) -> Frames:
+def _usps_sample_runs(config: UspsWideConfig, context: Context) -> Rows:
     if config.train_size < config.runs:
         raise InputError(f"A train_size of {config.train_size} is too few for {config.runs} folds.")
     sample = np.random.default_rng(config.seed).permutation(USPS_TRAINING_ROWS)[: config.train_size]
@@ -64,108 +106,125 @@ def _usps(config: UspsWideConfig, context: Context) -> Frames:
         for name, values in context.usps().items()
     }
     splits = [Folds(config.train_size, config.runs)]
-    rows = run_grid("USPS", config, splits, data, context, blurred=config.blur)
-    return tabulate(config, rows, minus_first=True)
+    return run_grid("USPS", config, splits, data, context, blurred=config.blur)
 
 
-def _letters(config: LettersWideConfig, context: Context) -> Frames:
-    rows = run_grid("LETTERS", config, config.splits(), context.letters(), context)
-    return tabulate(config, rows, minus_first=True)
-
-
-def _sizes(config: UspsWideConfig | LettersWideConfig) -> str:
-    if isinstance(config, UspsWideConfig):
+def _sizes(config: UspsConfig | UspsWideConfig | LettersConfig) -> str:
+    if isinstance(config, LettersConfig):
         return (
-            f"{config.runs} folds of {config.train_size:,} sampled training rows, and "
-            f"{USPS_TEST_ROWS:,} test rows"
+            f"{counted(config.runs, 'split')} into {config.train_size:,} training, "
+            f"{config.validation_size:,} validation and {config.test_size:,} test rows"
         )
-    return (
-        f"{config.runs} splits into {config.train_size:,} training, {config.validation_size:,} "
-        f"validation and {config.test_size:,} test rows"
-    )
+    rows = "sampled training rows" if isinstance(config, UspsWideConfig) else "training rows"
+    return f"{config.runs} folds of {config.train_size:,} {rows}, and {USPS_TEST_ROWS:,} test rows"
 
 
-def _notes(config: UspsWideConfig | LettersWideConfig, frames: Frames) -> list[str]:
-    return [
-        f"{_sizes(config)}, so the errors cannot be set beside the paper's. Validation also "
-        "chooses σ. Kernels have the squared loss unless another is named. Networks with as many "
-        "units have as many parameters. Each ± and interval rests on only "
-        f"{counted(config.runs, 'run')}."
-    ]
-
-
-def _outcome(rows: pd.DataFrame) -> str:
-    """Which of the rows differ from the sign kernel by more than their intervals allow."""
-    sides = {"better": rows["minus_first_high"] < 0, "worse": rows["minus_first_low"] > 0}
-
-    def subject(count: int) -> str:
-        if count == len(rows) <= 2:
-            return "it is" if count == 1 else "both are"
-        return f"{count} of {len(rows)} {'is' if count == 1 else 'are'}"
-
-    found = [f"{subject(on.sum())} clearly {side}" for side, on in sides.items() if on.any()]
-    return ", and ".join(found) or "no clear difference"
-
-
-def _claims(name: str, section: str, config: Any, frames: Frames) -> list[Claim]:
-    chosen = frames["table"][frames["table"]["selected"]]
-    sign, others = chosen.iloc[0], chosen.iloc[1:]
-
-    def answer(rows: pd.DataFrame) -> str:
-        gaps = (
-            f"{row_label(row['kernel'], row['sigma'])} {difference_text(row, name='minus_first')}"
-            for row in rows.to_dict("records")
+def _notes(config: Any, frames: Frames) -> list[str]:
+    notes = [f"{_sizes(config)}. Validation also chooses σ."]
+    if isinstance(config, WideConfig):
+        notes.append(
+            "The errors cannot be set beside the paper's. Kernels have the squared loss unless "
+            "another is named. Networks with as many units have as many parameters."
         )
-        return (
-            f"Against the sign kernel under the squared loss: {_outcome(rows)}. Points of test "
-            f"error above its {sign['test_error']:.2f}%, with 95% intervals: {'; '.join(gaps)}. "
-            f"From {_sizes(config)}."
-        )
+    if "convex-network" in config.learners:
+        notes.append("The convex network chooses its own λ and units. Its units are a mean.")
+    return notes
 
-    kind = others["kernel"]
-    kernels, networks = others[kind.isin(KERNELS)], others[kind.str.contains("-network/")]
-    special = (
-        f"The {len(kernels)} other kernels against the sign kernel, on small samples: "
-        f"{_outcome(kernels)} on {name}."
+
+def _kernels_headline(data: str, rows: pd.DataFrame) -> str:
+    """The kernels that beat the sign kernel or, if none clearly does, the one that came nearest."""
+    ranked = rows.sort_values("test_error")
+    shown = ranked[ranked["side"] == Side.BELOW]
+    outcome = "other kernels beat the sign kernel under that protocol"
+    if shown.empty:
+        shown, outcome = ranked[:1], "no other kernel beats the sign kernel"
+        if Side.UNDECIDED in set(rows["side"]):
+            outcome = "the test rows are too few to decide whether any kernel beats the sign kernel"
+    errors = (
+        f"{_IN_WORDS.get(row['kernel'], row['label'])} errs on {row['test_error']:.2f}%, a gap of "
+        f"{row['gap']}."
+        for row in shown.to_dict("records")
     )
-    points = " and ".join(f"{gap:+.1f}" for gap in networks["minus_first"]).replace("-", "−")
-    behind = (
-        "The two finite networks against the sign kernel, on small samples: "
-        f"{_outcome(networks)} on {name} ({points} points)."
+    return f"On {data}, {outcome}. {' '.join(errors)}"
+
+
+def _claims(data: str, section: str, config: Any, frames: Frames) -> list[Claim]:
+    others, sign_error = (
+        against_sign(frames),
+        frames["table"].query("selected")["test_error"].iloc[0],
     )
-    questions = (
-        ("Is the sign kernel special among kernels", kernels, special),
-        ("Does another loss help the sign kernel", others[kind.str.startswith("sign/")], ""),
-        ("How far behind are the finite networks", networks, behind),
-        ("Does our extension, the learned prior, help", others[kind == "learned-prior"], ""),
-    )
+    kind, is_small = others["kernel"], isinstance(config, WideConfig)
+    where = f"a small part of {data}" if is_small else data
+    questions = {
+        "Is the sign kernel special among kernels": kind.isin(KERNELS),
+        "Does another loss help the sign kernel": kind.str.startswith("sign/"),
+        "How do finite networks compare with the sign kernel": kind.str.contains("-network"),
+        "Does our extension, the learned prior, help": kind == "learned-prior",
+    }
     return [
         Claim(
             section,
             "beyond the table",
-            f"{asked} on {name}?",
-            answer(rows),
+            f"{asked} on {where}?",
+            f"Points of test error above the sign kernel's {sign_error:.2f}%. "
+            f"{verdicts(others[chosen])} From {_sizes(config)}.",
             Verdict.OPEN,
-            headline=line,
+            headline="" if is_small else _kernels_headline(data, others[chosen]),
+            leads=True,
         )
-        for asked, rows, line in questions
-        if len(rows)
+        for asked, chosen in questions.items()
+        if chosen.any()
     ]
 
 
-def _quick_part(config: Any) -> Any:
+def _wider_table(
+    data: str, runs: Callable[[Any, Context], Rows], config_type: type[GridConfig]
+) -> Experiment[Any]:
+    def compute(config: GridConfig, context: Context) -> Frames:
+        return tabulate(config, runs(config, context), minus_first=True)
+
+    def summary(config: GridConfig, frames: Frames) -> list[TextTable]:
+        judged = map(with_short_labels, verdict_tables(frames, config.overlap()))
+        return [*table.summary(config, frames), *judged]
+
+    def report(config: GridConfig, frames: Frames) -> str:
+        judged = map(as_markdown, verdict_tables(frames, config.overlap()))
+        return "\n".join([table.documents(config, frames)["table.md"], *judged])
+
+    name, title = f"{data.lower()}-kernels", f"More kernels on {data}"
+    if issubclass(config_type, WideConfig):
+        name, title = f"{data.lower()}-wide", f"More learners on a small part of {data}"
+    table = table_experiment(name, compute, config_type, title, _notes)
+    claims = partial(_claims, data, "3.3.2" if data == "USPS" else "3.3.3")
+    return replace(table, summary=summary, report=report, claims=claims)
+
+
+def _without_descent(config: WideConfig) -> WideConfig:
     """The kernels, less the logistic loss. Descent takes another path on another processor."""
     losses = tuple(loss for loss in config.losses if loss != "logistic")
     return config.model_copy(update={"learners": (), "losses": losses})
 
 
-def _wide(
-    name: str, section: str, compute: Callable[[Any, Context], Frames], config_type: type[Any]
-) -> Experiment[Any]:
-    title = f"More learners on {name}"
-    table = table_experiment(f"{name.lower()}-wide", compute, config_type, title, _notes)
-    return replace(table, claims=partial(_claims, name, section), check_config=_quick_part)
-
-
-USPS_WIDE = _wide("USPS", "3.3.2", _usps, UspsWideConfig)
-LETTERS_WIDE = _wide("LETTERS", "3.3.3", _letters, LettersWideConfig)
+USPS_WIDE = replace(
+    _wider_table("USPS", _usps_sample_runs, UspsWideConfig), check_config=_without_descent
+)
+LETTERS_WIDE = replace(
+    _wider_table("LETTERS", letters_runs, LettersWideConfig), check_config=_without_descent
+)
+# These two are long, so `check` takes two kernels of the first, and one split of the second.
+USPS_KERNELS = replace(
+    _wider_table("USPS", usps_runs, UspsKernelsConfig),
+    check_config=lambda config: config.model_copy(update={"kernels": ("sign", "relu")}),
+)
+LETTERS_KERNELS = replace(
+    _wider_table("LETTERS", letters_runs, LettersKernelsConfig),
+    check_config=lambda config: config.model_copy(update={"runs": 1}),
+    frame_rules={
+        "table": replace(FRAME_RULES["table"], checked=False),
+        "runs": replace(
+            FRAME_RULES["runs"],
+            tolerances=dict.fromkeys(["val_error", "test_error"], Tolerance(absolute=0.1)),
+            checked=True,
+        ),
+    },
+)

@@ -1,7 +1,6 @@
 """`contnet untried`: the forms of V that the paper names and leaves untried, and Figure 2."""
 
-import pandas as pd
-
+from contnet.reproducers.claims import error_ratios
 from contnet.reproducers.claims.paired_training import EARLY_STEPS
 from contnet.reproducers.config import CONFIGS
 from contnet.reproducers.experiment import Claim, Experiment, TextTable, Verdict, drawn_in
@@ -27,13 +26,14 @@ def _summary(config: UntriedConfig, frames: Frames) -> list[TextTable]:
     variants = [
         [
             _QUESTIONS[row["network"]][2] if row["network"] in _QUESTIONS else row["network"],
-            *(str(row[name]) for name in ("task", "parameters")),
-            interval_text(row, "error_ratio", ".3g"),
-            *(f"{row[name]}/{row['runs']}" for name in ("wins", "settled")),
+            row["task"],
+            error_ratios.ratio_text(row),
+            f"{row['finished_pairs']}/{row['runs']}",
+            error_ratios.side_of(row),
         ]
         for row in frames["variants"].to_dict("records")
     ]
-    affine = frames["variants_runs"].query("network == 'affine'")
+    counts = sorted(frames["variants_runs"]["parameters"].unique())
     return [
         TextTable(
             "How fast does the error fall with the number of pieces?",
@@ -43,14 +43,13 @@ def _summary(config: UntriedConfig, frames: Frames) -> list[TextTable]:
         ),
         TextTable(
             "Test error of each trained variant, over the affine network's",
-            ["Variant", "Task", "Parameters", "Ratio", "Won", "Settled"],
+            ["Variant", "Task", "Ratio", "Finished", "It is"],
             variants,
             [
-                f"Below 1 favours the variant. Geometric means over {config.runs} paired seeds, "
-                "with 95% intervals that hold for all of a variant's tasks at once. A run that has "
-                f"not settled ends after {config.steps:,} steps. The affine network has "
-                f"{' or '.join(map(str, affine['parameters'].unique()))} parameters, and settled "
-                f"in {affine['settled'].sum()} of {len(affine)} runs."
+                "Below 1 favours the variant. Geometric means over paired seeds, with 95% "
+                "intervals that hold for all of a variant's tasks at once. The networks have "
+                f"{' or '.join(map(str, counts))} parameters, and the cap is {config.steps:,} "
+                f"steps. {error_ratios.rule_text(config.floor)}"
             ],
         ),
     ]
@@ -68,20 +67,10 @@ def _captions(config: UntriedConfig, frames: Frames) -> dict[str, str]:
         f"smooth V*. Geometric means of {config.runs} random curves, with 95% intervals. Equally "
         "many knots mean equally many input weights.",
         "variants": "Each variant's test error over the affine network's, with at most "
-        f"{config.parameters} parameters each. Small dots are single seeds. The bars are 95% "
+        f"{config.parameters} parameters each. Small dots are single seeds whose two runs "
+        f"finished, with errors below {config.floor:g}% counted as that. The bars are 95% "
         "intervals of the geometric mean, which hold for all of a variant's tasks at once.",
     }
-
-
-def _comparison(results: pd.DataFrame) -> str:
-    """Such as `clearly lower on bump; not clearly different on steps, spiral`."""
-    lower, higher = results["error_ratio_high"] < 1, results["error_ratio_low"] > 1
-    sides = {"clearly lower": lower, "clearly higher": higher}
-    return "; ".join(
-        f"{side} on {', '.join(results['task'][chosen])}"
-        for side, chosen in (sides | {"not clearly different": ~lower & ~higher}).items()
-        if chosen.any()
-    )
 
 
 def _claims(config: UntriedConfig, frames: Frames) -> list[Claim]:
@@ -97,14 +86,11 @@ def _claims(config: UntriedConfig, frames: Frames) -> list[Claim]:
     claims = []
     for kind, (section, question, name) in _QUESTIONS.items():
         results = frames["variants"][frames["variants"]["network"] == kind]
-        ratios = ", ".join(
-            f"{row['task']} {interval_text(row, 'error_ratio', '.3g')}"
-            for row in results.to_dict("records")
-        )
+        left_out = error_ratios.left_out_text(*results[["runs", "finished_pairs"]].sum())
         evidence = (
-            f"Trained with {name}, within {config.parameters} parameters and {config.steps:,} "
-            f"steps, the test error is {_comparison(results)}. Over the affine network's, it is: "
-            f"{ratios}."
+            f"Trained with {name}, within {config.parameters} parameters, the test error over the "
+            "affine network's is as follows. "
+            f"{error_ratios.verdicts(results, lambda row: row['task'])} {left_out}"
         )
         before = rate if kind == "polynomial" else ""
         claims.append(Claim(section, f"§{section}", question, before + evidence, Verdict.OPEN))

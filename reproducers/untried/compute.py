@@ -17,12 +17,14 @@ from contnet.reproducers.claims.config import (
     ASCENDING,
     HALF_WIDTH,
     SYNTHETIC,
+    Floor,
     Rows,
     Runs,
     Size,
     SyntheticName,
     draw_rows,
 )
+from contnet.reproducers.claims.error_ratios import compare_errors
 from contnet.reproducers.claims.paired_training import EARLY_STEPS, SLOW_STEPS, Watch
 from contnet.reproducers.config import Axis, Config, Count, NonNegative
 from contnet.reproducers.store import Frames, stored_form
@@ -45,6 +47,7 @@ class UntriedConfig(Config):
     steps: Count
     patience: Count
     tolerance: NonNegative
+    floor: Floor
     train_size: Rows
     test_size: Rows
     degrees: Annotated[Axis[Annotated[Count, Field(ge=2, le=8)]], ASCENDING]
@@ -83,7 +86,7 @@ def compute(config: UntriedConfig, context: Context) -> Frames:
     rates = frame(context.run_cells("Interpolating", _rate_rows, seeds))
     curves = frame(context.run_cells("Tracing V", _curve_rows, [(shared, config.tasks[-1])]))
     return {
-        "variants": summarise_variants(runs),
+        "variants": summarise_variants(runs, config.floor),
         "variants_runs": runs,
         "slopes": summarise_slopes(rates),
         "rates": rates,
@@ -102,6 +105,20 @@ def _train(
     size = config.train_size
     x, values = draw_rows(task, size + config.test_size, data)
     y = Scaling.standardizing(values[:size, None])(values[:, None])[:, 0]
+
+    def error(network: FiniteNetwork) -> float:
+        return 100 * float(np.sqrt(np.mean((network(x[size:]) - y[size:]) ** 2)))
+
+    def exact_error(network: FiniteNetwork) -> float:
+        if isinstance(network, PolynomialNetwork):  # Training may profit from a coarse rule.
+            weights = network.input_weights, network.output_weights, network.bias
+            return error(PolynomialNetwork(*weights, nodes=_FINE_NODES))
+        return error(network)
+
+    def has_fitted(network: FiniteNetwork) -> bool:
+        return error(network) <= config.floor and exact_error(network) <= config.floor
+
+    watch = Watch(config.patience, config.tolerance, has_fitted=has_fitted)
     trained = train_network(
         kind,
         x[:size],
@@ -110,24 +127,17 @@ def _train(
         max_steps=config.steps,
         tolerance=0,
         seed=start,
-        stop=Watch(config.patience, config.tolerance),
+        stop=watch,
     )
-
-    def error(network: FiniteNetwork) -> float:
-        return 100 * float(np.sqrt(np.mean((network(x[size:]) - y[size:]) ** 2)))
-
-    exact = network = trained.network
-    if isinstance(network, PolynomialNetwork):  # Training could profit from a coarse rule's errors.
-        weights = network.input_weights, network.output_weights, network.bias
-        exact = PolynomialNetwork(*weights, nodes=_FINE_NODES)
+    network = trained.network
     return trained, {
         "units": network.units,
         "parameters": len(network.parameters()),
         "early_loss": 2 * trained.curve[min(EARLY_STEPS, trained.steps)],
         "steps": trained.steps,
-        "settled": int(trained.steps < config.steps),
+        "settled": int(watch.outcome != "moving" or trained.steps < config.steps),
         "train_loss": 2 * trained.curve[-1],
-        "test_error": error(exact),
+        "test_error": exact_error(network),
         "test_error_as_trained": error(network),
     }
 
@@ -183,17 +193,19 @@ def _rate_rows(cell: tuple[UntriedConfig, int], _: Data, resources: Resources) -
     return rows
 
 
-def summarise_variants(runs: pd.DataFrame) -> pd.DataFrame:
+def summarise_variants(runs: pd.DataFrame, floor: float) -> pd.DataFrame:
     """Each variant's test error over that of the affine network with the same task and seed."""
-    affine = runs.loc[runs["network"] == "affine", ["task", "run", "test_error"]]
+    affine = runs.loc[runs["network"] == "affine", ["task", "run", "test_error", "settled"]]
     pairs = runs[runs["network"] != "affine"].merge(affine, on=["task", "run"], suffixes=("", "_0"))
 
     def row(group: pd.DataFrame) -> dict[str, float]:
-        ratios = group["test_error"] / group["test_error_0"]
-        interval = intervals.geometric_interval(ratios, comparisons=runs["task"].nunique())
-        counts = {"wins": (ratios < 1).sum(), "settled": group["settled"].sum(), "runs": len(group)}
+        errors = group["test_error"], group["test_error_0"]
+        finished = group["settled"] & group["settled_0"]
+        found = compare_errors(*errors, finished, floor, comparisons=runs["task"].nunique())
         sizes = {name: group[name].iloc[0] for name in ("units", "parameters")}
-        return sizes | interval.columns("error_ratio") | counts
+        return (
+            sizes | found | {"settled": group["settled"].sum(), "runs": len(group), "floor": floor}
+        )
 
     order = pairs["network"].map(KINDS.index).argsort(kind="stable")
     return intervals.summarise(pairs.iloc[order], ["network", "task"], row)

@@ -1,6 +1,7 @@
 """The figures of `untried`."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Polygon
 
@@ -116,7 +117,9 @@ def _rates(frames: Frames) -> Figure:
 
 
 def _variants(frames: Frames) -> Figure:
-    errors = frames["variants_runs"].pivot_table("test_error", ["task", "run"], "network")
+    runs, floor = frames["variants_runs"], frames["variants"]["floor"].iloc[0]
+    finished = runs["test_error"].clip(lower=floor).where(runs["settled"] == 1)
+    errors = finished.set_axis(pd.MultiIndex.from_frame(runs[["task", "run", "network"]])).unstack()
     tasks, figure = frames["variants"].groupby("task", sort=False), new_figure(2.7)
     panels = figure.subplots(1, tasks.ngroups, sharey=True, squeeze=False)[0]
     for axes, (task, rows) in zip(panels, tasks, strict=True):

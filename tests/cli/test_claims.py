@@ -55,14 +55,14 @@ def test_every_part_is_written_and_a_later_run_without_usps_keeps_it_all(
     for name in ("units", "stuck", "l1", "influence", "protocol", "theta"):
         assert {f"{name}.png", f"{name}.pdf"} <= before.keys()
     letters = pd.read_csv("out/protocol_letters.csv").set_index(["kernel", "switch"])
-    assert letters["change"]["gaussian", "standardize"] != 0
+    assert letters.query("sigma == 4")["sigma_without"]["gaussian", "standardize"] > 8
     assert set(pd.read_csv("out/protocol_usps.csv")["switch"]) == {"bias", "blur"}
 
     lose_usps(monkeypatch)
     second = contnet(*small, "--json")
     assert (second.status, files()) == (0, before)
     assert "not tested on USPS" in second.err
-    assert len(json.loads(second.out)["units"]) == 4
+    assert len(json.loads(second.out)["units"]) == 8
 
 
 @pytest.mark.slow

@@ -118,6 +118,14 @@ def test_only_a_level_curve_has_settled(curve, outcome):
     assert (watch(None, list(curve)), watch.outcome) == (outcome != "moving", outcome)
 
 
+def test_a_run_ends_once_it_has_fitted_its_target():
+    config = EXPERIMENT.config(flags={"training": {"runs": 2, "tasks": "bump", "test_size": 50}})
+    runs = train_pairs("", [Trial(8, 1.0, 0.0, floor=30)], [1000], config.training, 0, UNCACHED)
+    assert set(runs["outcome"]) == {"reached"}
+    assert runs["test_error"].max() <= 30
+    assert runs["steps"].max() <= 200
+
+
 @pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
 def test_a_budget_along_a_run_gives_what_a_shorter_run_gives(optimizer):
     training = {"runs": 2, "tasks": "wave", "optimizers": optimizer, "test_size": 20}

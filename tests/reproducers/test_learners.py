@@ -149,7 +149,7 @@ def test_the_papers_configs_gain_no_key():
 def test_a_wide_table_shows_each_learner_at_its_best_validated_cell(wide):
     table = read_table(ROOT / "results" / wide.name)
     chosen = table[table["selected"]].set_index("kernel")
-    assert len(chosen.drop("learned-prior", errors="ignore")) == 10
+    assert len(chosen.drop("learned-prior", errors="ignore")) == 11
     assert chosen["val_error"].equals(table.groupby("kernel", sort=False)["val_error"].min())
     gaps = chosen["test_error"] - chosen["test_error"]["sign"]
     assert list(chosen["minus_first"][1:]) == pytest.approx(list(gaps[1:]), abs=1e-3)

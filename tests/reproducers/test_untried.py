@@ -21,7 +21,7 @@ def frames():
 
 def test_the_committed_summaries_follow_from_the_committed_runs(frames):
     for name, frame in [
-        ("variants", summarise_variants(frames["variants_runs"])),
+        ("variants", summarise_variants(frames["variants_runs"], EXPERIMENT.config().floor)),
         ("slopes", summarise_slopes(frames["rates"])),
     ]:
         assert disagreements(stored_form(frame), frames[name], EXPERIMENT.frame_rules[name]) == []
@@ -39,14 +39,18 @@ def test_the_parameter_counts_are_matched(frames):
 def test_the_ledger_follows_the_numbers(frames):
     runs = frames["variants_runs"]
     ratios = runs["network"].map({"positive": 2, "index": 0.5}).fillna(1)
-    variants = summarise_variants(runs.assign(test_error=ratios * (1 + runs["run"])))
+    settled = 1 * (runs["network"] != "polynomial")
+    variants = summarise_variants(
+        runs.assign(test_error=ratios * (9 + runs["run"]), settled=settled), floor=1
+    )
     slopes = summarise_slopes(frames["rates"].assign(error=1 / frames["rates"]["pieces"]))
     claims = EXPERIMENT.claims(EXPERIMENT.config(), {"variants": variants, "slopes": slopes})
     evidence = {claim.section: claim.evidence for claim in claims}
     assert evidence["2.2"].startswith("Not clearly")
-    assert "is clearly higher on steps, bump, spiral." in evidence["2.3"]
-    assert "is not clearly different on" in evidence["2.3.1"]
-    assert "is clearly lower on" in evidence["4"]
+    assert "Not decided: steps, too few finished" in evidence["2.2"]
+    assert "Worse: steps, 2.00 (2.00 to 2.00); bump" in evidence["2.3"]
+    assert "Level: steps" in evidence["2.3.1"]
+    assert "Better: steps" in evidence["4"]
 
 
 @pytest.mark.slow

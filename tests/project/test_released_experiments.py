@@ -1,0 +1,39 @@
+"""The configs and result folders of d267927's experiments still open. Never write them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from contnet.reproducers import load_results
+from contnet.reproducers.config import leaves
+
+from support import ROOT
+
+RELEASED = ROOT / "tests/fixtures/d267927/experiments"
+
+
+@pytest.mark.parametrize("config", sorted(RELEASED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_configs_keep_every_setting(config, contnet):
+    printed = contnet(config.stem, "--config", config, "--print-config").out
+    old, new = (dict(leaves(yaml.safe_load(text))) for text in (config.read_text(), printed))
+    assert old.items() <= new.items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "same"), [("letters-wide", "table"), ("claims", "units_runs_lbfgs")]
+)
+def test_a_result_folder_opens_and_its_columns_come_out_again(name, same, contnet, no_figures):
+    old = load_results(shutil.copytree(RELEASED / name, "out"))
+    config = json.loads(Path("out/run.json").read_text())["config"]
+    Path("old.yaml").write_text(json.dumps(config))
+    assert contnet(name, "--config", "old.yaml", "--out", "out").status == 0
+    assert contnet("diff", RELEASED / name, "out").status == 0
+    new = load_results("out")
+    assert all(set(frame) <= set(new[key]) for key, frame in old.items())
+    steady = ["early_loss"] if name == "claims" else ["val_error", "test_error"]
+    pd.testing.assert_frame_equal(new[same][steady][:4], old[same][steady][:4], rtol=1e-4)
