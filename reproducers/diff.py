@@ -278,7 +278,7 @@ def _summary(frames: Frames, names: tuple[str, str], in_percent: bool) -> Iterat
         notes[0] += f" The star marks the {far:,} that moved by over {FAR:g} standard errors."
     notes += _pairing_notes(moved["paired_runs"])
     if moved["standard_errors"].isna().any():
-        notes.append("A dash means that there is no standard error, as with a single run.")
+        notes.append("A dash means no standard error: a single run, or the same change in each.")
     if len(moved) > _MOST_SHOWN:
         notes.append(f"These are the {_MOST_SHOWN} largest moves. numbers.csv has them all.")
     groups = list(_largest(moved).groupby("measure", sort=False))
