@@ -164,6 +164,12 @@ def squared_distances(x: Floats, y: Floats) -> Floats:
     return Probe(Points(x, centre)).squared_distances(Points(y, centre))
 
 
+def root_mean_square(values: Floats, weights: Floats | None = None) -> float:
+    """Also of values so small or so large that their squares would not fit in a float."""
+    unit = float(np.abs(values).max()) or 1.0
+    return unit * math.sqrt(np.average((values / unit) ** 2, axis=0, weights=weights).mean())
+
+
 def largest_norm(rows: Floats) -> float:
     """The paper's δ. When every row is 0 any δ will do, and this gives 1."""
     return float(np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64).max())) or 1.0

@@ -1,149 +1,33 @@
-"""Where the sign units of Theorem 3 point: an embedding e(x) of a table's rows.
+"""A prior of the infinite network: where its units point, and how sharp their steps are.
 
-Units that act on e(x) in place of x give the kernel 1 − θ‖e(x) − e(y)‖. So e is the prior.
+The units act on a point e(x), the embedding of a row x. Sign units then give the kernel
+−‖e(x) − e(y)‖, by Theorem 3, and units whose step is blurred over a width c give
+−√(‖e(x) − e(y)‖² + c²). Units that are drawn from several such priors give the sum of the kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from contnet.arrays import Floats, Indices, Scaling, imputed
-
-
-class Shape(IntEnum):
-    """What a feature makes of its column's value."""
-
-    PLAIN = 0
-    """The standardised value."""
-    CLIPPED = 1
-    """The same, bent so that it stays within ±4."""
-    RANK = 2
-    LEVEL = 3
-    """1 for one category, and 0 for the others."""
-    MISSING = 4
-    CYCLE = 5
-    """A sine of a date: of the day, the week or the year."""
-    RAMP = 6
-    """It rises from 0 to 1 between two neighbouring quantiles."""
-
-
-MOST_RAMPS = 32
-_RAMPS_IN_ALL, _LEVELS_IN_ALL = 768, 2000
-_FEWEST_RAMPS = 4
-_FARTHEST = 1e4
-_DAYS = (1, 1 / 2, 7, 7 / 2, 7 / 3, 365.2425, 365.2425 / 2)
-
-
-@dataclass(frozen=True)
-class Basis:
-    """Feature j is `shapes[j]` of (x − `origins[j]`)·`factors[j]`, for x in column `sources[j]`.
-
-    The features are in the order of their shapes. `quantiles` (columns, q) define the ranks, and
-    their middle one stands in for a missing number.
-    """
-
-    sources: Indices
-    shapes: Indices
-    origins: Floats
-    factors: Floats
-    quantiles: Floats
-
-    @classmethod
-    def of(cls, values: Floats, kinds: Sequence[str]) -> Self:
-        """For `values` (n, columns), with NaN for missing. A kind is number, date or category."""
-        numeric = sum(kind != "category" for kind in kinds)
-        ramps = min(MOST_RAMPS, _RAMPS_IN_ALL // max(numeric, 1)) // 2 * 2
-        quantiles = np.full((len(kinds), max(ramps, _FEWEST_RAMPS) + 1), np.nan)
-        features: list[tuple[Shape, int, float, float]] = []
-        levels = []
-        for source, (kind, column) in enumerate(zip(kinds, values.T, strict=True)):
-            known = column[~np.isnan(column)].astype(np.float64)
-            if 0 < len(known) < len(column):
-                features.append((Shape.MISSING, source, 0, 1))
-            if kind == "category":
-                codes, counts = np.unique(known, return_counts=True)
-                levels += [
-                    (-n, source, c) for c, n in zip(codes, counts, strict=True) if n < len(known)
-                ]
-            elif len(known):
-                quantiles[source] = np.quantile(known, np.linspace(0, 1, quantiles.shape[1]))
-                knots = np.unique(quantiles[source] if ramps >= _FEWEST_RAMPS else [])
-                features += _of_number(source, known, knots, kind == "date")
-        features += [(Shape.LEVEL, *level[1:], 1) for level in sorted(levels)[:_LEVELS_IN_ALL]]
-        shapes, sources, origins, factors = np.array(sorted(features), float).reshape(-1, 4).T
-        return cls(sources.astype(np.intp), shapes.astype(np.intp), origins, factors, quantiles)
-
-    def __len__(self) -> int:
-        return len(self.sources)
-
-    def only(self, kept: NDArray[Any]) -> Self:
-        per_feature = ("sources", "shapes", "origins", "factors")
-        return replace(self, **{name: getattr(self, name)[kept] for name in per_feature})
-
-    @cached_property
-    def _ranks(self) -> list[tuple[Floats, Floats]]:
-        """For each rank, the values and the ranks between which it is linear."""
-        knots = map(np.unique, self.quantiles[self.sources[self.shapes == Shape.RANK]])
-        return [(values, np.linspace(-1, 1, len(values))) for values in knots]
-
-    def __call__(self, values: Floats, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-        """The features (n, features)."""
-        missing = np.isnan(values)
-        filled = np.where(missing, self.quantiles[:, self.quantiles.shape[1] // 2], values)
-        features = np.empty((len(values), len(self)), dtype)
-        ends = np.searchsorted(self.shapes, range(len(Shape) + 1))
-        for shape, part in zip(Shape, map(slice, ends, ends[1:]), strict=False):
-            z = filled.take(self.sources[part], axis=1)
-            if shape == Shape.RANK:
-                for column, knots in zip(z.T, self._ranks, strict=True):
-                    column[:] = np.interp(column, *knots)
-            with np.errstate(over="ignore"):
-                z -= self.origins[part]
-                z *= self.factors[part]
-            if shape == Shape.LEVEL:
-                features[:, part] = z == 0
-            elif shape == Shape.MISSING:
-                features[:, part] = missing[:, self.sources[part]]
-            elif shape == Shape.CYCLE:
-                features[:, part] = np.sin(z)
-            elif shape == Shape.RAMP:
-                np.clip(z, 0, 1, out=features[:, part])
-            else:
-                np.clip(z, -_FARTHEST, _FARTHEST, out=z)
-                features[:, part] = z / np.sqrt(1 + z * z / 16) if shape == Shape.CLIPPED else z
-        return features
-
-
-def _of_number(
-    source: int, known: Floats, knots: Floats, is_date: bool
-) -> list[tuple[Shape, int, float, float]]:
-    scaling = Scaling.standardizing(known[:, None])
-    if not scaling.factor[0]:
-        return []
-    standard = source, scaling.mean[0], scaling.factor[0]
-    features = [(Shape.PLAIN, *standard), (Shape.CLIPPED, *standard)]
-    if len(knots) > 2:
-        features.append((Shape.RANK, source, 0, 3**0.5))
-        gaps = np.maximum(np.diff(knots), 1e-300)
-        features += [(Shape.RAMP, source, k, 1 / gap) for k, gap in zip(knots, gaps, strict=False)]
-    for days in _DAYS if is_date else ():
-        if np.ptp(known) > 1.5 * days and np.ptp(known % days) > 1e-6:
-            features += [(Shape.CYCLE, source, at, 2 * np.pi / days) for at in (0, days / 4)]
-    return features
+from contnet.arrays import Floats, Indices, Points, Probe, Scaling, imputed
+from contnet.learned.features import CODE_BITS, Basis, Shape
 
 
 @dataclass(frozen=True)
 class Embedding:
-    """e(x): each feature times its weight, then a few `directions` (features, r) among those."""
+    """One prior. e(x) is each feature times its weight, then a few weighted sums of those.
+
+    `weights` is (features,), `directions` is (features, sums), and `softness` is the width c.
+    """
 
     basis: Basis
     weights: Floats
     directions: Floats
+    softness: float = 0.0
 
     @classmethod
     def fixed(cls, basis: Basis, values: Floats) -> Self:
@@ -151,7 +35,9 @@ class Embedding:
 
         Those are one-hot categories, and standardised numbers with the mean for a missing one.
         """
-        basis = basis.only(np.isin(basis.shapes, [Shape.PLAIN, Shape.LEVEL]))
+        basis = basis.only(
+            np.isin(basis.shapes, [Shape.PLAIN, Shape.LEVEL, Shape.TOPIC, Shape.CODE])
+        )
         filled, means = imputed(values)
         scaling, is_number = Scaling.standardizing(filled), basis.shapes == Shape.PLAIN
         basis = replace(
@@ -160,7 +46,8 @@ class Embedding:
             factors=np.where(is_number, scaling.factor[basis.sources], basis.factors),
             quantiles=np.where(np.isnan(basis.quantiles[:, :1]), np.nan, means[:, None]),
         )
-        return cls(basis, np.ones(len(basis)), np.empty((len(basis), 0)))
+        weights = np.where(basis.shapes == Shape.CODE, CODE_BITS**-0.5, 1.0)
+        return cls(basis, weights, np.empty((len(basis), 0)))
 
     @cached_property
     def _in_use(self) -> Basis:
@@ -172,13 +59,88 @@ class Embedding:
         weighted *= self.weights[used].astype(dtype)
         return np.hstack([weighted, weighted @ self.directions[used].astype(dtype)])
 
-    def spreads(self, values: Floats) -> Floats:
-        """How far each column alone moves e(x) among these rows, as a standard deviation."""
+    @property
+    def width(self) -> int:
+        """The number of coordinates of e(x)."""
+        return len(self._in_use) + int(self.directions.shape[1])
+
+    def variances(self, values: Floats, columns: Indices) -> Floats:
+        """How far each column alone moves e(x) among these rows. Input i is of `columns[i]`."""
         weighted = self.basis(values) * self.weights
-        return np.sqrt(
+        return np.array(
             [
                 weighted[:, own].var(axis=0).sum()
                 + (weighted[:, own] @ self.directions[own]).var(axis=0).sum()
-                for own in self.basis.sources == np.arange(values.shape[1])[:, None]
+                for own in columns[self.basis.sources] == np.unique(columns)[:, None]
             ]
         )
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Units from several priors. A row's point is its embeddings, side by side.
+
+    The gap between two rows is minus the kernel, counted from 0 for equal rows.
+    """
+
+    embeddings: tuple[Embedding, ...]
+
+    def __call__(self, values: Floats, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        return np.hstack([embedding(values, dtype) for embedding in self.embeddings])
+
+    @property
+    def layout(self) -> "Layout":
+        return Layout(tuple((embedding.width, embedding.softness) for embedding in self.embeddings))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that it takes to measure gaps between a mixture's points: each prior's width and c."""
+
+    priors: tuple[tuple[int, float], ...]
+
+    def _each(self, points: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(points, np.cumsum([width for width, _ in self.priors])[:-1], axis=1)
+
+    def _summed(self, squares: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        total = None
+        for own, (_, softness) in zip(squares, self.priors, strict=True):
+            gaps = softened(own, softness)
+            total = gaps if total is None else np.add(total, gaps, out=total)
+        return np.asarray(total)
+
+    def gaps(self, points: NDArray[Any]) -> NDArray[Any]:
+        """Between all pairs of centred `points`."""
+        return self._summed(map(pair_squares, self._each(points)))
+
+    def gaps_to(self, points: Floats) -> Callable[[Floats], Floats]:
+        """A function that gives the gaps (q, n) from q other points to these."""
+        sets = [Points(own, own.mean(axis=0)) for own in self._each(points)]
+
+        def gaps(others: Floats) -> Floats:
+            pairs = zip(self._each(others), sets, strict=True)
+            return self._summed(
+                Probe(Points(own, to.centre)).squared_distances(to) for own, to in pairs
+            )
+
+        return gaps
+
+
+def pair_squares(points: NDArray[Any]) -> NDArray[Any]:
+    """The squared distances between all `points`, which are centred, since their norms cancel."""
+    squares: NDArray[Any] = points @ points.T
+    norms = squares.diagonal().copy()
+    squares *= -2
+    squares += norms
+    squares += norms[:, None]
+    return np.asarray(np.maximum(squares, 0, out=squares))
+
+
+def softened(squares: NDArray[Any], softness: float) -> NDArray[Any]:
+    """In place: √(d² + c²) − c, from the squared distances d²."""
+    if softness:
+        squares += softness**2
+    np.sqrt(squares, out=squares)
+    if softness:
+        squares -= softness
+    return squares

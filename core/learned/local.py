@@ -4,24 +4,28 @@ The sign kernel is local enough that this is as good as one fit to all the rows,
 linear in their number. A small table is one neighbourhood.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from contnet.arrays import Floats, Indices, blocks, typical_distance
-from contnet.kernels import SignKernel
-from contnet.learned.embedding import Embedding
-from contnet.learned.learn import Examples, Prior
-from contnet.learned.patch import ALONE, LEAST_PENALTY, Patch, PatchFit, Reals
+from contnet.arrays import Floats, Indices, blocks, no_progress, typical_distance
+from contnet.learned.embedding import Mixture
+from contnet.learned.examples import Examples
+from contnet.learned.objective import Prior
+from contnet.learned.patch import LEAST_PENALTY, Patch, PatchFit, Reals
 from contnet.resources import Resources
 from contnet.solvers.selection import search_lambda
 
 ONE_FIT_ROWS = 4500
 """Up to this many rows, one fit to them all is the quicker way."""
+MEDIUM_ROWS = 25_000
+"""Up to this many, larger neighbourhoods and a second prior are worth their time."""
+_SIZES = (ONE_FIT_ROWS, ONE_FIT_ROWS), (MEDIUM_ROWS, 2560), (100_000, 1280), (math.inf, 1024)
 LEAST_ROWS = 256
 """However little memory there is, a neighbourhood gets this many."""
 BYTES_A_PAIR = 40
@@ -34,31 +38,30 @@ _AXES = 32
 _BREAK_EVEN_CENTRES = 6500
 """With about this many, finding each row's nearest centres takes as long as all the fits."""
 _ROWS_AT_ONCE = 1024
-_MINUS_DISTANCE = SignKernel(1.0, constant=0.0)
 
 
 def neighbourhood_size(rows: int, resources: Resources) -> int:
-    """Denser tables do as well with smaller neighbourhoods, which cost less for each row."""
-    wanted = rows if rows <= ONE_FIT_ROWS else 1280 if rows <= 100_000 else 1024
+    """The rows in a neighbourhood. Larger tables do as well with fewer, which cost less."""
+    wanted = next(size for most, size in _SIZES if rows <= most)
     affordable = (resources.memory / resources.threads / BYTES_A_PAIR) ** 0.5
-    return int(min(wanted, max(affordable, LEAST_ROWS)))
+    return int(min(rows, wanted, max(affordable, LEAST_ROWS)))
 
 
 @dataclass(frozen=True)
 class Atlas:
-    """The neighbourhoods' `centres` (c, a), on the embedding's principal `axes` (e, a)."""
+    """Where the neighbourhoods lie: their `centres` (c, a), on the points' main `axes` (e, a)."""
 
     axes: Floats
     centres: Floats
 
     @classmethod
-    def of(cls, embedding: Embedding, values: Floats, count: int, seed: int) -> Self:
-        """By k-means, on twenty rows for each centre."""
+    def of(cls, mixture: Mixture, values: Floats, count: int, seed: int) -> Self:
+        """About `count` centres, found by k-means on twenty rows for each."""
         if count == 1:
-            return cls(np.empty((embedding(values[:1]).shape[1], 0)), np.empty((1, 0)))
+            return cls(np.empty((mixture(values[:1]).shape[1], 0)), np.empty((1, 0)))
         drawn = np.random.default_rng(seed).permutation(len(values))[: max(20 * count, 4000)]
-        axes = np.linalg.eigh(np.cov(embedding(values[drawn[:4000]]).T))[1][:, -_AXES:]
-        points = np.vstack([embedding(values[drawn[p]]) @ axes for p in blocks(len(drawn), 4096)])
+        axes = np.linalg.eigh(np.cov(mixture(values[drawn[:4000]]).T))[1][:, -_AXES:]
+        points = np.vstack([mixture(values[drawn[p]]) @ axes for p in blocks(len(drawn), 4096)])
         atlas = cls(axes, np.unique(points[:count], axis=0))
         for _ in range(5):
             parts = blocks(len(points), _ROWS_AT_ONCE)
@@ -79,7 +82,7 @@ class Atlas:
 
     def nearest(
         self,
-        embedding: Embedding,
+        mixture: Mixture,
         values: Floats,
         count: int,
         resources: Resources,
@@ -90,7 +93,7 @@ class Atlas:
             return np.zeros((len(values), 1), np.intp), np.ones((len(values), 1))
 
         def search(part: slice) -> tuple[Indices, Floats]:
-            points = embedding(values[part]) @ self.axes
+            points = mixture(values[part]) @ self.axes
             near = np.argpartition(self._squares(points), min(count, len(self)) - 1)[:, :count]
             squares = ((points[:, None] - self.centres[near]) ** 2).sum(axis=2)
             order = squares.argsort(axis=1)
@@ -123,20 +126,43 @@ def _by_centre(near: Indices, centres: int, order: Indices) -> list[Indices]:
     return np.split(order[np.argsort(owners, kind="stable")], ends[:-1])
 
 
+def _places(near: Indices, squares: Floats, centres: int, size: int, seed: int) -> list[Indices]:
+    """For each centre, the places in the flattened `near` of its neighbourhood's rows.
+
+    It takes the rows whose nearest centre it is, then those just across its border. If its own
+    rows are too many, it draws among them, and favours the far ones, which have no stand-in.
+    """
+    turns = squares - 0.9 * squares[:, :1]
+    crowded = np.flatnonzero(np.bincount(near[:, 0])[near[:, 0]] > size)
+    if len(crowded):
+        own = squares[crowded, 0]
+        turns[crowded, 0] = -(own + own.mean() + 1e-300) / np.random.default_rng(seed).exponential(
+            size=len(own)
+        )
+    order = np.argsort(turns.ravel(), kind="stable")
+    return [np.sort(own[:size]) for own in _by_centre(near, centres, order)]
+
+
 @dataclass(frozen=True)
 class LocalFit:
-    """Neighbourhood j holds the training rows `members[starts[j] : starts[j + 1]]`.
+    """The machine with one mixture of priors, as an exact fit to each neighbourhood.
 
+    Neighbourhood j holds the training rows `members[starts[j] : starts[j + 1]]`.
     `coefficients` has a row for each of `members`, and `bias` for each neighbourhood.
     """
 
-    embedding: Embedding
+    mixture: Mixture
     atlas: Atlas
     lam: float
     starts: Indices
     members: Indices
     coefficients: Reals
     bias: Reals
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "embedding" in state:  # As d267927 pickled it.
+            state["mixture"] = Mixture((state.pop("embedding"),))
+        vars(self).update(state)
 
     def mixed(self, slopes: Floats) -> Self:
         """The fit whose k outputs are the sum of each set of k outputs here, times its slope."""
@@ -145,7 +171,7 @@ class LocalFit:
 
     def predict(self, rows: Floats, queries: Floats, resources: Resources) -> Floats:
         """f (q, k) at `queries`, given the training `rows`. Both are a table's values."""
-        near, squares = self.atlas.nearest(self.embedding, queries, _BLENDED + 1, resources)
+        near, squares = self.atlas.nearest(self.mixture, queries, _BLENDED + 1, resources)
         shares, scores = _shares(squares).ravel(), np.zeros((len(queries), self.bias.shape[1]))
         asked = _by_centre(near, len(self.atlas), np.flatnonzero(shares))
         jobs = [(j, at[part]) for j, at in enumerate(asked) for part in blocks(len(at), 2048)]
@@ -153,11 +179,11 @@ class LocalFit:
         def score(job: tuple[int, Indices]) -> tuple[Indices, Floats]:
             centre, places = job
             own, which = slice(*self.starts[centre : centre + 2]), places // near.shape[1]
-            tiles = _MINUS_DISTANCE.against(self.embedding(rows[self.members[own]]))
+            gaps = self.mixture.layout.gaps_to(self.mixture(rows[self.members[own]]))
             alpha = self.coefficients[own].astype(np.float64)
-            parts = (self.embedding(queries[which[part]]) for part in blocks(len(which), 256))
-            found = np.vstack([tiles(part)(slice(None), None) @ alpha for part in parts])
-            return which, shares[places, None] * (found + self.bias[centre])
+            parts = (self.mixture(queries[which[part]]) for part in blocks(len(which), 256))
+            found = np.vstack([gaps(part) @ alpha for part in parts])
+            return which, shares[places, None] * (self.bias[centre] - found)
 
         finished = 0
 
@@ -182,40 +208,40 @@ def fit_locally(
     search: bool = False,
     judged: NDArray[np.bool_] | None = None,
 ) -> tuple[LocalFit, Floats]:
-    """The fit with neighbourhoods of `size` rows, and held-out scores: NaN for a row in none.
+    """The fit with neighbourhoods of `size` rows, and held-out scores, which may be NaN.
 
-    λ is chosen again if asked, or if there are neighbourhoods, whose rows lie closer together than
-    those that the prior was learnt on. `stepped` is told of each further share of the work.
+    With `search`, λ is chosen again, by leave-one-out. `judged` marks the rows whose held-out
+    scores will be trusted. `stepped` is told of each further share of the work.
     """
     count = 1 if size == len(examples) else round(_OVERLAP * len(examples) / size)
-    atlas = Atlas.of(prior.embedding, examples.values, count, seed)
+    atlas = Atlas.of(prior.mixture, examples.values, count, seed)
     searching = (len(atlas) - 1) / (len(atlas) + _BREAK_EVEN_CENTRES)
     near, squares = atlas.nearest(
-        prior.embedding, examples.values, _CANDIDATES, resources, lambda s: stepped(searching * s)
+        prior.mixture, examples.values, _CANDIDATES, resources, lambda s: stepped(searching * s)
     )
-    # A neighbourhood takes the rows whose nearest centre it is, then those just across its border.
-    order = np.argsort((squares - 0.9 * squares[:, :1]).ravel(), kind="stable")
-    places = [np.sort(own[:size]) for own in _by_centre(near, len(atlas), order)]
+    places = _places(near, squares, len(atlas), size, seed)
     members = [own // near.shape[1] for own in places]
     shares = _shares(squares).ravel()
-    del order, squares
+    del squares
+    layout = prior.mixture.layout
 
     def patch(lam: float, sharpness: float, rows: Indices) -> Patch:
         some = examples[rows]
         # A neighbourhood's rows can differ by less than float32 tells apart, until it is centred.
-        points = prior.embedding(some.values, np.float32 if count == 1 else np.float64)
-        points = (points - points.mean(axis=0)).astype(np.float32) if count > 1 else points
+        points = prior.mixture(some.values)
+        points = (points - points.mean(axis=0)).astype(np.float32)
         trusted = None if judged is None else judged[rows]
-        return Patch(points, some.targets, some.weights, some.blocks, lam, sharpness, trusted)
+        return Patch(
+            points, layout, some.targets, some.weights, some.blocks, lam, sharpness, trusted
+        )
 
     lam = prior.lam
-    if count > 1:  # Learning may have shrunk λ to nothing beside the distances.
-        typical = typical_distance(prior.embedding(examples.values[:: len(examples) // 500 + 1]))
+    if search:  # Learning may have shrunk λ to nothing beside the distances.
+        typical = typical_distance(prior.mixture(examples.values[:: len(examples) // 500 + 1]))
         lam = max(lam, LEAST_PENALTY * typical)
-    if search or count > 1:
         random = np.random.default_rng(seed)
         trials = [random.permutation(rows)[:1000] for rows in members[:: len(members) // 6 + 1]]
-        lam = _choose_lambda([patch(lam, 0, rows) for rows in trials], examples, resources)
+        lam = _choose_lambda([patch(lam, 0, rows) for rows in trials], resources)
 
     fits: list[PatchFit] = []
     outputs = examples.targets.shape[1] * (2 if prior.sharpness else 1)
@@ -225,10 +251,8 @@ def fit_locally(
         rows, share = members[len(fits)], shares[places[len(fits)], None]
         held_out[rows] += share * fit.held_out
         totals[rows] += share
-        alpha = fit.coefficients
-        if count > 1:
-            # Whatever rounding leaves of their sum would be multiplied by a far query's distance.
-            alpha = alpha - alpha.mean(axis=0, dtype=np.float64)
+        # Whatever rounding leaves of their sum would be multiplied by a far query's gaps.
+        alpha = fit.coefficients - fit.coefficients.mean(axis=0, dtype=np.float64)
         fits.append(PatchFit(alpha, fit.bias, np.empty(0)))
         stepped((1 - searching) / len(members))
 
@@ -238,14 +262,17 @@ def fit_locally(
     starts = np.cumsum([0, *map(len, members)])
     arrays = starts, np.concatenate(members), np.vstack(coefficients), np.vstack(bias)
     held_out /= np.where(totals > 0, totals, np.nan)
-    return LocalFit(prior.embedding, atlas, lam, *arrays), held_out
+    fit, left_out = LocalFit(prior.mixture, atlas, lam, *arrays), np.flatnonzero(totals == 0)
+    if len(left_out) and not examples.grouped:  # No neighbourhood has room for them.
+        quiet = replace(resources, progress=no_progress)
+        held_out[left_out] = fit.predict(examples.values, examples.values[left_out], quiet)
+    return fit, held_out
 
 
-def _choose_lambda(patches: list[Patch], examples: Examples, resources: Resources) -> float:
+def _choose_lambda(patches: list[Patch], resources: Resources) -> float:
     def loss_of(lam: float, patch: Patch) -> float:
         errors = (replace(patch, lam=lam).fit().held_out - patch.targets) ** 2
-        judges = patch.weights * (examples.times is None or patch.blocks != ALONE)
-        return float(judges @ errors.sum(axis=1))
+        return float(patch.weights @ errors.sum(axis=1))
 
     def loss(lam: float) -> float:
         return sum(resources.map(partial(loss_of, lam), patches))

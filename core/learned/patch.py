@@ -14,6 +14,7 @@ from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices
 from contnet.errors import RunError
+from contnet.learned.embedding import Layout
 
 Reals: TypeAlias = NDArray[Any]
 """Of float32 or float64."""
@@ -30,20 +31,8 @@ _LOGIT_GAIN = 8.0
 """Logits range wider than targets of ±1, so their λ is smaller by this factor."""
 
 
-def distances(points: Reals) -> Reals:
-    """Between all pairs of `points`, which must be centred, since their norms cancel here."""
-    squared = points @ points.T
-    norms = squared.diagonal().copy()
-    squared *= -2
-    squared += norms
-    squared += norms[:, None]
-    np.maximum(squared, 0, out=squared)
-    np.fill_diagonal(squared, 0)
-    return np.asarray(np.sqrt(squared, out=squared))
-
-
 def _invert_factor(matrix: Reals) -> Reals:
-    """In place: L⁻¹ for LLᵀ = `matrix`, by halves."""
+    """The inverse L⁻¹ of the Cholesky factor of `matrix`, computed in its place, half by half."""
     if len(matrix) <= _SMALL:
         routines: Any = get_lapack_funcs(("potrf", "trtri"), (matrix,))
         factor, failed = routines[0](matrix, lower=1)
@@ -61,9 +50,10 @@ def _invert_factor(matrix: Reals) -> Reals:
 
 
 class Inverse:
-    """G, with α = G·y for the kernel −`gaps`, a `penalty` (n,) on each row, and a free bias.
+    """The matrix G that turns targets y into a machine's coefficients α = G·y.
 
-    As in the direct solver, the kernel is centred, and G = RᵀR − uuᵀ.
+    The machine has the kernel −`gaps`, a `penalty` (n,) on each row, and a free bias. As in the
+    direct solver, the kernel is centred, and G = RᵀR − uuᵀ, for R = `root` and u = `offset`.
     """
 
     def __init__(self, gaps: Reals, penalty: Reals) -> None:
@@ -108,7 +98,7 @@ class Inverse:
 
 
 class PatchFit(NamedTuple):
-    """f(x) = `bias` − Σᵢ `coefficients`ᵢ·‖e(x) − eᵢ‖, and f at each row when it is held out."""
+    """A fit, f(x) = `bias` − Σᵢ `coefficients`ᵢ·gap(x, xᵢ), and each row's held-out score."""
 
     coefficients: Reals
     bias: Reals
@@ -117,13 +107,14 @@ class PatchFit(NamedTuple):
 
 @dataclass(frozen=True)
 class Patch:
-    """All that one fit needs: embedded `points` (n, e), `targets` (n, k), weights and blocks.
+    """All that one fit needs: centred `points` (n, e), `targets` (n, k), weights and blocks.
 
     For classes, `sharpness` turns scores of ±1 into logits. The fit then has 2k outputs: those of
     the squared loss, and those of the logistic loss.
     """
 
     points: Reals
+    layout: Layout
     targets: Floats
     weights: Floats
     blocks: Indices
@@ -135,7 +126,7 @@ class Patch:
     def fit(self) -> PatchFit:
         # Holding out a large block is too ill-conditioned for float32.
         dtype = np.float32 if (self.blocks == ALONE).all() else np.float64
-        gaps = distances((self.points - self.points.mean(axis=0)).astype(dtype, copy=False))
+        gaps = self.layout.gaps(self.points.astype(dtype, copy=False))
         penalty = self.lam / self.weights + LEAST_PENALTY * float(gaps.mean())
         targets: Reals = self.targets.astype(dtype)
         squared = _solve(gaps, penalty, targets, self.blocks)
@@ -147,12 +138,12 @@ class Patch:
     def _logistic(self, gaps: Reals, penalty: Floats, held_out: Reals) -> PatchFit:
         """A few of Newton's steps, with one curvature a row so that the classes share one system.
 
-        With over two classes, that curvature is too large for most of them, so a step keeps much
-        of the last one's logits. A row's label would then live on in its neighbours' logits, and
-        flatter its held-out score. So the judged rows join only in the last step.
+        That curvature is often too large, so a step keeps much of the last one's logits. A row's
+        label would then live on in its neighbours' logits, and flatter its held-out score. So the
+        judged rows join only in the last step.
         """
         early: Indices | slice = slice(None)
-        if self.targets.shape[1] > 2 and self.judged is not None and not self.judged.all():
+        if self.judged is not None and not self.judged.all():
             early = np.flatnonzero(~self.judged)
         to_early = gaps[:, early]
         among_early, blocks = to_early[early], self.blocks[early]

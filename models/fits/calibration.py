@@ -1,4 +1,4 @@
-"""Honest uncertainty: which rows to hold out, and probabilities and intervals from their scores."""
+"""Probabilities and intervals, from the scores of rows that were held out."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from scipy.special import log_softmax
 
 from contnet.arrays import Floats, Indices
 from contnet.errors import InputError
-from contnet.learned.embedding import Basis, Shape
+from contnet.learned.features import Basis, Shape
 from contnet.models.validation import is_finite_number
 
 MOST_NOISE_FEATURES = 1000
+NOT_FOR_NOISE = (Shape.PLAIN, Shape.RAMP, Shape.TOPIC, Shape.CODE)
 
 
 def fit_softmax(
@@ -75,7 +76,7 @@ class Noise:
     def fit(cls, inputs: Floats, kinds: list[str], residuals: Floats) -> tuple[Self, Floats]:
         """A ridge gamma regression, and the size that it expects of each residual when left out."""
         basis = Basis.of(inputs, kinds)
-        basis = basis.only(~np.isin(basis.shapes, [Shape.PLAIN, Shape.RAMP]))
+        basis = basis.only(~np.isin(basis.shapes, NOT_FOR_NOISE))
         if len(basis) > MOST_NOISE_FEATURES:
             basis = basis.only(basis.sources == len(kinds) - 1)
         design = _noise_features(basis, inputs)

@@ -1,4 +1,4 @@
-"""Fitting with a learned prior: a few priors, each judged on rows that it has not seen."""
+"""Fitting with a learned prior: a few priors, each judged on rows that it has not seen, blended."""
 
 import math
 import threading
@@ -8,21 +8,29 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Indices, Scaling, typical_distance
+from contnet.arrays import Floats, Indices, Scaling
 from contnet.folds import group_folds, latest_fold, stratified_folds
-from contnet.learned.embedding import Basis, Embedding
-from contnet.learned.learn import Examples, Prior, learn_prior
-from contnet.learned.local import ONE_FIT_ROWS, LocalFit, fit_locally, neighbourhood_size
-from contnet.learned.patch import ALONE
-from contnet.models.fits import calibration
-from contnet.models.fits.calibration import Noise
+from contnet.learned.examples import Examples
+from contnet.learned.features import Basis
+from contnet.learned.learn import Inputs
+from contnet.learned.local import MEDIUM_ROWS, ONE_FIT_ROWS, LocalFit, neighbourhood_size
+from contnet.models.fits.drift import with_season
+from contnet.models.fits.judging import (
+    best_blend,
+    cross_validated,
+    with_class_errors,
+    with_intervals,
+)
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.learned_costs import MOST_ROWS_USED, learning_seconds, solving_seconds
+from contnet.models.fits.parts import Trial
 from contnet.models.fits.recall import Recall, often_seen
+from contnet.models.fits.target_form import with_best_form
+from contnet.models.fits.target_scale import ScaleName
 from contnet.resources import Resources
 from contnet.solvers.problem import MergedRows, Problem
 
-_FEWEST_ROWS, MOST_COLUMNS = 40, 2000
+_FEWEST_ROWS = 40
 _FOLDS = 4
 _ALL_FOLDS_ROWS = 1600
 """Up to this many rows, every fold gets a prior. Larger tables need, and can afford, fewer."""
@@ -37,46 +45,38 @@ class CannotLearnError(Exception):
 
 
 def fit_learned_prior(
-    given: Examples, kinds: list[str], classify: bool, resources: Resources, seed: int
+    given: Examples,
+    inputs: Inputs,
+    resources: Resources,
+    seed: int,
+    scale: ScaleName | None = None,
+    floor: float = -math.inf,
 ) -> LearnedFit:
-    """Fit a table's values, with positive weights, to ±1 for each class or to one number.
+    """Fit a table's inputs, with positive weights, to ±1 for each class or to one number.
 
-    The blocks of `given` are its groups, if it has any. `kinds` are those of `Basis.of`.
+    The blocks of `given` are its groups, if it has any. A number is fitted on the `scale`, which by
+    default is chosen, and is never predicted below `floor`.
     """
     resources.progress("Preparing", 0, 1)
     problem = Problem(MergedRows.of(given.values), given.targets, given.weights)
     examples, kept = _without_copies(given, problem)
-    distinct = problem.merged.group[kept]
-    if len(examples) < _FEWEST_ROWS:
-        raise CannotLearnError(f"learning one needs {_FEWEST_ROWS} different rows")
-    scaling = Scaling.standardizing(examples.targets)
-    basis = Basis.of(examples.values, kinds)
-    if not (len(basis) and scaling.factor.any()):
-        raise CannotLearnError("the features or the target never vary")
+    distinct, classify = problem.merged.group[kept], given.targets.shape[1] > 1
+    trial = _trial(examples, inputs, seed)
     if not classify:
-        examples = replace(examples, targets=scaling(examples.targets))
-
-    folds = _folds(examples, classify, seed)
-    if len(folds) - np.bincount(folds[folds >= 0]).max() < _FEWEST_ROWS // 4:
-        raise CannotLearnError("nearly all the rows share one group, or the latest time")
-    if examples.times is not None:
-        examples = replace(examples, blocks=np.where(folds == 0, 0, ALONE))
-    parts, own_scores, priors = _fit_parts(basis, examples, folds, classify, resources, seed)
-    # A row is judged by the prior that has not seen it. The others' scores serve only to recall.
-    scores = np.stack(own_scores[:priors])[np.clip(folds, 0, priors - 1), np.arange(len(folds))]
-    scores = np.hstack([scores, *own_scores[priors:]])
-    scores = scores.reshape(len(folds), -1, examples.targets.shape[1]).transpose(0, 2, 1)
-    unseen = (folds >= 0) & (folds < priors) & ~np.isnan(scores[:, 0, 0])
-    judged = np.random.default_rng(seed).permutation(np.flatnonzero(unseen))[:MOST_ROWS_USED]
-    judges = examples[judged]
-    slopes, bias = _blend(scores[judged], judges, examples, classify)
-    if not classify:
-        slopes, bias = slopes / scaling.factor, scaling.mean
-    blended = scores @ slopes + bias
-
-    own = 1 + classify
-    sizes = slopes * scores[judged].std(axis=0).mean(axis=0)
-    spreads = sum(part.embedding.spreads(judges.values[:2000]) for part in parts[:priors]) + 1e-300
+        trial = with_best_form(trial, scale, floor, resources)
+    parts, own_outputs, priors = _fit_parts(trial, resources)
+    outputs, judged, claiming = _held_out(trial, own_outputs, priors)
+    rows = trial.scored[judged]
+    judges = trial.examples[rows[:claiming]]
+    slopes, bias = best_blend(outputs[judged[:claiming]], judges, trial.examples)
+    blended, own = outputs @ slopes + bias, 1 + classify
+    sizes = slopes * outputs[judged].std(axis=0).mean(axis=0)
+    if trial.scale:
+        slopes, bias = slopes / trial.standard.factor, trial.standard.mean
+    embeddings = (own for part in parts[:priors] for own in part.mixture.embeddings)
+    spreads = np.sqrt(
+        sum(own.variances(judges.values[:2000], inputs.columns) for own in embeddings)
+    )
     mixings = [*[slopes[:own] / priors] * priors, slopes[own:]]
     fit = LearnedFit(
         rows=problem.merged.rows,
@@ -86,23 +86,40 @@ def fit_learned_prior(
             if mixing.any()
         ),
         bias=bias,
-        importances=np.asarray(spreads / np.sum(spreads)),
+        importances=(spreads + 1e-300) / np.sum(spreads + 1e-300),
         learned_share=float(sizes[:own].sum() / (sizes.sum() or 1)),
         training_rows=len(given),
         validation="time" if given.times is not None else "groups" if given.grouped else "rows",
-        judged_rows=len(judged),
+        judged_rows=claiming,
         error=math.nan,
+        drift=trial.drift,
+        numbers=np.array([at for at in inputs.numbers if at != inputs.time], np.intp),
     )
-    fitted = softmax(blended, axis=1) if classify else blended
-    held_out = _cross_validated(scores[judged], judges, examples) if classify else fitted[judged]
-    if recall := _recall(problem, distinct, fitted):
+    if trial.scale:
+        scores, truth = trial.scores(blended, trial.scored), examples[rows]
+        # A forecast's bias is mostly chance, so with times the gain comes from the scatter alone.
+        off = (
+            0
+            if given.times is None
+            else np.mean(trial.scale.scores(truth.targets) - scores[judged])
+        )
+        fit = replace(
+            fit, scale=trial.scale.calibrated(scores[judged] + off, truth.targets, truth.weights)
+        )
+        fitted = fit.scale.means(scores)
+        held_out = fitted[judged]
+    else:
+        fitted, held_out = (
+            softmax(blended, axis=1),
+            cross_validated(outputs[judged], judges, examples),
+        )
+    if recall := _recall(problem, distinct[trial.scored], fitted):
         fit = replace(fit, recalled_rows=recall.rows, recalled_scores=recall.scores)
         if fit.validation == "rows":
-            held_out = recall.left_out(problem, kept[judged], held_out)
-    judges = replace(judges, targets=given.targets[kept[judged]])
+            held_out = recall.left_out(problem, kept[rows], held_out)
     if classify:
-        return _with_class_errors(fit, held_out, judges)
-    return _with_intervals(fit, held_out, judges, kinds)
+        return with_class_errors(fit, held_out, judges)
+    return with_intervals(fit, held_out, trial, rows)
 
 
 def _without_copies(given: Examples, problem: Problem) -> tuple[Examples, Indices]:
@@ -116,34 +133,51 @@ def _without_copies(given: Examples, problem: Problem) -> tuple[Examples, Indice
     return replace(examples, weights=np.maximum(weights / weights.mean(), _LEAST_WEIGHT)), kept
 
 
-def _folds(examples: Examples, classify: bool, seed: int) -> Indices:
+def _trial(examples: Examples, inputs: Inputs, seed: int) -> Trial:
+    """The examples with their features and their folds, if a prior can be learnt from them."""
+    if len(examples) < _FEWEST_ROWS:
+        raise CannotLearnError(f"learning one needs {_FEWEST_ROWS} different rows")
+    basis, targets = Basis.of(examples.values, inputs.kinds), examples.targets
+    if not (len(basis) and Scaling.standardizing(targets).factor.any()):
+        raise CannotLearnError("the features or the target never vary")
     if examples.times is not None:
-        return latest_fold(examples.times)
-    if examples.grouped:
-        return group_folds(examples.blocks, _FOLDS, seed)
-    keys = examples.targets.argmax(axis=1) if classify else examples.targets[:, 0]
-    return stratified_folds(keys, _FOLDS, seed)
+        folds = latest_fold(examples.times)
+    elif examples.grouped:
+        folds = group_folds(examples.blocks, _FOLDS, seed)
+    else:
+        folds = stratified_folds(
+            targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0], _FOLDS, seed
+        )
+    if len(folds) - np.bincount(folds[folds >= 0]).max() < _FEWEST_ROWS // 4:
+        raise CannotLearnError("nearly all the rows share one group, or the latest time")
+    if inputs.time is not None and inputs.kinds[inputs.time] == "number":
+        earlier = examples[np.flatnonzero(folds)]
+        basis = with_season(
+            basis,
+            inputs.time,
+            earlier.values,
+            Scaling.standardizing(targets)(earlier.targets)[:, 0],
+        )
+    return Trial(examples, basis, inputs, folds, seed)
 
 
-def _fit_parts(
-    basis: Basis,
-    examples: Examples,
-    folds: Indices,
-    classify: bool,
-    resources: Resources,
-    seed: int,
-) -> tuple[list[LocalFit], list[Floats], int]:
-    """Fits to all the rows, their held-out scores, and how many of them have a learned prior.
+def _fit_parts(trial: Trial, resources: Resources) -> tuple[list[LocalFit], list[Floats], int]:
+    """Machines on all the rows, their held-out outputs, and how many of them have a learned prior.
 
-    Prior i is learnt without fold i. A small table also gets a last fit with the fixed prior.
+    A small table also gets a last machine with the fixed prior.
     """
-    count, size = len(examples), neighbourhood_size(len(examples), resources)
-    is_small = count <= ONE_FIT_ROWS
-    priors = min(_FOLDS if count <= _ALL_FOLDS_ROWS else 1 + is_small, int(folds.max()) + 1)
-    inner = replace(resources, threads=1) if is_small else resources
-    learning = learning_seconds(count, len(basis), inner.threads)
+    count, outputs = trial.given.targets.shape
+    is_small, size = count <= ONE_FIT_ROWS, neighbourhood_size(count, resources)
+    priors = _FOLDS if count <= _ALL_FOLDS_ROWS else 2 if count <= MEDIUM_ROWS else 1
+    if trial.given.times is None:
+        priors = min(priors, int(trial.folds.max()) + 1)
+    # Priors run side by side, unless there are cores to spare or a cluster to share each one.
+    inner, outer = resources, replace(resources, threads=1)
+    if is_small or (priors >= resources.threads and not resources.cluster):
+        inner, outer = replace(outer, memory=resources.memory / resources.threads), resources
+    learning = learning_seconds(count, len(trial.basis), inner.threads)
     plain = solving_seconds(count, size, 0)
-    solving = solving_seconds(count, size, classify * examples.targets.shape[1]) / inner.threads
+    solving = solving_seconds(count, size, outputs if outputs > 1 else 0) / inner.threads
     done, total, lock = 0.0, priors * (learning + solving) + is_small * plain, threading.Lock()
 
     def advance(seconds: float, share: float) -> None:
@@ -154,74 +188,33 @@ def _fit_parts(
 
     def fit_part(index: int) -> tuple[LocalFit, Floats]:
         if index == priors:
-            fixed = Embedding.fixed(basis, examples.values)
-            prior = Prior(fixed, 0.1 * typical_distance(fixed(examples.values)), 0.0)
-            return fit_locally(
-                prior, examples, size, inner, seed, partial(advance, plain), search=True
-            )
-        seen = np.random.default_rng(seed).permutation(np.flatnonzero(folds != index))
-        some = examples[seen[:MOST_ROWS_USED]]
-        stepped = partial(advance, learning)
-        with resources.serial_blas():  # Threads only cost time on matrices this small.
-            prior = learn_prior(
-                basis, some, classify, inner, seed + index, stepped, dense=not is_small
-            )
-        stepped = partial(advance, solving)
-        return fit_locally(prior, examples, size, inner, seed, stepped, judged=folds == index)
+            return trial.solve(trial.fixed_prior(), None, inner, partial(advance, plain))
+        prior = trial.learn(index, inner, partial(advance, learning))
+        return trial.solve(prior, index, inner, partial(advance, solving))
 
-    parts, held_out = zip(*resources.map(fit_part, range(priors + is_small)), strict=True)
+    parts, held_out = zip(*outer.map(fit_part, range(priors + is_small)), strict=True)
     resources.progress("Fitting", 1, 1)
     return list(parts), list(held_out), priors
 
 
-def _blend(
-    scores: Floats, judges: Examples, examples: Examples, classify: bool
-) -> tuple[Floats, Floats]:
-    """The slopes (j,) and the bias (k,) that make the best of held-out `scores` (s, k, j)."""
-    if classify:
-        shares = np.average(examples.targets > 0, axis=0, weights=examples.weights)
-        labels = judges.targets.argmax(axis=1)
-        # The judges' weights are brought to the shares of the whole table, which a class of a few
-        # rows would miss. One that they lack gets its share from the imagined row.
-        totals = np.bincount(labels, judges.weights)
-        weights = judges.weights * (shares[labels] / totals[labels] if judges.times is None else 1)
-        return calibration.fit_softmax(scores, labels, weights, shares, len(judges))
-    if scores.shape[2] == 1:
-        return np.ones(1), np.zeros(1)
-    gain, missed = scores[:, 0, 0] - scores[:, 0, 1], judges.targets[:, 0] - scores[:, 0, 1]
-    share = np.clip(judges.weights @ (gain * missed) / (judges.weights @ gain**2 or 1), 0, 1)
-    return np.array([share, 1 - share]), np.zeros(1)
+def _held_out(trial: Trial, outputs: list[Floats], priors: int) -> tuple[Floats, Indices, int]:
+    """The outputs (scored rows, k, kinds of machine), and the places of those that can be trusted.
 
-
-def _cross_validated(scores: Floats, judges: Examples, examples: Examples) -> Floats:
-    """The judges' probabilities from blends chosen without them, which cannot flatter them."""
-    logits, tenths = np.empty(judges.targets.shape), np.arange(len(judges)) % 10
-    for tenth in np.unique(tenths):
-        others = np.flatnonzero(tenths != tenth) if len(judges) > 1 else tenths
-        slopes, bias = _blend(scores[others], judges[others], examples, True)
-        logits[tenths == tenth] = scores[tenths == tenth] @ slopes + bias
-    return np.asarray(softmax(logits, axis=1))
-
-
-def _with_class_errors(fit: LearnedFit, probabilities: Floats, judges: Examples) -> LearnedFit:
-    wrong = probabilities.argmax(axis=1) != judges.targets.argmax(axis=1)
-    losses = -np.log(np.maximum(probabilities[judges.targets > 0], 1e-300))
-    error, log_loss = np.average([wrong, losses], axis=1, weights=judges.weights).tolist()
-    return replace(fit, error=error, log_loss=log_loss)
-
-
-def _with_intervals(
-    fit: LearnedFit, predictions: Floats, judges: Examples, kinds: list[str]
-) -> LearnedFit:
-    residuals = (judges.targets - predictions)[:, 0]
-    noise, sizes = Noise.fit(np.hstack([judges.values, predictions]), [*kinds, "number"], residuals)
-    return replace(
-        fit,
-        error=math.sqrt(np.average(residuals**2, weights=judges.weights)),
-        noise=noise,
-        residuals=(residuals / sizes)[:, None],
-        residual_weights=judges.weights,
+    The claimed error rests on so many of the first places as the last value says.
+    """
+    learned, folds = np.stack(outputs[:priors]), trial.folds
+    if trial.given.times is not None:
+        own, judged = learned.mean(axis=0), np.arange(learned.shape[1])
+        claiming = len(trial.forecasts[0][1])
+    else:  # A row is judged by the prior that has not seen it. The other rows serve only to recall.
+        own = learned[np.minimum(folds, priors - 1), np.arange(len(folds))]
+        unseen = np.flatnonzero((folds < priors) & ~np.isnan(own[:, 0]))
+        judged = np.random.default_rng(trial.seed).permutation(unseen)[:MOST_ROWS_USED]
+        claiming = len(judged)
+    stacked = np.hstack([own, *outputs[priors:]]).reshape(
+        len(own), -1, trial.given.targets.shape[1]
     )
+    return stacked.transpose(0, 2, 1), judged, claiming
 
 
 def _recall(problem: Problem, distinct: Indices, fitted: Floats) -> Recall | None:

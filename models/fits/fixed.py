@@ -19,6 +19,7 @@ from contnet.arrays import (
     Indices,
     Progress,
     no_progress,
+    root_mean_square,
     typical_distance,
 )
 from contnet.errors import InputError, counted, require_choice, require_switches
@@ -29,8 +30,9 @@ from contnet.models.computer import available_memory, local_resources, parse_siz
 from contnet.models.fits import calibration
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
 from contnet.models.fits.recall import Recall, often_seen
+from contnet.models.fits.target_scale import TargetScale
 from contnet.models.validation import check_magnitude, is_finite_number
-from contnet.resources import Remote, Resources
+from contnet.resources import ONE_THREAD, Remote, Resources
 from contnet.solvers.fit import KernelFit, Validation
 from contnet.solvers.problem import MergedRows, Problem
 from contnet.solvers.selection import SolverName, fit_kernel_ridge
@@ -157,8 +159,7 @@ def fit_kernel_machine(
 def _with_error(fit: KernelFit, problem: Problem, classify: bool) -> KernelFit:
     weights = fit.residual_weights
     if not classify:
-        squares = (fit.residuals**2).mean(axis=1)
-        return replace(fit, error=float(np.sqrt(np.average(squares, weights=weights))))
+        return replace(fit, error=root_mean_square(fit.residuals, weights))
     targets = problem.targets[fit.residual_rows]
     scores, labels = np.nan_to_num(targets - fit.residuals), targets.argmax(axis=1)
     error = float(np.average(scores.argmax(axis=1) != labels, weights=weights))
@@ -183,8 +184,14 @@ def _with_recall(
     return replace(fit, recalled_rows=often, recalled_scores=scores)
 
 
+@dataclass(frozen=True)
 class FixedFit(KernelFit, Fit):
-    """One solve with a fixed kernel, as the model of a table."""
+    """One solve with a fixed kernel, as the model of a table. Its `scale` is plain."""
+
+    scale: TargetScale = TargetScale()  # noqa: RUF009 - it is frozen, and old pickles need it
+
+    def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
+        return self.scale.means(super().scores(queries, resources))
 
     def spread(self, queries: Floats, predictions: Floats) -> Floats:
         return np.ones_like(predictions)

@@ -1,17 +1,25 @@
 """A fitted model with a learned prior: how it predicts, and what a model file keeps of it."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax, logsumexp
 
-from contnet.arrays import Floats, Indices, blocks
+from contnet.arrays import Floats, Indices, blocks, no_progress
 from contnet.errors import counted
-from contnet.learned.embedding import Basis, Embedding
+from contnet.learned.embedding import Embedding, Mixture
+from contnet.learned.features import Basis
 from contnet.learned.local import Atlas, LocalFit
 from contnet.models.fits.calibration import Noise
+from contnet.models.fits.doubtful_cells import DONORS, Experience
+from contnet.models.fits.drift import Drift
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
+from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation, recall
 
@@ -20,7 +28,8 @@ from contnet.solvers.fit import Validation, recall
 class LearnedFit(Fit):
     """A prediction is `bias` plus the sum of the `parts`, each a fit with a prior of its own.
 
-    `rows` (m, columns) are the table's own values. For classes, the sum is the logits.
+    `rows` (m, inputs) are the training rows. For classes the sum is the logits. For a number it is
+    a score on the target's `scale`, to which any `drift` adds its trend.
     """
 
     rows: Floats
@@ -44,20 +53,65 @@ class LearnedFit(Fit):
     recalled_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     recalled_scores: Floats = field(default_factory=lambda: np.empty(0))
 
+    scale: TargetScale = TargetScale()  # noqa: RUF009 - it is frozen, and old pickles need it
+    drift: Drift | None = None
+    numbers: Indices | None = None
+    """The inputs in which a far value is doubted. With None, as in format 2, no cell is doubted."""
+
     @property
     def neighbourhoods(self) -> int:
         return max((len(part.atlas) for part in self.parts), default=1)
 
-    def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
+    @cached_property
+    def _experience(self) -> Experience | None:
+        if self.numbers is None or not self.parts:
+            return None
+        return Experience(self.rows, self.parts[0].mixture.embeddings[0].basis, self.numbers)
+
+    def complete_inputs(self) -> NDArray[np.bool_]:
+        return self._experience.complete if self._experience else super().complete_inputs()
+
+    def _sum(self, queries: Floats, resources: Resources) -> Floats:
         scores = np.tile(self.bias, (len(queries), 1))
         for part in self.parts:
             scores += part.predict(self.rows, queries, resources)
+        return scores + self.drift.trend(queries) if self.drift else scores
+
+    def _over_versions(self, versions: Floats, resources: Resources) -> Floats:
+        """The sums (rows, `DONORS`, k) for each version of some doubtful rows."""
+        scores = self._sum(versions.reshape(-1, versions.shape[2]), resources)
+        return scores.reshape(len(versions), DONORS, -1)
+
+    def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
+        held, doubtful, versions = self._versions(queries)
+        scores = self.scale.means(self._sum(held, resources))
+        if len(doubtful):
+            each = self.scale.means(
+                self._over_versions(versions, replace(resources, progress=no_progress))
+            )
+            is_number = len(self.bias) == 1
+            scores[doubtful] = (
+                each.mean(1) if is_number else logsumexp(log_softmax(each, axis=2), axis=1)
+            )
         return recall(self.rows[self.recalled_rows], self.recalled_scores, queries, scores)
+
+    def _versions(self, queries: Floats) -> tuple[Floats, Indices, Floats]:
+        if self._experience is None:
+            return queries, np.empty(0, np.intp), np.empty(0)
+        return self._experience.versions(queries)
 
     def spread(self, queries: Floats, predictions: Floats) -> Floats:
         assert self.noise is not None
-        parts = (np.hstack([queries[p], predictions[p]]) for p in blocks(len(queries), 8192))
-        return np.concatenate(list(map(self.noise, parts)))[:, None]
+        held, doubtful, versions = self._versions(queries)
+        centres = self.scale.centres(predictions)
+        parts = (np.hstack([held[part], centres[part]]) for part in blocks(len(held), 8192))
+        sizes = np.concatenate(list(map(self.noise, parts)))[:, None]
+        if len(doubtful):
+            # 1.8 standard deviations of so few versions hold 90% of all the possible ones.
+            reach = 1.8 * self._over_versions(versions, ONE_THREAD).std(axis=1, ddof=1)
+            usual = np.quantile(np.abs(self.residuals), 0.9) or 1.0
+            sizes[doubtful] = np.hypot(sizes[doubtful], reach / usual)
+        return sizes * self.drift.widening(self.drift.ahead(queries)) if self.drift else sizes
 
     def prior_shares(self) -> Floats | None:
         return self.importances if self.learned_share >= 0.05 else None
@@ -70,6 +124,12 @@ class LearnedFit(Fit):
             lines[0] += f", blended with {1 - self.learned_share:.0%} of the fixed one"
         if self.neighbourhoods > 1:
             lines.append(f"Local fits: {counted(self.neighbourhoods, 'overlapping neighbourhood')}")
+        if self.scale.name != "plain":
+            lines.append(
+                f"Target's scale: {'logarithm' if self.scale.name == 'log' else 'square root'}"
+            )
+        if self.drift and self.drift.slope:
+            lines.append(f"Trend: {'rising' if self.drift.slope > 0 else 'falling'}, and followed")
         return FitSummary(
             "learned" if helped else "fixed",
             self.judged_rows,
@@ -77,9 +137,12 @@ class LearnedFit(Fit):
             self.learned_share,
             self.neighbourhoods,
             None if math.isnan(self.log_loss) else self.log_loss,
+            horizon=self.drift.horizon if self.drift else None,
+            time=self.drift.time if self.drift else 0,
         )
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
+        drift = self.drift
         record = {
             "lams": tuple(part.lam for part in self.parts),
             "learned_share": self.learned_share,
@@ -88,6 +151,19 @@ class LearnedFit(Fit):
             "judged_rows": self.judged_rows,
             "error": self.error,
             "log_loss": self.summary().log_loss,
+            "softness": tuple(
+                tuple(own.softness for own in part.mixture.embeddings) for part in self.parts
+            ),
+            "numbers": None if self.numbers is None else tuple(self.numbers.tolist()),
+            "drift": drift
+            and {
+                "time": drift.time,
+                "last": drift.last,
+                "span": drift.span,
+                "slope": drift.slope,
+                "doubling": drift.doubling,
+                "horizon": drift.horizon,
+            },
         }
         arrays: Arrays = {
             "rows": self.rows,
@@ -106,14 +182,17 @@ class LearnedFit(Fit):
         return {"learned": record}, arrays
 
     @classmethod
-    def restored(cls, record: dict[str, Any], arrays: Arrays) -> Self:
+    def restored(cls, record: dict[str, Any], arrays: Arrays, scale: TargetScale) -> Self:
         """The fit whose `stored` gave these."""
-        noise = None
+        noise, softness = None, record["softness"] or [(0.0,)] * len(record["lams"])
         if record["log_loss"] is None:
             noise = Noise(_basis(arrays, "noise.basis."), arrays["noise.parameters"])
         return cls(
             rows=arrays["rows"],
-            parts=tuple(_part(arrays, f"parts.{i}.", lam) for i, lam in enumerate(record["lams"])),
+            parts=tuple(
+                _part(arrays, f"parts.{at}.", *own)
+                for at, own in enumerate(zip(record["lams"], softness, strict=True))
+            ),
             bias=arrays["bias"],
             importances=arrays["importances"],
             learned_share=record["learned_share"],
@@ -127,6 +206,9 @@ class LearnedFit(Fit):
             residual_weights=arrays["residual_weights"],
             recalled_rows=arrays["recalled_rows"],
             recalled_scores=arrays["recalled_scores"],
+            scale=scale,
+            drift=record["drift"] and Drift(**record["drift"]),
+            numbers=None if record["numbers"] is None else np.array(record["numbers"], np.intp),
         )
 
 
@@ -142,10 +224,12 @@ def _basis(arrays: Arrays, prefix: str) -> Basis:
     return Basis(*(arrays[prefix + name] for name in _BASIS_ARRAYS))
 
 
+def _embedding_prefix(index: int) -> str:
+    return f"embedding.{index}." if index else "embedding."  # Format 2 has only the first.
+
+
 def _part_arrays(part: LocalFit, prefix: str) -> Arrays:
-    arrays: Arrays = _basis_arrays(part.embedding.basis, "embedding.basis.") | {
-        "embedding.weights": part.embedding.weights,
-        "embedding.directions": part.embedding.directions,
+    arrays: Arrays = {
         "atlas.axes": part.atlas.axes,
         "atlas.centres": part.atlas.centres,
         "starts": part.starts,
@@ -153,13 +237,19 @@ def _part_arrays(part: LocalFit, prefix: str) -> Arrays:
         "coefficients": part.coefficients,
         "bias": part.bias,
     }
+    for index, embedding in enumerate(part.mixture.embeddings):
+        own = _embedding_prefix(index)
+        arrays |= _basis_arrays(embedding.basis, f"{own}basis.")
+        arrays |= {f"{own}weights": embedding.weights, f"{own}directions": embedding.directions}
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def _part(arrays: Arrays, prefix: str, lam: float) -> LocalFit:
+def _part(arrays: Arrays, prefix: str, lam: float, softness: Sequence[float]) -> LocalFit:
     own = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-    basis = _basis(own, "embedding.basis.")
-    embedding = Embedding(basis, own["embedding.weights"], own["embedding.directions"])
+    embeddings = tuple(
+        Embedding(_basis(own, f"{at}basis."), own[f"{at}weights"], own[f"{at}directions"], width)
+        for at, width in zip(map(_embedding_prefix, range(len(softness))), softness, strict=True)
+    )
     atlas = Atlas(own["atlas.axes"], own["atlas.centres"])
     solved = own["starts"], own["members"], own["coefficients"], own["bias"]
-    return LocalFit(embedding, atlas, lam, *solved)
+    return LocalFit(Mixture(embeddings), atlas, lam, *solved)

@@ -4,10 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from contnet.learned.embedding import Basis, Shape
+from contnet.learned.features import Basis
 from contnet.learned.learn import DENSE_BATCHES_AT_ONCE
-from contnet.learned.local import BYTES_A_PAIR, LEAST_ROWS, ONE_FIT_ROWS, neighbourhood_size
-from contnet.models.fits.calibration import MOST_NOISE_FEATURES
+from contnet.learned.local import (
+    BYTES_A_PAIR,
+    LEAST_ROWS,
+    MEDIUM_ROWS,
+    ONE_FIT_ROWS,
+    neighbourhood_size,
+)
+from contnet.models.fits.calibration import MOST_NOISE_FEATURES, NOT_FOR_NOISE
 from contnet.resources import Resources
 
 MOST_ROWS_USED = 20_000
@@ -23,21 +29,22 @@ def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources)
     """
     sample, outputs, columns = min(count, MOST_ROWS_USED), max(classes, 1), len(basis.quantiles)
     features, is_small = len(basis), count <= ONE_FIT_ROWS
-    at_once = min(resources.threads, _MOST_PARTS) if is_small else 1
+    at_once = min(resources.threads, _MOST_PARTS if is_small else 2 if count <= MEDIUM_ROWS else 1)
 
     # A row in three forms, its places among the neighbourhoods, and its coefficients and scores.
     held = count * (24 * columns + 500 + (450 if is_small else 200) * outputs)
     batch = min(count // 2, 512)
     batches = at_once if is_small else min(resources.threads, DENSE_BATCHES_AT_ONCE)
-    learning = at_once * 8 * features * sample
-    learning += batches * batch * (48 * features + BYTES_A_PAIR * batch)
+    learning = at_once * ((8 * features + 1000) * sample + 30 * min(features, 600) ** 2)
+    learning += batches * batch * (72 * features + 60 * batch)
     embedded = count * at_once if is_small else max(4000, 1024 * resources.threads)
-    embedding = 26 * features * embedded
+    embedding = 44 * features * embedded
+    held += 2000 * features  # Each prior's parameters.
     left = replace(resources, memory=max(resources.memory - held - embedding, 0))
     solving = resources.threads * BYTES_A_PAIR * min(count, LEAST_ROWS) ** 2
     if neighbourhood_size(count, left) < count:
-        solving = max(solving, 32 * features**2)  # The embedding's principal axes.
-    unused = int(np.isin(basis.shapes, [Shape.PLAIN, Shape.RAMP]).sum())
+        solving = max(solving, 128 * features**2)  # The embedding's principal axes.
+    unused = int(np.isin(basis.shapes, NOT_FOR_NOISE).sum())
     noise = min(features - unused, MOST_NOISE_FEATURES)
     judged = count if is_small else min(count // 4, MOST_ROWS_USED)
     judging = judged * 170 * classes if classes else 32 * noise * (judged + noise)
@@ -52,7 +59,7 @@ def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources)
 
 def learning_seconds(count: int, features: int, threads: int) -> float:
     """For one prior, as measured. Only its ratio to `solving_seconds` is used."""
-    dense = 4 + features * (1 / 220 + min(count, MOST_ROWS_USED) / 3e6)
+    dense = 6 + features * (1 / 110 + min(count, MOST_ROWS_USED) / 3e6)
     if count <= ONE_FIT_ROWS:
         return 0.3 * dense * min(count / 768, 1)
     return dense * (0.2 + 0.8 / min(threads, DENSE_BATCHES_AT_ONCE))

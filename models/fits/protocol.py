@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats, Indices
 from contnet.errors import InputError
 from contnet.models.fits.calibration import conformal_radius
+from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation
 
@@ -28,6 +29,10 @@ class FitSummary:
     learned_share: float | None = None
     neighbourhoods: int = 1
     log_loss: float | None = None
+    horizon: float | None = None
+    """How far ahead in time the error holds, in the units of the time column."""
+    time: int = 0
+    """The input that is that column."""
     kernel: str = "sign"
     solve: dict[str, Any] = field(default_factory=dict)
     """The kernel's width, λ and the solver's report, if the model is one solve."""
@@ -47,8 +52,9 @@ class Fit(ABC):
     validation: Validation
     error: float
     """On held-out rows: the RMSE, or the share misclassified."""
+    scale: TargetScale
     residuals: Floats
-    """(s, 1): held-out residuals of a number, each over its `spread`."""
+    """(s, 1): held-out residuals of a number on its `scale`, each over its `spread`."""
     residual_weights: Floats
 
     @abstractmethod
@@ -57,7 +63,7 @@ class Fit(ABC):
 
     @abstractmethod
     def spread(self, queries: Floats, predictions: Floats) -> Floats:
-        """The size (q, 1) to expect of each prediction's error, up to one common factor."""
+        """The size (q, 1) to expect of each prediction's error on the `scale`, up to one factor."""
 
     @abstractmethod
     def prior_shares(self) -> Floats | None:
@@ -75,7 +81,14 @@ class Fit(ABC):
         """The lower and the upper ends (q, 2) of intervals that hold about `level` of new rows."""
         radius = conformal_radius(self.residuals, self.residual_weights, level)
         reach = radius * self.spread(queries, predictions)
-        return np.hstack([predictions - reach, predictions + reach])
+        lower, upper = (
+            self.scale.targets(self.scale.centres(predictions) + own) for own in (-reach, reach)
+        )
+        return np.hstack([np.minimum(lower, predictions), np.maximum(upper, predictions)])
+
+    def complete_inputs(self) -> NDArray[np.bool_]:
+        """Which inputs are known never to have been missing in training."""
+        return np.zeros(self.rows.shape[1], bool)
 
     def __call__(self, *arguments: object, **named: object) -> NoReturn:
         """scikit-learn's tools accept only a model whose `fit` can be called."""

@@ -54,7 +54,8 @@ class Inspection:
     def effects(self) -> list[Effect]:
         """The partial dependence on each of the most important features."""
         features = self.model.schema.features
-        grids = {at: grid for at in self.ranked[:_EFFECTS] if len(grid := self._grid(at))}
+        drawn = [at for at in self.ranked if features[at].kind != "text"][:_EFFECTS]
+        grids = {at: grid for at in drawn if len(grid := self._grid(at))}
         if not grids:
             return []
         fit, steps, changes = self.model.fit, self.model.preprocessing, []
@@ -72,7 +73,7 @@ class Inspection:
         own = np.flatnonzero(steps.sources == feature)
         cells = self.model.fit.rows[:, own] / steps.scaling.factor[own] + steps.scaling.mean[own]
         if steps.levels[own[0]] == NUMERIC:
-            return np.asarray(cells[~np.isnan(cells)])
+            return np.asarray(cells[~np.isnan(cells[:, 0]), 0])
         return steps.levels[own][np.nonzero(cells > 0.5)[1]].astype(np.float64)
 
     def _grid(self, feature: int) -> Floats:
@@ -110,7 +111,7 @@ class Inspection:
             | {
                 "held_out": fit.validation,
                 "rows": made.judged_rows,
-                "method": how_judged(fit, "training row"),
+                "method": how_judged(self.model, "training row"),
             },
             "importance_from": "prior" if made.prior == "learned" else "predictions",
             "columns": list(map(self._column, range(len(schema.features)))),
@@ -123,7 +124,9 @@ class Inspection:
     def _column(self, feature: int) -> dict[str, Any]:
         column, is_used = self.model.schema.features[feature], feature in self._used
         span: Any = column.span
-        if span is None and is_used and column.kind != "category":  # Format 1 holds no spans.
+        if (
+            span is None and is_used and column.kind in ("number", "date")
+        ):  # Format 1 holds no spans.
             values = self._stored(feature)
             span = [float(f"{end:.12g}") for end in (values.min(), values.max())]
         if span and column.kind == "date":

@@ -1,6 +1,5 @@
 """How well a model predicts a file whose targets are known."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from contnet.arrays import Floats, Indices, Progress
+from contnet.arrays import Floats, Indices, Progress, root_mean_square
 from contnet.data.cells.values import distinct_texts, is_missing, is_number
 from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table
@@ -145,12 +144,12 @@ class RegressionScores:
         }
 
     def _measures(self, errors: Floats) -> dict[str, float | None]:
-        squared = float(np.mean(errors**2))
-        variance = float(np.var(self.actual - self.actual[0]))
+        offsets = self.actual - self.actual[0]
+        error, deviation = root_mean_square(errors), root_mean_square(offsets - offsets.mean())
         return {
-            "rmse": math.sqrt(squared),
+            "rmse": error,
             "mae": float(np.mean(np.abs(errors))),
-            "r2": 1 - squared / variance if variance > squared * 1e-300 else None,
+            "r2": 1 - (error / deviation) ** 2 if deviation > error * 1e-150 else None,
         }
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from contnet.arrays import root_mean_square
 from contnet.errors import counted, quoted
-from contnet.models.fits.protocol import Fit
 from contnet.models.table.model import TableModel
 from contnet.models.table.training_table import TrainingTable
 
@@ -48,6 +48,8 @@ def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
         "log_loss": made.log_loss,
         "validation": fit.validation,
         "judged_rows": made.judged_rows,
+        "horizon": made.horizon,
+        "scale": None if training.classes else fit.scale.name,
         "fixed_prior": {"kernel": made.kernel, **made.solve} if made.solve else None,
         "notes": training.notes.facts,
     }
@@ -59,14 +61,22 @@ def _baseline_error(training: TrainingTable) -> float:
         totals = np.bincount(training.targets, training.weights)
         return float(1 - totals.max() / totals.sum())
     offsets = training.targets - training.targets[0]
-    return float(np.cov(offsets, aweights=training.weights, ddof=0) ** 0.5)
+    return root_mean_square(
+        offsets - np.average(offsets, weights=training.weights), training.weights
+    )
 
 
-def how_judged(fit: Fit, noun: str = "row") -> str:
-    """A sentence on the rows that the fit's error was measured on."""
-    made = fit.summary()
+def how_judged(model: TableModel, noun: str = "row") -> str:
+    """A sentence or two on the rows that the model's error was measured on."""
+    fit, made = model.fit, model.fit.summary()
     unseen = "" if made.solve else " that the prior had not seen"
-    return f"That is on {counted(made.judged_rows, noun)}{unseen}, {_HOW_HELD_OUT[fit.validation]}."
+    said = f"That is on {counted(made.judged_rows, noun)}{unseen}, {_HOW_HELD_OUT[fit.validation]}."
+    if made.horizon is None:
+        return said
+    column = model.schema.features[model.preprocessing.sources[made.time]]
+    unit = "days" if column.kind == "date" else f"units of {quoted(column.name)}"
+    reach = f"{made.horizon:,.0f}" if made.horizon >= 10 else f"{made.horizon:.2g}"
+    return f"{said} It holds up to {reach} {unit} ahead."
 
 
 def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
@@ -80,7 +90,7 @@ def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
         if len(rest := shares[_COLUMNS_NAMED:]):
             named.append(f"{len(rest):,} more {rest.sum():.0%}")
         lines.append(f"Columns that matter: {', '.join(named)}")
-    lines += _error(fit, training)
+    lines += _error(model, training)
     if len(fit.recalled_rows):
         lines.append(
             f"Recalled: {counted(len(fit.recalled_rows), 'distinct row')}, whose own targets count "
@@ -90,8 +100,8 @@ def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
     return lines
 
 
-def _error(fit: Fit, training: TrainingTable) -> list[str]:
-    made, naive = fit.summary(), _baseline_error(training)
+def _error(model: TableModel, training: TrainingTable) -> list[str]:
+    fit, made, naive = model.fit, model.fit.summary(), _baseline_error(training)
     is_leave_one_out = made.solve and fit.validation == "rows"
     kind = "Leave-one-out" if is_leave_one_out else "Held-out"
     if not math.isfinite(fit.error):
@@ -103,7 +113,7 @@ def _error(fit: Fit, training: TrainingTable) -> list[str]:
     if made.log_loss is not None:
         lines.append(f"Held-out log loss: {made.log_loss:.4g}")
     if not is_leave_one_out:
-        lines.append(how_judged(fit))
+        lines.append(how_judged(model))
     elif made.judged_rows < fit.training_rows:
         calibrated = "probabilities" if training.classes else "intervals"
         rows = counted(made.judged_rows, "row")

@@ -24,6 +24,7 @@ from contnet.models.computer import local_resources
 from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.protocol import Arrays
+from contnet.models.fits.target_scale import TargetScale
 from contnet.models.storage.records import (
     ARRAYS,
     FORMAT,
@@ -35,6 +36,7 @@ from contnet.models.storage.records import (
     check_learned,
 )
 from contnet.models.storage.writing import JSON_NAME, one_hot_inputs
+from contnet.models.table.encoders import restored_encoder
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.schema import Column, Schema
@@ -160,13 +162,34 @@ def _model(document: Document, arrays: Arrays) -> TableModel:
         outcomes=document.outcomes,
         frames_as_text=document.frames_as_text,
     )
+    kept = document.scale
+    scale = TargetScale(kept.name, kept.shift, kept.gain, 0.0 if kept.never_negative else -math.inf)
     if document.learned:
-        fit = LearnedFit.restored(document.learned.model_dump(), arrays)
-        check_learned(fit, arrays, len(document.features), len(document.target.categories) or 1)
-        return TableModel(schema, Preprocessing.unchanged(arrays["sources"]), fit)
+        fit, steps = (
+            LearnedFit.restored(document.learned.model_dump(), arrays, scale),
+            _encoding(arrays),
+        )
+        check_learned(
+            fit, steps, arrays, len(document.features), len(document.target.categories) or 1
+        )
+        return TableModel(schema, steps, fit)
     scaling = Scaling(arrays["mean"], arrays["factor"])
     steps = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)
-    return TableModel(schema, steps, _fixed_fit(document, arrays))
+    return TableModel(schema, steps, replace(_fixed_fit(document, arrays), scale=scale))
+
+
+def _encoding(arrays: Arrays) -> Preprocessing:
+    """The preprocessing of a learned prior, with its encoders."""
+    by_feature: dict[int, Arrays] = {}
+    for name, array in arrays.items():
+        if name.startswith("encoders."):
+            _, feature, own = name.split(".")
+            by_feature.setdefault(int(feature), {})[own] = array
+    encoders = {feature: restored_encoder(own) for feature, own in by_feature.items()}
+    steps = Preprocessing.unchanged(np.unique(arrays["sources"]), encoders)
+    if not np.array_equal(steps.sources, arrays["sources"]):
+        raise ValueError("sources does not suit the encoders")
+    return steps
 
 
 def _fixed_fit(document: Document, arrays: Arrays) -> FixedFit:

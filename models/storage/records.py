@@ -9,14 +9,15 @@ from contnet.arrays import LARGEST_VALUE
 from contnet.data.cells.dates import DateOrder
 from contnet.data.files import MAX_COLUMNS
 from contnet.kernels import KernelName
-from contnet.learned.embedding import Shape
+from contnet.learned.features import Shape
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.protocol import Arrays
-from contnet.models.table.preprocessing import NUMERIC
+from contnet.models.fits.target_scale import ScaleName
+from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.schema import DecimalMark
 from contnet.solvers.fit import Validation
 
-FORMAT, VERSION = "contnet-model", 2
+FORMAT, VERSION = "contnet-model", 3
 ARRAYS = (
     *("sources", "levels", "fill", "mean", "factor"),
     *("rows", "coefficients", "bias", "row_weights", "residuals", "residual_rows"),
@@ -71,6 +72,22 @@ class FitRecord(_Record):
     validation: Validation = "rows"
 
 
+class DriftRecord(_Record):
+    time: _Count
+    last: float
+    span: _Size
+    slope: float
+    doubling: Annotated[float, Field(gt=0)]
+    horizon: _Size
+
+
+class ScaleRecord(_Record):
+    name: ScaleName = "plain"
+    shift: _Size = 0.0
+    gain: Annotated[float, Field(gt=0)] = 1.0
+    never_negative: bool = False
+
+
 class LearnedRecord(_Record):
     lams: tuple[_Size, ...]
     """One for each part."""
@@ -80,6 +97,10 @@ class LearnedRecord(_Record):
     judged_rows: _Count
     error: _Size
     log_loss: _Size | None
+    softness: tuple[Annotated[tuple[_Size, ...], Field(min_length=1)], ...] = ()
+    """For each part, that of each embedding. In format 2 a part has one, of sign units."""
+    drift: DriftRecord | None = None
+    numbers: tuple[_Count, ...] | None = None
 
 
 class Document(_Record):
@@ -98,6 +119,7 @@ class Document(_Record):
     fit: FitRecord | None = None
     learned: LearnedRecord | None = None
     """In place of `kernel` and `fit`."""
+    scale: ScaleRecord = ScaleRecord()
     outcomes: tuple[_Count, ...] = ()
     frames_as_text: bool = True
     further: tuple["Document", ...] = ()
@@ -167,7 +189,9 @@ def check_fixed(document: Document, arrays: Arrays) -> None:
         raise ValueError("an input has no category")
 
 
-def check_learned(fit: LearnedFit, arrays: Arrays, features: int, outputs: int) -> None:
+def check_learned(
+    fit: LearnedFit, steps: Preprocessing, arrays: Arrays, features: int, outputs: int
+) -> None:
     """Raise `ValueError` unless the arrays of a learned prior suit each other."""
     for name, array in arrays.items():
         may_lack = name == "rows" or name.endswith("quantiles")
@@ -178,7 +202,7 @@ def check_learned(fit: LearnedFit, arrays: Arrays, features: int, outputs: int) 
         "sources": (columns,),
         "rows": (max(count, 1), columns),
         "bias": (outputs,),
-        "importances": (columns,),
+        "importances": (np.unique(arrays["sources"]).size,),
         "residuals": (fit.residual_weights.size, 1),
         "residual_weights": (fit.residual_weights.size,),
         "recalled_rows": (fit.recalled_rows.size,),
@@ -207,6 +231,7 @@ def check_learned(fit: LearnedFit, arrays: Arrays, features: int, outputs: int) 
     # One prediction shows whether the embeddings and the noise suit the rows.
     try:
         with np.errstate(all="ignore"):
+            steps(np.zeros((1, features)), {0.0: "a trial"})
             trial = fit.scores(fit.rows[:1])
             trial = trial + fit.spread(fit.rows[:1], trial) if fit.noise else trial
     except (IndexError, TypeError, ValueError) as error:

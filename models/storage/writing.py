@@ -17,6 +17,7 @@ from contnet.models.storage.records import (
     VERSION,
     ColumnRecord,
     Document,
+    ScaleRecord,
 )
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.schema import Schema
@@ -56,6 +57,12 @@ def _stored(first: _Part, *others: _Part) -> tuple[Document, Arrays]:
         outcomes=schema.outcomes,
         frames_as_text=schema.frames_as_text,
         further=tuple(further),
+        scale=ScaleRecord(
+            name=fit.scale.name,
+            shift=fit.scale.shift,
+            gain=fit.scale.gain,
+            never_negative=fit.scale.floor == 0,
+        ),
         features=tuple(map(ColumnRecord.model_validate, schema.features)),
         target=ColumnRecord.model_validate(schema.target),
         **records,
@@ -69,13 +76,21 @@ def _compact(arrays: Arrays, steps: Preprocessing) -> Arrays:
     if not np.isnan(steps.fill).all():  # Otherwise the fit takes the values as they are.
         arrays |= {"levels": steps.levels, "fill": steps.fill}
         arrays |= {"mean": steps.scaling.mean, "factor": steps.scaling.factor}
+    for start, encoder in steps.encoders:
+        arrays |= {
+            f"encoders.{steps.sources[start]}.{name}": own for name, own in encoder.arrays().items()
+        }
     if one_hot := one_hot_inputs(steps.sources, steps.levels):
         arrays["codes"] = np.full((len(rows), len(one_hot)), -1)
         for column, inputs in zip(arrays["codes"].T, one_hot, strict=True):
             for at in inputs:
                 column[rows[:, at] == 1] = steps.levels[at]
         rows = rows[:, steps.levels == NUMERIC]
-    whole = {name: a.astype(np.int32) for name, a in arrays.items() if a.dtype.kind == "i"}
+    whole = {
+        name: a.astype(np.int32)
+        for name, a in arrays.items()
+        if a.dtype.kind == "i" and a.max(initial=0) < 2**31
+    }
     return arrays | whole | {"rows": _narrowest(rows)}
 
 

@@ -1,13 +1,13 @@
 """Values far from the rest of their column: codes for missing, typing errors, new rows."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from contnet.arrays import Floats
 from contnet.data.cells.values import spell
 from contnet.data.table import Table
 from contnet.errors import counted
@@ -86,10 +86,7 @@ def span_of(values: NDArray[Any]) -> tuple[float, float] | None:
     return (low, high) if low < high else None
 
 
-def far_outside(
-    values: NDArray[Any], spans: Sequence[tuple[float, float] | None]
-) -> NDArray[np.bool_]:
-    """Which of the cells (rows, columns) are far outside their column's span in training."""
-    ends = [_widened(span, _QUERY_GAP) if span else (-np.inf, np.inf) for span in spans]
-    low, high = np.array(ends).T
-    return np.asarray((values < low) | (values > high))
+def far_outside(values: NDArray[Any], low: Floats, high: Floats) -> NDArray[np.bool_]:
+    """Which cells (rows, columns) are far outside their column's range in training."""
+    reach = _QUERY_GAP * (high - low)
+    return np.asarray((values < low - reach) | (values > high + reach))

@@ -1,25 +1,26 @@
 """From a training table to its `TableModel`: the choice of prior, and a fit for each target."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
 
-from contnet.arrays import Floats, Progress, Scaling, one_against_all
-from contnet.data.table import column_phrase
+from contnet.arrays import Floats, Indices, Progress, Scaling, one_against_all
+from contnet.data.files import MAX_CATEGORIES
+from contnet.data.table import column_phrase, listed_columns
 from contnet.errors import InputError, quoted
-from contnet.learned.embedding import Basis
-from contnet.learned.learn import Examples
+from contnet.learned.examples import Examples
+from contnet.learned.features import MANY_LEVELS, Basis
+from contnet.learned.learn import Inputs
 from contnet.learned.patch import ALONE
 from contnet.models.computer import parse_size
-from contnet.models.fits.ensemble import (
-    MOST_COLUMNS,
-    CannotLearnError,
-    fit_learned_prior,
-)
+from contnet.models.fits.ensemble import CannotLearnError, fit_learned_prior
 from contnet.models.fits.fixed import FitSettings, FixedFit, fit_kernel_machine
 from contnet.models.fits.learned_costs import reserve_memory
+from contnet.models.fits.target_scale import TargetScale
+from contnet.models.table.encoders import Encoder, LevelEncoder, TextEncoder
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.training_table import TrainingTable, matrix_size
@@ -72,6 +73,7 @@ def fit_model(training: TrainingTable, progress: Progress, settings: FitSettings
             return _fit_learned(training, weights, progress, settings)
         except CannotLearnError as reason:
             training.notes.facts.append(f"Prior: fixed, since {reason}")
+            training = _without_text(training)
     targets, classify = _target_matrix(training), bool(training.classes)
     weighted = slice(None) if weights.all() else np.flatnonzero(weights)
     resources = settings.resources(None)
@@ -86,7 +88,28 @@ def fit_model(training: TrainingTable, progress: Progress, settings: FitSettings
     fit = fit_kernel_machine(
         settings, rows, targets, weights, progress, classify=classify, **judging
     )
-    return TableModel(training.schema, steps, FixedFit(**vars(fit)))
+    return TableModel(
+        training.schema,
+        steps,
+        FixedFit(**vars(fit), scale=TargetScale(floor=_floor(training, settings))),
+    )
+
+
+def _without_text(training: TrainingTable) -> TrainingTable:
+    """The table with the columns emptied that only a learned prior can use."""
+    features = training.schema.features
+    unfit = [own.kind == "text" or len(own.categories) > MAX_CATEGORIES for own in features]
+    if not any(unfit):
+        return training
+    names = [column.name for column, flag in zip(features, unfit, strict=True) if flag]
+    training.notes.facts.append(f"Of no use to the fixed prior, ignored: {listed_columns(names)}")
+    return replace(training, values=np.where(unfit, np.nan, training.values))
+
+
+def _floor(training: TrainingTable, settings: FitSettings) -> float:
+    """The least value to predict. The paper's model, if it is asked for, has none."""
+    is_free = settings.allow_negative or settings.prior == "fixed" or training.classes
+    return -math.inf if is_free or training.targets.min() < 0 else 0.0
 
 
 def _target_matrix(training: TrainingTable) -> Floats:
@@ -113,16 +136,83 @@ def _fit_learned(
     sources = np.flatnonzero((high > low) | (np.isnan(values.max(axis=0)) & ~np.isnan(high)))
     if not len(sources):
         raise CannotLearnError("no feature varies")
-    if len(sources) > MOST_COLUMNS:
-        raise CannotLearnError(f"a prior is learnt on at most {MOST_COLUMNS:,} columns")
-    kinds: list[str] = [training.schema.features[source].kind for source in sources]
-    some = values[:: 1 + len(values) // 5000, sources]
-    resources = reserve_memory(
-        len(values), Basis.of(some, kinds), classes, settings.resources(progress)
+    targets, seed = _target_matrix(training), settings.seed()
+    resources, scale = (
+        settings.resources(progress),
+        None if settings.scale == "auto" else settings.scale,
     )
-    steps, targets = Preprocessing.unchanged(sources), _target_matrix(training)
+    if scale in ("root", "log") and targets.min() < 0:
+        raise InputError(
+            f"--scale {scale} needs a target that is never negative, and "
+            f"{quoted(training.schema.target.name)} goes down to {targets.min():g}. "
+            "Leave out --scale."
+        )
+    used = slice(None) if weights.all() else np.flatnonzero(weights)
+    encoders = _encoders(training, sources, used, targets, resources, seed)
+    steps = Preprocessing.unchanged(sources, encoders)
+    inputs = _inputs(training, steps, encoders)
+    some = steps(values[:: 1 + len(values) // 5000], training.texts)
+    resources = reserve_memory(len(values), Basis.of(some, inputs.kinds), classes, resources)
     groups = np.full(len(targets), ALONE) if training.groups is None else training.groups
-    examples = Examples(steps(values), targets, weights, groups, training.times)
+    examples = Examples(steps(values, training.texts), targets, weights, groups, training.times)
+    if inputs.time is not None:  # So that horizons are in the column's own units.
+        examples = replace(examples, times=examples.values[:, inputs.time])
     examples = examples if weights.all() else examples[np.flatnonzero(weights)]
-    fit = fit_learned_prior(examples, kinds, classes > 0, resources, settings.seed())
+    fit = fit_learned_prior(examples, inputs, resources, seed, scale, _floor(training, settings))
     return TableModel(training.schema, steps, fit)
+
+
+def _encoders(
+    training: TrainingTable,
+    sources: Indices,
+    used: Indices | slice,
+    targets: Floats,
+    resources: Resources,
+    seed: int,
+) -> dict[int, Encoder]:
+    """One for each of these features that is text or has many categories, from the `used` rows."""
+    features, units = (
+        training.schema.features,
+        None if training.groups is None else training.groups[used],
+    )
+
+    def learn(at: int) -> Encoder:
+        cells = training.values[used, at]
+        if features[at].kind == "text":
+            return TextEncoder.learn(cells, training.texts, targets[used], units, seed)
+        return LevelEncoder.learn(cells)
+
+    wanted = [
+        int(at)
+        for at in sources
+        if features[at].kind == "text" or len(features[at].categories) > MANY_LEVELS
+    ]
+    resources.progress("Preparing", 0, 1)
+    return dict(zip(wanted, resources.map(learn, wanted), strict=True))
+
+
+def _inputs(training: TrainingTable, steps: Preprocessing, encoders: dict[int, Encoder]) -> Inputs:
+    features = training.schema.features
+    kinds: list[str] = []
+    for at in np.unique(steps.sources):
+        kinds += encoders[at].kinds if at in encoders else [features[at].kind]
+    numbers = [at for at, source in enumerate(steps.sources) if features[source].kind == "number"]
+    time = training.time_feature
+    if time is None and training.times is not None:  # An array of times may be one of the columns.
+        order = np.argsort(training.times)
+        rises = np.sign(np.diff(training.times[order]))
+        time = next(
+            (
+                at
+                for at, column in enumerate(features)
+                if column.kind in ("number", "date")
+                and (np.sign(np.diff(training.values[order, at].astype(float))) == rises).all()
+            ),
+            None,
+        )
+    return Inputs(
+        kinds,
+        steps.sources,
+        numbers,
+        None if time is None else int(np.searchsorted(steps.sources, time)),
+    )

@@ -24,7 +24,8 @@ from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.importance import measured_importances
 from contnet.models.fits.protocol import Fit
 from contnet.models.storage.writing import write_model
-from contnet.models.table.preprocessing import Preprocessing, read_batches
+from contnet.models.table.batches import read_batches
+from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.schema import Schema
 from contnet.solvers.fit import KernelFit
 
@@ -216,7 +217,8 @@ def score_targets(
         return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
 
     steps = [each.preprocessing for each in models]
-    batches = read_batches(table, model.schema, steps, progress, targets_at, gathered)
+    complete = model.preprocessing.sources[model.fit.complete_inputs()]
+    batches = read_batches(table, model.schema, steps, progress, targets_at, gathered, complete)
     for matrices, cells, stepped in batches:
         scores = list(map(partial(scored, stepped), range(len(models)), matrices))
         for rows in blocks(len(cells), _ROWS_HANDED_OVER):

@@ -7,9 +7,11 @@ from scipy.special import softmax
 from contnet.arrays import one_against_all
 from contnet.kernels import SignKernel
 from contnet.learned import patch
-from contnet.learned.embedding import Basis, Embedding, Shape
-from contnet.learned.learn import Examples, Objective, Prior
+from contnet.learned.embedding import Embedding, Layout, Mixture
+from contnet.learned.examples import Examples
+from contnet.learned.features import Basis, Shape
 from contnet.learned.local import fit_locally
+from contnet.learned.objective import Objective, Prior, Start
 from contnet.learned.patch import ALONE, LEAST_PENALTY, Patch
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.schema import Column
@@ -18,6 +20,10 @@ from contnet.resources import ONE_THREAD, Resources
 from support.ridge import plain_ridge, sample
 
 KINDS = ["number", "date", "category"]
+
+
+def fixed_prior(x, kinds=("number", "number")):
+    return Prior(Mixture((Embedding.fixed(Basis.of(x, kinds), x),)), 1.0, 0.0)
 
 
 def table(rows):
@@ -37,11 +43,21 @@ def blocks_of(kind, rows):
 @pytest.mark.parametrize("kind", ["rows", "groups", "time"])
 def test_every_gradient_matches_finite_differences(classes, kind):
     random, values = np.random.default_rng(1), table(24)
-    basis = Basis.of(values, KINDS)
+    basis = Basis.of(values, KINDS).with_features(
+        [
+            (shape, source, at, 1)
+            for shape, source in [(Shape.TOPIC, 1), (Shape.CODE, 2)]
+            for at in (0, 1)
+        ]
+    )
+    basis = basis.only((basis.shapes != Shape.RAMP) | (np.arange(len(basis)) % 8 == 0))
     assert set(basis.shapes) == set(Shape)
     targets = one_against_all(np.arange(24) % classes, classes) if classes else sample(24, 3, 1)[1]
-    batch = Examples(basis(values), targets, random.uniform(0.5, 2, 24), blocks_of(kind, 24))
-    objective, judges = Objective(basis, classes, 50), random.dirichlet(np.ones(24))
+    features = np.tanh(basis(values) / 3)
+    weights, direction = random.uniform(0.5, 1, (2, len(basis))), random.normal(size=len(basis))
+    start = Start(basis, weights, direction, features.var(axis=0), basis.sources)
+    batch = Examples(features, targets, random.uniform(0.5, 2, 24), blocks_of(kind, 24))
+    objective, judges = Objective(start, classes, 50), random.dirichlet(np.ones(24))
     point = 0.2 * random.normal(size=len(objective.precision))
     gradient = objective(point, batch, judges)[1]
     for index, step in enumerate(1e-6 * np.eye(len(point))):
@@ -53,7 +69,7 @@ def test_every_gradient_matches_finite_differences(classes, kind):
 def test_a_patch_and_its_held_out_scores_are_those_of_plain_refits(kind, monkeypatch):
     monkeypatch.setattr(patch, "_SMALL", 32)
     (x, y), weights, blocks = sample(80), np.linspace(0.5, 2, 80), blocks_of(kind, 80)
-    fit = Patch(x, y, weights, blocks, 0.3).fit()
+    fit = Patch(x - x.mean(0), Layout(((x.shape[1], 0),)), y, weights, blocks, 0.3).fit()
     plain = 1 / (0.3 / weights + LEAST_PENALTY * cdist(x, x).mean())
     expected = plain_ridge(SignKernel(1.0), x, y, 1, x + 0.5, weights=plain)
     assert_allclose(fit.bias - cdist(x + 0.5, x) @ fit.coefficients, expected, atol=1e-4)
@@ -67,7 +83,15 @@ def test_newtons_steps_lead_to_the_logistic_optimum(monkeypatch):
     monkeypatch.setattr(patch, "_NEWTON_STEPS", 60)
     x, y = sample(50, outputs=3)
     targets = one_against_all(y.argmax(axis=1), 3)
-    fit = Patch(x, targets, np.ones(50), blocks_of("rows", 50), 2.0, sharpness=1.0).fit()
+    fit = Patch(
+        x - x.mean(0),
+        Layout(((x.shape[1], 0),)),
+        targets,
+        np.ones(50),
+        blocks_of("rows", 50),
+        2.0,
+        sharpness=1.0,
+    ).fit()
     alpha, gaps = fit.coefficients[:, 3:], cdist(x, x)
     lam = (2.0 + LEAST_PENALTY * gaps.mean()) / patch._LOGIT_GAIN
     assert_allclose(lam * alpha, (targets > 0) - softmax(fit.bias[3:] - gaps @ alpha, 1), atol=2e-3)
@@ -83,10 +107,39 @@ def test_the_fixed_embedding_gives_the_inputs_of_a_fit_with_the_fixed_prior():
     assert_allclose(points[:3, 0], 0, atol=1e-12)
 
 
+def test_a_mixtures_gaps_are_the_sum_of_its_kernels():
+    x, y = np.random.default_rng(0).normal(size=(2, 30, 5))
+    layout = Layout(((2, 0.0), (3, 0.7)))
+
+    def plain(a, b):
+        return cdist(a[:, :2], b[:, :2]) + np.hypot(cdist(a[:, 2:], b[:, 2:]), 0.7) - 0.7
+
+    assert_allclose(layout.gaps(x), plain(x, x), atol=1e-7)
+    assert_allclose(layout.gaps_to(x)(y), plain(y, x), atol=1e-12)
+
+
+def test_the_codes_of_different_categories_differ_in_about_half_their_bits():
+    values = np.r_[-1, np.nan, np.arange(500.0)][:, None]
+    basis = Basis.of(values[2:], ["category"])
+    codes = basis.only(basis.shapes == Shape.CODE)(values)
+    shares = cdist(codes, codes, "hamming")[np.triu_indices(502, 1)]
+    assert (shares.mean(), shares.std()) == pytest.approx((0.5, 0.5 / 48**0.5), abs=0.003)
+
+
+def test_a_crowded_neighbourhood_keeps_its_rare_rows_and_judges_the_rest():
+    x = np.zeros((1500, 2))
+    x[:40, 0], x[40:45, 1] = 1, np.arange(1, 6)
+    y = x[:, 1:] + 0.01 * np.random.default_rng(0).normal(size=(1500, 1))
+    examples = Examples(x, y, np.ones(1500), blocks_of("rows", 1500))
+    fit, held_out = fit_locally(fixed_prior(x), examples, 300, ONE_THREAD, 0, lambda _: None)
+    assert_allclose(fit.predict(x, x[40:45], ONE_THREAD), y[40:45], atol=0.3)
+    assert np.abs(held_out[45:]).max() < 0.1
+
+
 @pytest.fixture(scope="module")
 def fits():
     x, y = sample(1500, columns=2, outputs=1)
-    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2), x), 1.0, 0.0)
+    prior = fixed_prior(x)
     examples = Examples(x, y, np.ones(1500), blocks_of("rows", 1500))
     made = [
         fit_locally(prior, examples, size, resources, 0, lambda _: None, search=True)
@@ -107,7 +160,7 @@ def test_neighbourhoods_are_as_good_as_one_fit_on_any_number_of_threads(fits):
 @pytest.mark.parametrize("size", [100, 400])
 def test_a_fits_shares_of_the_work_add_up_and_count_the_search_for_centres(size):
     (x, y), shares = sample(400, columns=2, outputs=1), []
-    prior = Prior(Embedding.fixed(Basis.of(x, ["number"] * 2), x), 1.0, 0.0)
+    prior = fixed_prior(x)
     examples = Examples(x, y, np.ones(400), blocks_of("rows", 400))
     fit, _ = fit_locally(prior, examples, size, ONE_THREAD, 0, shares.append)
     assert sum(shares) == pytest.approx(1)

@@ -158,7 +158,7 @@ def test_a_new_file_settles_its_own_order_once(monkeypatch):
     with pytest.raises(InputError, match="--date-order"):
         predicted(model, "x\n12/01/2024\n")
     monkeypatch.setattr(files, "CELLS_PER_BLOCK", 10)
-    monkeypatch.setattr("contnet.models.table.preprocessing._ROWS_A_BATCH", 1)
+    monkeypatch.setattr("contnet.models.table.batches._ROWS_A_BATCH", 1)
     assert predicted(model, "x\n13/01/2024\n" + "12/01/2024\n" * 30) == [4] + [2] * 30
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from contnet import LearnedPriorClassifier, LearnedPriorRegressor
-from contnet.learned.embedding import Basis, Embedding
-from contnet.learned.learn import Examples, Prior
+from contnet.learned.embedding import Embedding, Mixture
+from contnet.learned.examples import Examples
+from contnet.learned.features import Basis
 from contnet.learned.local import fit_locally
+from contnet.learned.objective import Prior
 from contnet.learned.patch import ALONE
 from contnet.resources import ONE_THREAD
 
@@ -47,10 +49,10 @@ def test_on_rows_of_few_values(kind, rows, columns, seed):
 def test_the_claim_counts_recall_where_the_prior_misses_what_repeats_show(monkeypatch):
     def blind(basis, *_, **__):
         weights = (basis.sources == 0).astype(float)
-        return Prior(Embedding(basis, weights, np.empty((len(basis), 0))), 1.0, 0.0)
+        return Prior(Mixture((Embedding(basis, weights, np.empty((len(basis), 0))),)), 1.0, 0.0)
 
-    monkeypatch.setattr("contnet.models.fits.ensemble.learn_prior", blind)
-    monkeypatch.setattr(Embedding, "fixed", lambda basis, _: blind(basis).embedding)
+    monkeypatch.setattr("contnet.models.fits.parts.learn_prior", blind)
+    monkeypatch.setattr(Embedding, "fixed", lambda basis, _: blind(basis).mixture.embeddings[0])
     x, y = bits("discrete", 4000, 5, 0)
     assert_honest(x, y, 1000)
     assert LearnedPriorRegressor().fit(x[:1000], y[:1000]).held_out_error_ < 0.35
@@ -62,9 +64,11 @@ def test_neighbourhoods_of_equal_rows_are_harmless_at_any_scale(jitter):
     x = random.integers(0, 2, (1500, 2)) + jitter * random.normal(size=(1500, 2))
     y = x[:, :1] + random.normal(size=(1500, 1))
     plain = Embedding.fixed(Basis.of(x, ["number"] * 2), x)
-    prior = Prior(Embedding(plain.basis, 1e10 * plain.weights, plain.directions), 0.2, 0.0)
+    prior = Prior(
+        Mixture((Embedding(plain.basis, 1e10 * plain.weights, plain.directions),)), 0.2, 0.0
+    )
     examples = Examples(x, y, np.ones(1500), np.full(1500, ALONE))
-    fit, _ = fit_locally(prior, examples, 300, ONE_THREAD, 0, lambda _: None)
+    fit, _ = fit_locally(prior, examples, 300, ONE_THREAD, 0, lambda _: None, search=True)
     assert np.abs(fit.predict(x, random.uniform(0, 1, (200, 2)), ONE_THREAD)).max() < 2
 
 

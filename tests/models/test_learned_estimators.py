@@ -16,9 +16,9 @@ from contnet import (
     SignKernelRegressor,
     load_model,
 )
-from contnet.learned import local
 from contnet.models import computer
-from contnet.models.fits import ensemble
+
+from support.tables import use_local_fits
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
 
@@ -201,10 +201,7 @@ def test_times_give_the_error_on_later_rows():
 
 @pytest.fixture
 def local_fits_on_few_rows(monkeypatch):
-    for module in (local, ensemble):
-        monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
-    monkeypatch.setattr(ensemble, "_ALL_FOLDS_ROWS", 100)
-    monkeypatch.setattr(ensemble, "neighbourhood_size", lambda *_: 150)
+    use_local_fits(monkeypatch, 150)
 
 
 @pytest.mark.usefixtures("local_fits_on_few_rows")

@@ -20,7 +20,6 @@ from contnet.models.fits.fixed import FitSettings
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.storage.model_file import load_model
 from contnet.models.table import model as table_model
-from contnet.models.table import preprocessing
 from contnet.models.table.fit_table import fit_model
 from contnet.models.table.model import score_targets
 from contnet.models.table.roles import DataOptions
@@ -109,8 +108,7 @@ def test_the_table_and_the_learning_sample_count_against_the_budget():
 def test_a_learned_fit_stays_within_the_budget_that_it_asks_for(
     rows, columns, classes, monkeypatch
 ):
-    for steps in ("_STEPS", "_DENSE_STEPS"):
-        monkeypatch.setattr(learning, steps, 4)
+    monkeypatch.setattr(learning, "_STEPS", dict.fromkeys(["quick", "small", "dense"], 4))
     frame = numbers(rows, columns)
     if classes:
         frame.assign(y=pd.qcut(frame["x0"], classes, labels=False).map("c{}".format)).to_csv(
@@ -144,7 +142,7 @@ def test_local_fits_get_batches_as_large_as_their_training_rows(monkeypatch):
         resources.progress("Predicting", 1, 2)
         return predict(fit, queries)
 
-    monkeypatch.setattr(preprocessing, "_ROWS_A_BATCH", 50)
+    monkeypatch.setattr("contnet.models.table.batches._ROWS_A_BATCH", 50)
     monkeypatch.setattr(table_model, "_ROWS_HANDED_OVER", 70)
     monkeypatch.setattr(LearnedFit, "scores", counting)
     model.predict(new)

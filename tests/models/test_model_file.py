@@ -53,7 +53,7 @@ def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
     dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
     fit_model(dataset, no_progress, FitSettings()).save("model.npz")
     with np.load("model.npz", allow_pickle=False) as content:
-        assert json.loads(content["model.json"])["version"] == 2
+        assert json.loads(content["model.json"])["version"] == 3
         assert content["rows"].dtype == np.uint8
         assert sorted(content["rows"].tolist()) == sorted(pixels.tolist())
 
@@ -82,7 +82,7 @@ def altered(document=None, source=CLASSIFIER, **arrays):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"document": {"version": 3, "names": None}}, "model format 3.*Upgrade"),
+        ({"document": {"version": 4, "names": None}}, "model format 4.*Upgrade"),
         ({"document": {"format": "other"}}, "format is unknown"),
         ({"document": {"names": ["a"]}}, "positions"),
         ({"document": {"kernel": {"name": "sign", "parameter": -1}}}, "kernel.parameter"),

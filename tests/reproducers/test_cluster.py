@@ -14,15 +14,13 @@ import numpy as np
 import pytest
 
 from contnet import InputError, RunError
-from contnet.learned import local
 from contnet.models import cluster as _cluster
-from contnet.models.fits import ensemble
 from contnet.reproducers.cache import cached_cells
 from contnet.reproducers.cells import Context
 from contnet.reproducers.workers import RunOptions
 
 from support.own_code import write_own_code
-from support.tables import read_table, small_letters
+from support.tables import read_table, small_letters, use_local_fits
 
 pytestmark = pytest.mark.slow
 
@@ -97,10 +95,7 @@ def test_a_fit_is_the_same_byte_for_byte_though_a_worker_is_killed(cluster, cont
     rows[:, 2] += 3 * np.sin(rows[:, 0])
     np.savetxt("small.csv", rows[:45], delimiter=",")
     np.savetxt("large.csv", rows, delimiter=",")
-    for module in (local, ensemble):
-        monkeypatch.setattr(module, "ONE_FIT_ROWS", 100)
-    monkeypatch.setattr(ensemble, "_ALL_FOLDS_ROWS", 100)
-    monkeypatch.setattr(ensemble, "neighbourhood_size", lambda rows, _: min(rows, 100))
+    use_local_fits(monkeypatch, 100)
     stream, received, in_flight = _cluster.Cluster.stream, [], []
 
     def stream_and_kill(self, function, items, receive, memory):

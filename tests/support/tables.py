@@ -21,3 +21,15 @@ def snapshot(folder):
 
 def read_table(folder, name="table"):
     return pd.read_csv(Path(folder) / f"{name}.csv")
+
+
+def use_local_fits(monkeypatch, size):
+    """Makes a learned prior treat over 100 rows as a large table, in neighbourhoods of `size`."""
+    for name in (
+        "parts.ONE_FIT_ROWS",
+        "ensemble.ONE_FIT_ROWS",
+        "ensemble.MEDIUM_ROWS",
+        "ensemble._ALL_FOLDS_ROWS",
+    ):
+        monkeypatch.setattr(f"contnet.models.fits.{name}", 100)
+    monkeypatch.setattr("contnet.learned.local._SIZES", [(10**9, size)])

@@ -1,0 +1,245 @@
+"""What a learned prior makes of text, many categories, wide tables, prices, time and odd cells."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import random_array
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+
+from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
+from contnet.models.table import encoders
+from contnet.models.table.words import Vocabulary, words_of
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(outside the training range|not seen in training|all but)"
+)
+
+
+def rmse(model, x, y):
+    return np.sqrt(np.mean((model.predict(x) - y) ** 2))
+
+
+def covered(model, x, y):
+    lower, upper = model.predict_interval(x)
+    return np.mean((lower <= y) & (y <= upper))
+
+
+SCRIPTS = {
+    "latin": (
+        "excellent",
+        "horrible",
+        ["the", "a", "dress", "was", "it", "fit", "colour", "and", "very", "size", "my", "for"],
+        " ",
+    ),
+    "hindi": (
+        "शानदार",
+        "बेकार",
+        ["यह", "कपड़ा", "था", "और", "बहुत", "रंग", "मेरे", "लिए", "आकार", "है", "एक", "में"],
+        " ",
+    ),
+    "chinese": (
+        "喜欢",
+        "讨厌",
+        [
+            "这件",
+            "衣服",
+            "颜色",
+            "尺寸",
+            "我们",
+            "非常",
+            "今天",
+            "已经",
+            "收到",
+            "了的",
+            "朋友",
+            "觉得",
+        ],
+        "",
+    ),
+    "thai": (
+        "ยอดเยี่ยม",
+        "น่าผิดหวัง",
+        ["เสื้อ", "ตัวนี้", "ขนาด", "และ", "มาก", "สำหรับ", "ฉัน", "วันนี้", "ได้รับ", "แล้ว", "เพื่อน", "คิดว่า"],
+        "",
+    ),
+}
+
+
+def reviews(script, rows, seed):
+    good, bad, others, space = SCRIPTS[script]
+    random = np.random.default_rng(seed)
+    likes = random.random(rows) < 0.5
+    words = ([*random.choice(others, 7), good if own else bad] for own in likes)
+    texts = [space.join(random.permutation(own)) for own in words]
+    return pd.DataFrame({"review": texts, "age": random.normal(size=rows)}), likes
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_text_in_any_script_is_learnt_and_survives_the_file(script):
+    model = LearnedPriorClassifier().fit(*reviews(script, 100, 0))
+    new, likes = reviews(script, 100, 1)
+    assert np.mean(model.predict(new) == likes) > 0.95
+    model.save("m.npz")
+    for other in (load_model("m.npz"), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(other.predict_proba(new), model.predict_proba(new))
+    assert_allclose(model.predict_proba(new[:1]), model.predict_proba(new)[:1], atol=1e-6)
+
+
+def test_misspelt_unseen_and_empty_texts_are_predicted():
+    model = LearnedPriorClassifier().fit(*reviews("latin", 100, 0))
+    texts = ["The dress was EXCELENT for me", "the shoes were horribly made", None]
+    chances = model.predict_proba(pd.DataFrame({"review": texts, "age": 0.0}))[:, 1]
+    assert chances[0] > 0.7
+    assert chances[1] < 0.3
+    assert 0 < chances[2] < 1
+
+
+def test_the_vectors_of_words_are_scikit_learns_tf_idf():
+    texts = list(reviews("latin", 60, 0)[0]["review"])
+    vocabulary, vectors = Vocabulary.of(texts)
+    own = vectors[:, np.flatnonzero(vocabulary.terms < 2**32)]
+    options = {"ngram_range": (1, 2), "sublinear_tf": True, "min_df": 2, "token_pattern": None}
+    plain = TfidfVectorizer(tokenizer=words_of, **options).fit_transform(texts)
+    assert_allclose(2 * (own @ own.T).toarray(), (plain @ plain.T).toarray(), atol=1e-9)
+    assert_allclose(vocabulary(texts[:5]).toarray(), vectors[:5].toarray(), atol=1e-12)
+
+
+def test_the_effects_of_texts_are_those_of_plain_ridge_refits(monkeypatch):
+    monkeypatch.setattr(encoders, "_PENALTIES", (3,))
+    random = np.random.default_rng(0)
+    x = random_array((90, 40), density=0.2, rng=random, format="csr")
+    y, weights, folds = (
+        x @ random.normal(size=(40, 2)) + 1,
+        random.uniform(1, 3, 90),
+        np.arange(90) % 3,
+    )
+    effects, slopes = encoders._cross_fitted_ridge(x, y, weights, folds)
+    whole = Ridge(3).fit(x.toarray(), y, weights)
+    assert_allclose(slopes, whole.coef_.T, atol=0.06)
+    for fold in range(3):
+        refit = Ridge(3).fit(x.toarray()[folds != fold], y[folds != fold], weights[folds != fold])
+        right = refit.predict(x.toarray()[folds == fold]) - whole.intercept_
+        assert_allclose(effects[folds == fold], right, atol=0.15)
+
+
+@pytest.mark.slow
+def test_a_repeated_name_that_says_nothing_does_not_flatter_the_claim():
+    random = np.random.default_rng(0)
+    names = [" ".join(random.choice(SCRIPTS["latin"][2], 4)) for _ in range(400)]
+    frame, y = pd.DataFrame({"name": random.choice(names, 3000)}), random.normal(size=3000)
+    model = LearnedPriorRegressor().fit(frame[:1000], y[:1000])
+    assert model.held_out_error_ > 0.96 * y[:1000].std()
+    assert rmse(model, frame[1000:], y[1000:]) < 1.03
+
+
+@pytest.mark.slow
+def test_every_one_of_many_categories_counts():
+    random = np.random.default_rng(0)
+    codes, effects = random.integers(0, 300, 3000), random.normal(size=300)
+    frame, y = (
+        pd.DataFrame({"shop": codes}).map("S{}".format),
+        effects[codes] + 0.2 * random.normal(size=3000),
+    )
+    LearnedPriorRegressor().fit(frame[:2000], y[:2000]).save("m.npz")
+    assert rmse(load_model("m.npz"), frame[2000:], y[2000:]) < 0.28
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))]
+)
+def test_xor_is_found_among_useless_columns(seed):
+    random = np.random.default_rng(seed)
+    x = random.integers(0, 2, (800, 24))
+    y = 2.0 * (x[:, 1] != x[:, 2]) + 0.3 * random.normal(size=800)
+    assert rmse(LearnedPriorRegressor().fit(x[:200], y[:200]), x[200:], y[200:]) < 0.36
+
+
+@pytest.mark.slow
+def test_a_few_columns_are_found_among_thousands():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 5000))
+    y = x[:, :3] @ [2, 1.5, -1] + 0.5 * random.normal(size=300)
+    model = LearnedPriorRegressor().fit(x[:100], y[:100])
+    assert set(np.argsort(-model.feature_importances_)[:3]) == {0, 1, 2}
+    assert rmse(model, x[100:], y[100:]) < 0.75
+
+
+@pytest.mark.parametrize("kind", ["claims", "prices"])
+def test_a_target_that_was_never_negative_is_not_predicted_so(kind):
+    random = np.random.default_rng(0)
+    x = random.uniform(size=(1200, 3))
+    y = random.gamma(2, 50, 1200) * (x[:, 0] > 0.6)
+    y = np.exp(4 * x[:, 0] + 0.7 * random.normal(size=1200)) if kind == "prices" else y
+    model = LearnedPriorRegressor().fit(x[:200], y[:200])
+    assert model.predict_interval(x)[0].min() >= 0
+    assert model.predict(x[200:]).mean() == pytest.approx(y[200:].mean(), rel=0.2)
+    assert covered(model, x[200:], y[200:]) > 0.84
+    free = LearnedPriorRegressor(scale="plain", allow_negative=True).fit(x[:60], y[:60])
+    assert free.predict_interval(x)[0].min() < 0
+    assert LearnedPriorRegressor().fit(x[:30], y[:30]).predict_interval(x)[0].min() == 0
+
+
+def test_a_log_scale_gives_lopsided_intervals_and_refuses_negative_targets():
+    random = np.random.default_rng(0)
+    x = random.uniform(size=(100, 1))
+    y = np.exp(4 * x[:, 0] + 0.7 * random.normal(size=100))
+    model = LearnedPriorRegressor(scale="log").fit(x, y)
+    (lower, upper), middle = model.predict_interval(x), model.predict(x)
+    assert (upper - middle > middle - lower).all()
+    with pytest.raises(InputError, match="never negative"):
+        LearnedPriorRegressor(scale="log").fit(x, y - 3)
+
+
+@pytest.mark.parametrize("rows", [20, 60])
+def test_tiny_targets_have_an_error(rows):
+    x, y = np.random.default_rng(0).normal(size=(2, rows))
+    small, usual = (LearnedPriorRegressor().fit(x[:, None], unit * y) for unit in (1e-170, 1))
+    assert 1e170 * small.held_out_error_ == pytest.approx(usual.held_out_error_, rel=0.2)
+
+
+@pytest.fixture(scope="module")
+def stones():
+    """Three sizes that go together, of which the price follows the width most closely."""
+    random = np.random.default_rng(0)
+    size = random.uniform(4, 10, 900)
+    frame = pd.DataFrame(
+        {name: size + 0.3 * random.normal(size=900) for name in ("length", "width", "depth")}
+    )
+    frame["grade"] = random.normal(size=900)
+    price = frame["width"] ** 3 + 100 * frame["grade"] + 400 + 10 * random.normal(size=900)
+    return LearnedPriorRegressor().fit(frame[:300], price[:300]), frame[300:], price[300:]
+
+
+def test_one_mistyped_cell_does_not_carry_a_prediction_away(stones):
+    row = pd.DataFrame({"length": [5.2], "width": [5.18], "depth": [5.1], "grade": [0.0]})
+    with pytest.warns(UserWarning, match="far outside the training range.*'width'"):
+        assert stones[0].predict(row.assign(width=51.8)) == pytest.approx(5.18**3 + 400, abs=30)
+
+
+def test_intervals_widen_where_a_column_is_missing_for_the_first_time(stones):
+    model, new, price = stones
+    with pytest.warns(UserWarning, match="never missing in training.*'grade'"):
+        assert 0.8 < covered(model, new.assign(grade=np.nan), price) < 0.98
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_forecast_follows_the_trend_and_the_season(dated, contnet):
+    months = np.arange(144)
+    noise = 0.02 * np.random.default_rng(0).normal(size=144)
+    y = np.exp(
+        4 + months / 90 + 0.2 * np.sin(months * np.pi / 6) + 0.15 * (months % 12 == 11) + noise
+    )
+    frame = pd.DataFrame(
+        {"when": pd.date_range("2000", periods=144, freq="MS") if dated else months}
+    )
+    frame.assign(y=y)[:120].to_csv("t.csv", index=False)
+    said = contnet("fit", "t.csv", "--time", "when", "-o", "m.npz").out
+    assert ("up to 731 days ahead" if dated else "up to 24 units of 'when' ahead") in said
+    model = load_model("m.npz")
+    assert rmse(model, frame[120:], y[120:]) < 0.05 * y[120:].mean()
+    lower, upper = model.predict_interval(frame[120:])
+    assert (upper / lower)[12:].mean() > (upper / lower)[:12].mean()
