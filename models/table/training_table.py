@@ -61,6 +61,10 @@ class TrainingTable:
     """The text of each key in the columns of text."""
     time_feature: int | None = None
     """The index among the features of the column that gave the `times`, if it is one of them."""
+    lines: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    """(rows,): each row's number in the file, counted as messages count it."""
+    row_word: str = "row"
+    """What messages call that number: "line" or "row"."""
 
     @property
     def task(self) -> Task:
@@ -73,7 +77,7 @@ class TrainingTable:
     @property
     def size(self) -> int:
         """The bytes that its arrays and texts take."""
-        arrays = self.values, self.targets, self.weights, self.groups, self.times
+        arrays = self.values, self.targets, self.weights, self.groups, self.times, self.lines
         texts = sum(map(sys.getsizeof, self.texts.values()))
         return texts + sum(array.nbytes for array in arrays if array is not None)
 
@@ -190,6 +194,8 @@ def training_tables(
         times,
         read_texts(frame, features, positions),
         positions.index(roles.time) if roles.time in positions else None,
+        frame.index.to_numpy(np.intp),
+        table.row_word,
     )
     return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
 
@@ -212,7 +218,7 @@ def _for_target(shared: TrainingTable, target: Column, cells: Floats) -> Trainin
     schema = replace(shared.schema, target=replace(target, means=tuple(map(float, means))))
     values, notes = shared.values[rows], shared.notes if target == shared.schema.target else Notes()
     own = replace(shared, schema=schema, values=values, targets=targets, notes=notes)
-    return replace(own, weights=weights, groups=groups, times=times)
+    return replace(own, weights=weights, groups=groups, times=times, lines=shared.lines[rows])
 
 
 def _read_targets(
