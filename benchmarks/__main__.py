@@ -2,13 +2,14 @@
 
 import argparse
 
-from benchmarks import accuracy, large, local_fits, suite, tables
+from benchmarks import accuracy, large, local_fits, suite, tables, wider
 from benchmarks.measuring import describe_machine
 from contnet import InputError, RunError
 
 USUAL = {
     "tables": tables.run,
     "suite": suite.run,
+    "wider": wider.run,
     "local": local_fits.run,
     "million": local_fits.million,
     "accuracy": accuracy.run,
@@ -20,12 +21,13 @@ USUAL = {
 EVERY = USUAL | {
     "flights": local_fits.flights,
     "suite-shuffled": suite.shuffled,
+    "wider-catboost": wider.time_catboost,
     "mnist-4gb": large.mnist_in_4gb,
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="The data is in $CONTNET_DATA.")
 parser.add_argument(
-    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last three"
+    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last four"
 )
 names = parser.parse_args().names or list(USUAL)
 if unknown := [name for name in names if name not in EVERY]:

@@ -2,7 +2,8 @@
 
 import io
 import tempfile
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import pandas as pd
 from matplotlib.ticker import NullLocator
 
 from benchmarks.measuring import data_file, seconds, show
-from contnet import RunError, load_model
+from contnet import RunError, TableModel, load_model
 from contnet.cli.main import main
 from contnet.data.files import write_files
 from contnet.models.reports.style import figure_style, new_figure, render
@@ -37,12 +38,12 @@ def read(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, keep_default_na=False, na_values="")
 
 
-def _log_loss(probabilities: Any, classes: Any, truth: pd.Series) -> float:
+def log_loss(probabilities: Any, classes: Any, truth: pd.Series) -> float:
     own = truth.astype(str).to_numpy()[:, None] == np.array(list(map(str, classes)))
     return float(-np.log(np.maximum((np.asarray(probabilities) * own).sum(axis=1), 1e-15)).mean())
 
 
-def _rmse(predicted: Any, truth: pd.Series) -> float:
+def rmse(predicted: Any, truth: pd.Series) -> float:
     return float(np.sqrt(np.mean((np.asarray(predicted) - truth.to_numpy()) ** 2)))
 
 
@@ -59,13 +60,25 @@ def score_contnet(train: Path, test: Path, task: str, *flags: str) -> dict[str, 
     model, made = load_model(file), read(out)
     if task == "regression":
         covered = truth.between(made["lower"], made["upper"]).mean()
-        loss = _rmse(made["prediction"], truth)
-        return found | {"loss": loss, "claimed": model.fit.error / loss, "covered": covered}
-    loss = _log_loss(made.iloc[:, 1:], model.schema.target.categories, truth)
+        loss = rmse(made["prediction"], truth)
+        squares = (made["prediction"] - truth) ** 2
+        found |= _claim(model, loss, float(squares.std()) / (2 * loss), len(truth))
+        return found | {"loss": loss, "covered": covered}
+    loss = log_loss(made.iloc[:, 1:], model.schema.target.categories, truth)
     wrong = np.mean(made["prediction"].astype(str) != truth.astype(str))
     claimed = model.fit.summary().log_loss or np.nan
-    found |= {"loss": loss, "claimed": float(model.fit.error / wrong)}
-    return found | {"claimed_log_loss": claimed / loss}
+    found |= _claim(model, float(wrong), float(np.sqrt(wrong * (1 - wrong))), len(truth))
+    return found | {"loss": loss, "claimed_log_loss": claimed / loss}
+
+
+def _claim(model: TableModel, error: float, deviation: float, rows: int) -> dict[str, float]:
+    """The claimed over the test error, and whether they agree within 10% or two standard errors.
+
+    `deviation` is the standard error that one row would give. Both errors rest on samples.
+    """
+    margin = 2 * deviation * np.sqrt(1 / rows + 1 / model.fit.summary().judged_rows)
+    agrees = abs(model.fit.error - error) <= max(0.1 * error, margin)
+    return {"claimed": model.fit.error / error, "agrees": float(agrees)}
 
 
 def score_catboost(train: Path, test: Path, task: str) -> dict[str, float]:
@@ -82,8 +95,24 @@ def score_catboost(train: Path, test: Path, task: str) -> dict[str, float]:
     model, truth = kind(verbose=False, allow_writing_files=False), read(test).iloc[:, -1]
     found = {"seconds": seconds(lambda: model.fit(pool(train)))}
     if task == "regression":
-        return found | {"loss": _rmse(model.predict(pool(test)), truth)}
-    return found | {"loss": _log_loss(model.predict_proba(pool(test)), model.classes_, truth)}
+        return found | {"loss": rmse(model.predict(pool(test)), truth)}
+    return found | {"loss": log_loss(model.predict_proba(pool(test)), model.classes_, truth)}
+
+
+@contextmanager
+def split(
+    suite: str, entry: dict[Any, Any], shuffle_seed: int | None = None
+) -> Iterator[tuple[Path, Path]]:
+    """The training and the test file of the table that `entry` of a suite's index describes."""
+    path = data_file(f"{suite}/{entry['name']}.csv.gz")
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    if shuffle_seed is not None:
+        table = table.sample(frac=1, random_state=shuffle_seed)
+    with tempfile.TemporaryDirectory() as folder:
+        train, test = Path(folder, "train.csv"), Path(folder, "test.csv")
+        table.head(entry["train_rows"]).to_csv(train, index=False)
+        table.tail(entry["test_rows"]).to_csv(test, index=False)
+        yield train, test
 
 
 def measure_suite(shuffle_seed: int | None = None) -> pd.DataFrame:
@@ -94,13 +123,7 @@ def measure_suite(shuffle_seed: int | None = None) -> pd.DataFrame:
     reference = pd.read_csv(_REFERENCE, index_col="name")["catboost"]
     for entry in pd.read_csv(data_file("suite/index.csv")).to_dict("records"):
         name, task = entry["name"], entry["task"]
-        table = pd.read_csv(data_file(f"suite/{name}.csv.gz"), dtype=str, keep_default_na=False)
-        if shuffle_seed is not None:
-            table = table.sample(frac=1, random_state=shuffle_seed)
-        with tempfile.TemporaryDirectory() as folder:
-            train, test = Path(folder, "train.csv"), Path(folder, "test.csv")
-            table.head(entry["train_rows"]).to_csv(train, index=False)
-            table.tail(entry["test_rows"]).to_csv(test, index=False)
+        with split("suite", entry, shuffle_seed) as (train, test):
             peer = {"loss": reference[name], "seconds": np.nan}
             peer = score_catboost(train, test, task) if has_catboost else peer
             fixed = score_contnet(train, test, task, "--prior", "fixed")["loss"]
@@ -110,7 +133,7 @@ def measure_suite(shuffle_seed: int | None = None) -> pd.DataFrame:
     return suite.assign(ratio=suite["loss"] / suite["catboost"])
 
 
-def _mean(ratios: pd.Series) -> str:
+def geometric_mean(ratios: pd.Series) -> str:
     return f"{np.exp(np.log(ratios.dropna()).mean()):.3f}"
 
 
@@ -139,17 +162,18 @@ def _report(suite: pd.DataFrame) -> None:
     covered = suite.query("test_rows > 1000")["covered"]
     ours, theirs = suite["seconds"].sum(), suite["catboost_seconds"].sum(min_count=1)
     summary = {
-        "Loss ÷ CatBoost's, geometric mean": _mean(ratio),
+        "Loss ÷ CatBoost's, geometric mean": geometric_mean(ratio),
         "Classification; regression": "; ".join(
-            _mean(part) for _, part in ratio.groupby(suite["task"])
+            geometric_mean(part) for _, part in ratio.groupby(suite["task"])
         ),
-        "The same for the fixed prior": _mean(suite["fixed"] / suite["catboost"]),
+        "The same for the fixed prior": geometric_mean(suite["fixed"] / suite["catboost"]),
         "Tables won": f"{(ratio < 1).sum()} of {len(suite)}",
         "Worst table": f"{ratio.max():.2f} ({ratio.idxmax()})",
         "Worst against the fixed prior": f"{to_fixed.max():.2f} ({to_fixed.idxmax()})",
         "Time to fit ÷ CatBoost's": f"{ours / theirs:.2f} ({ours:.0f} s and {theirs:.0f} s)",
-        "Claimed ÷ test error, geometric mean": _mean(suite["claimed"]),
-        "The same for the log loss": _mean(suite["claimed_log_loss"]),
+        "Claimed ÷ test error, geometric mean": geometric_mean(suite["claimed"]),
+        "Claims within 10% or two standard errors": f"{suite['agrees'].sum():.0f} of {len(suite)}",
+        "Claimed ÷ test log loss, geometric mean": geometric_mean(suite["claimed_log_loss"]),
         "90% intervals, on over 1,000 test rows": f"{covered.min():.1%} to {covered.max():.1%}",
     }
     show(["Over the suite", "Measured"], [list(pair) for pair in summary.items()])
