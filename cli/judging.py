@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from contnet.cli import console, options
-from contnet.errors import InputError, counted, listed, quoted
+from contnet.errors import InputError, counted, listed, quoted, written, written_cell
 
 _WIDEST_MATRIX, _CONFUSIONS_LISTED, _COLUMNS_LISTED = 80, 10, 40
 _MEASURES = {
@@ -124,10 +124,11 @@ def _on_one_line(label: str) -> str:
 
 
 def _spelt(value: float | None, name: str = "") -> str:
-    form = {"errors": "d", "error_percent": ".2f"}.get(name, ".4g")
     if value is None:
         return "-"
-    return format(round(value, 12) + 0.0 if name == "r2" else value, form)
+    if form := {"errors": ",d", "error_percent": ".2f"}.get(name):
+        return format(value, form)
+    return written(round(value, 12) if name == "r2" else value)
 
 
 def _show_scores(summary: _Summary) -> None:
@@ -136,13 +137,13 @@ def _show_scores(summary: _Summary) -> None:
     console.show(f"rows: {summary['rows']}")
     # Scripts read these lines, so nothing stands beside them.
     for name in measures[:2] if has_classes else [n for n in measures if "interval" not in n]:
-        console.show(f"{name}: {_spelt(summary[name], name)}")
+        console.show(f"{name}: {_spelt(summary[name], name).replace(',', '')}")
     rows = [[name, _spelt(summary[name], name), _spelt(baseline[name], name)] for name in measures]
     console.show()
     console.show_table(["", "model", "baseline"], rows)
     source = "the training rows" if baseline["source"] == "training" else "the rows of this file"
     if not has_classes:
-        note = f"The baseline always says {baseline['prediction']:.4g}, the mean of {source}."
+        note = f"The baseline always says {written(baseline['prediction'])}, the mean of {source}."
         if summary["interval_width"] is not None:
             note += (
                 f" Intervals are at {100 * summary['interval_level']:g}%, and the baseline's is "
@@ -157,7 +158,7 @@ def _show_scores(summary: _Summary) -> None:
     classes = list(map(_on_one_line, summary["classes"]))
     figures = [own[name] for name in ("precision", "recall") for own in (summary, baseline)]
     rows = [
-        [label, str(sum(counts)), *map(_spelt, own)]
+        [label, f"{sum(counts):,}", *map(_spelt, own)]
         for label, counts, *own in zip(classes, summary["confusion"], *figures, strict=True)
     ]
     console.show()
@@ -213,7 +214,7 @@ def _model_lines(summary: _Summary) -> list[str]:
     header = "with a header" if summary["has_header"] else "with no header"
     prior = f"{summary['prior']}, {summary['kernel']} kernel"
     for symbol, name in (("σ", "sigma"), ("λ", "lambda")):
-        prior += f", {symbol} = {summary[name]:.4g}" if name in summary else ""
+        prior += f", {symbol} = {written(summary[name])}" if name in summary else ""
     if summary["prior"] == "learned" and summary["learned_share"] < 0.995:
         prior += f", blended with {1 - summary['learned_share']:.0%} of the fixed prior"
     size = f", in {counted(summary['file_bytes'], 'byte')}" if summary["file_bytes"] else ""
@@ -228,8 +229,8 @@ def _model_lines(summary: _Summary) -> list[str]:
     if error is None:
         lines.append("Estimated error: unknown, with so few rows")
     else:
-        figure = f"error: {error:.2f}%" if classes else f"RMSE: {error:.4g}"
-        figure += f" (log loss {estimate['log_loss']:.4g})" if estimate.get("log_loss") else ""
+        figure = f"error: {error:.2f}%" if classes else f"RMSE: {written(error)}"
+        figure += f" (log loss {written(estimate['log_loss'])})" if estimate.get("log_loss") else ""
         lines += [f"Estimated {figure}", estimate["method"]]
     if summary["left_out"]:
         lines.append(f"Not features: {listed(summary['left_out'])}")
@@ -246,5 +247,5 @@ def _reading(column: _Summary) -> str:
     )
     if column["kind"] == "category":
         return f"{kind}: {listed(column['categories'], 4)}"
-    ends = [end if isinstance(end, str) else f"{end:.6g}" for end in column["range"] or ()]
+    ends = [end if isinstance(end, str) else written_cell(end) for end in column["range"] or ()]
     return ", ".join(filter(None, [kind, " to ".join(ends)]))

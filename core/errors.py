@@ -7,6 +7,7 @@ import difflib
 import math
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from decimal import Decimal
 from numbers import Integral, Real
 
 
@@ -83,3 +84,20 @@ def listed(texts: Sequence[str], most: int = 6) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def written(value: float, digits: int = 4, *, commas_from: float = 1000) -> str:
+    """A number as people write it, rounded to `digits`. Only an extreme one has an exponent.
+
+    >>> written(116_923.4), written(0.00001234), written(2015, commas_from=math.inf)
+    ('116,900', '0.00001234', '2015')
+    """
+    rounded = Decimal(short := f"{value + 0.0:.{digits}g}")
+    if not (rounded.is_finite() and -8 < rounded.adjusted() < 15):
+        return short
+    return format(rounded, ",f" if abs(rounded) >= commas_from else "f")
+
+
+def written_cell(value: float, digits: int = 7) -> str:
+    """A column's value as people write it. It may be a year, so four digits get no comma."""
+    return written(value, digits, commas_from=10_000)

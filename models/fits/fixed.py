@@ -22,7 +22,7 @@ from contnet.arrays import (
     root_mean_square,
     typical_distance,
 )
-from contnet.errors import InputError, counted, require_choice, require_switches
+from contnet.errors import InputError, counted, require_choice, require_switches, written
 from contnet.folds import group_folds, latest_fold
 from contnet.kernels import KernelFunction, KernelWithWidth, SignKernel, has_width, make_kernel
 from contnet.models import validation
@@ -201,7 +201,9 @@ class FixedFit(KernelFit, Fit):
 
     def summary(self) -> FitSummary:
         sigma = self.kernel.sigma if isinstance(self.kernel, KernelWithWidth) else None
-        name = f"{self.kernel.name.capitalize()}, σ = {sigma:.4g}" if sigma else self.kernel.name
+        name = (
+            f"{self.kernel.name.capitalize()}, σ = {written(sigma)}" if sigma else self.kernel.name
+        )
         source = "as given"
         if self.search_rows:
             some = "" if self.search_rows == self.training_rows else "a subsample of "
@@ -210,7 +212,7 @@ class FixedFit(KernelFit, Fit):
         steps = f", {counted(self.status.steps, 'step')}" if self.solver == "iterative" else ""
         lines = [
             f"Kernel: {name}, on {counted(self.rows.shape[1], 'input')}",
-            f"λ: {self.lam:.3g}, {source}",
+            f"λ: {written(self.lam, 3)}, {source}",
             f"Solve: {self.solver} ({self.status.method}{steps}) on "
             f"{counted(self.training_rows, 'row')}, relative residual {self.status.residual:.1e}",
         ]

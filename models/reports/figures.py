@@ -10,7 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure, SubFigure
 
 from contnet.arrays import Floats
-from contnet.errors import counted
+from contnet.errors import counted, written
 from contnet.models.reports.inspection import Effect, Inspection, as_clock, as_dates, holds_times
 from contnet.models.reports.metrics import ClassScores, RegressionScores
 from contnet.models.reports.style import (
@@ -20,6 +20,7 @@ from contnet.models.reports.style import (
     figure_style,
     literal,
     new_figure,
+    plain_ticks,
     render,
 )
 
@@ -113,6 +114,8 @@ def _scatter(axes: Axes, x: Floats, y: Floats) -> None:
     crowding = max(1.0, len(x) / 200) ** -0.4
     size, alpha = max(2.0, 18 * crowding), max(0.1, 0.8 * crowding)
     axes.scatter(x, y, s=size, alpha=alpha, linewidths=0, rasterized=len(x) > 5000)
+    plain_ticks(axes.xaxis, 4)
+    plain_ticks(axes.yaxis)
 
 
 def _draw_against_actual(axes: Axes, scores: RegressionScores) -> None:
@@ -126,7 +129,7 @@ def _draw_against_actual(axes: Axes, scores: RegressionScores) -> None:
         ylim=limits,
         xlabel=f"Actual {_label(scores.target)}",
         ylabel=f"Predicted {_label(scores.target)}",
-        title=f"RMSE {scores.summary()['rmse']:.4g} on {counted(len(scores.actual), 'row')}",
+        title=f"RMSE {written(scores.summary()['rmse'])} on {counted(len(scores.actual), 'row')}",
     )
 
 
@@ -193,6 +196,7 @@ def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effec
         figure.legend(grid[0, 0].lines, names, loc="outside lower center", ncols=3, title=title)
     for axes in grid[:, 0]:
         axes.set_ylabel(quantity)
+        plain_ticks(axes.yaxis)
     figure.suptitle("The mean prediction as one column is changed", size=9.5)
 
 
@@ -221,4 +225,4 @@ def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
         axes.plot(effect.values, predictions, ".-")
         if column.unit:
             axes.set_xlabel(f"{_label(column.name)} ({_label(column.unit)})")
-        axes.locator_params(axis="x", nbins=4)
+        plain_ticks(axes.xaxis, 3)

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from contnet.errors import visible
+from contnet.errors import visible, written_cell
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -120,6 +120,17 @@ def _warn_of_boxes() -> None:
         "Install one that does, such as Noto Sans CJK for Chinese, Japanese and Korean.",
         stacklevel=3,
     )
+
+
+def plain_ticks(axis: Axis, most: int = 6) -> None:
+    """Label an axis of users' values with whole figures, such as 1,500,000, and no offset."""
+
+    def label(value: float, _: int) -> str:
+        is_zero = abs(value) < 1e-9 * abs(axis.get_view_interval()).max()
+        return written_cell(0 if is_zero else value, 12).replace("-", "−")
+
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(label)
 
 
 def plain_log_ticks(axis: Axis, *, dense: bool = True) -> None:

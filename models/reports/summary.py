@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from contnet.arrays import root_mean_square
-from contnet.errors import counted, quoted
+from contnet.errors import counted, quoted, written
 from contnet.models.table.model import TableModel
 from contnet.models.table.training_table import TrainingTable
 
@@ -109,9 +109,9 @@ def _error(model: TableModel, training: TrainingTable) -> list[str]:
     if training.classes:
         lines = [f"{kind} error: {fit.error:.2%} (always the most common class: {naive:.2%})"]
     else:
-        lines = [f"{kind} RMSE: {fit.error:.4g} (always the mean: {naive:.4g})"]
+        lines = [f"{kind} RMSE: {written(fit.error)} (always the mean: {written(naive)})"]
     if made.log_loss is not None:
-        lines.append(f"Held-out log loss: {made.log_loss:.4g}")
+        lines.append(f"Held-out log loss: {written(made.log_loss)}")
     if not is_leave_one_out:
         lines.append(how_judged(model))
     elif made.judged_rows < fit.training_rows:

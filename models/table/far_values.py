@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats
 from contnet.data.cells.values import spell
 from contnet.data.table import Table
-from contnet.errors import counted
+from contnet.errors import counted, written_cell
 
 _CODE = re.compile(
     r"-?(9{2,}[5-8]?(\.9+)?|([1-8])\3{2,}|3276[78]|65535|214748364[78]|4294967295|.*e\+[2-9]\d)"
@@ -51,9 +51,10 @@ def warn_of_wild_targets(table: Table, rows: pd.Index, position: int, values: ND
     if len(gaps):
         wild, codes = np.sort(farthest[: gaps[-1] + 1]), _far_codes(values)
         rest = np.delete(values, wild)
+        low, high = written_cell(np.nanmin(rest)), written_cell(np.nanmax(rest))
         table.notes.warnings.extend(
-            f"{table.place(rows[row], position)}: the target {values[row]:.6g} lies far from the "
-            f"others, which run from {np.nanmin(rest):.6g} to {np.nanmax(rest):.6g}, and may spoil "
+            f"{table.place(rows[row], position)}: the target {written_cell(values[row])} lies far "
+            f"from the others, which run from {low} to {high}, and may spoil "
             "the fit. If it is a mistake, correct or empty the cell."
             for row in wild
             if values[row] not in codes  # Those have a warning of their own.

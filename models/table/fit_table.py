@@ -10,7 +10,7 @@ import numpy as np
 from contnet.arrays import Floats, Indices, Progress, Scaling, one_against_all
 from contnet.data.files import MAX_CATEGORIES
 from contnet.data.table import column_phrase, listed_columns
-from contnet.errors import InputError, quoted
+from contnet.errors import InputError, quoted, written_cell
 from contnet.learned.examples import Examples
 from contnet.learned.features import MANY_LEVELS, Basis
 from contnet.learned.learn import Inputs
@@ -144,7 +144,7 @@ def _fit_learned(
     if scale in ("root", "log") and targets.min() < 0:
         raise InputError(
             f"--scale {scale} needs a target that is never negative, and "
-            f"{quoted(training.schema.target.name)} goes down to {targets.min():g}. "
+            f"{quoted(training.schema.target.name)} goes down to {written_cell(targets.min())}. "
             "Leave out --scale."
         )
     used = slice(None) if weights.all() else np.flatnonzero(weights)
