@@ -202,9 +202,7 @@ def _show_model(summary: _Summary) -> None:
         share = sum(column["importance"] for column in rest)
         console.show(f"And {counted(len(rest), 'more column')}, with {share:.1%}. --json has all.")
     console.show_paragraph(
-        "Importance is each column's share in the learned prior."
-        if summary["importance_from"] == "prior"
-        else "Importance is each column's share in how far the predictions move when it changes."
+        "Importance is each column's share in how far the predictions move when it is shuffled."
     )
 
 

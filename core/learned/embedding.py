@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from contnet.arrays import Floats, Indices, Points, Probe, Scaling, imputed
+from contnet.arrays import Floats, Points, Probe, Scaling, imputed
 from contnet.learned.features import CODE_BITS, Basis, Shape
 
 
@@ -63,17 +63,6 @@ class Embedding:
     def width(self) -> int:
         """The number of coordinates of e(x)."""
         return len(self._in_use) + int(self.directions.shape[1])
-
-    def variances(self, values: Floats, columns: Indices) -> Floats:
-        """How far each column alone moves e(x) among these rows. Input i is of `columns[i]`."""
-        weighted = self.basis(values) * self.weights
-        return np.array(
-            [
-                weighted[:, own].var(axis=0).sum()
-                + (weighted[:, own] @ self.directions[own]).var(axis=0).sum()
-                for own in columns[self.basis.sources] == np.unique(columns)[:, None]
-            ]
-        )
 
 
 @dataclass(frozen=True)

@@ -272,7 +272,7 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
     Attributes
     ----------
     feature_importances_ : ndarray of shape (columns,)
-        How far each column moves the learned embedding, as shares of 1.
+        How far the predictions move when each column is shuffled, as shares of 1.
     prior_ : {"learned", "fixed"}
         "fixed" if the table is too small to learn from, or learning did not help.
     held_out_error_ : float, or ndarray for a 2-D y

@@ -73,10 +73,6 @@ def fit_learned_prior(
     sizes = slopes * outputs[judged].std(axis=0).mean(axis=0)
     if trial.scale:
         slopes, bias = slopes / trial.standard.factor, trial.standard.mean
-    embeddings = (own for part in parts[:priors] for own in part.mixture.embeddings)
-    spreads = np.sqrt(
-        sum(own.variances(judges.values[:2000], inputs.columns) for own in embeddings)
-    )
     mixings = [*[slopes[:own] / priors] * priors, slopes[own:]]
     fit = LearnedFit(
         rows=problem.merged.rows,
@@ -86,7 +82,6 @@ def fit_learned_prior(
             if mixing.any()
         ),
         bias=bias,
-        importances=(spreads + 1e-300) / np.sum(spreads + 1e-300),
         learned_share=float(sizes[:own].sum() / (sizes.sum() or 1)),
         training_rows=len(given),
         validation="time" if given.times is not None else "groups" if given.grouped else "rows",

@@ -196,9 +196,6 @@ class FixedFit(KernelFit, Fit):
     def spread(self, queries: Floats, predictions: Floats) -> Floats:
         return np.ones_like(predictions)
 
-    def prior_shares(self) -> None:
-        return None
-
     def summary(self) -> FitSummary:
         sigma = self.kernel.sigma if isinstance(self.kernel, KernelWithWidth) else None
         name = (

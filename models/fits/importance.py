@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices
@@ -13,23 +14,78 @@ _FEWEST_ROWS, _MOST_ROWS = 8, 150
 _PRODUCTS = 2e10
 """Roughly what one measurement may cost: a larger model is measured on fewer rows."""
 _CELLS_AT_ONCE = 2**24
+_PAIRS, _FEWEST_PAIRS, _DRAWS_A_PAIR = 2000, 3, 20
+_FIRST_SHARE = 0.3
+_LEAST_PROBABILITY = 1e-4
 
 
 def measured_importances(fit: Fit, sources: Indices) -> Floats:
     """A share for each distinct column of `sources` (inputs,). All are 0 if nothing matters.
 
-    A column is filled from other rows twice over, and its importance is the root-mean-square gap
-    between the two predictions. The training rows themselves are not compared with, since the fit
-    may follow their noise, and then a change in any column would seem to matter.
+    A column is filled from other rows twice over. Its importance is the root of the loss that one
+    prediction has if the other is right, which foretells what shuffling it costs on new rows. The
+    training rows themselves are not compared with, since the fit may follow their noise.
     """
-    columns = np.unique(sources)
-    sample = sample_rows(fit, 2 * len(columns))
-    donors = fit.rows[np.random.default_rng(1).integers(len(fit.rows), size=(2, len(sample)))]
-    changes = ((sources == column, donor) for column in columns for donor in donors)
-    made = predict_changed(fit, sample, changes)
-    moves = np.sqrt(((made[::2] - made[1::2]) ** 2).mean(axis=(1, 2)))
-    moves[moves < 1e-12 * np.abs(made).max()] = 0
-    return np.asarray(moves / (moves.sum() or 1))
+    masks, random = sources == np.unique(sources)[:, None], np.random.default_rng(0)
+
+    def summed_losses(pairs: Floats) -> tuple[Floats, Indices]:
+        counts = np.maximum(pairs, _FEWEST_PAIRS).astype(np.intp)
+        weights: list[Floats] = []
+
+        def changed() -> Iterator[Floats]:
+            for mask, count in zip(masks, counts, strict=True):
+                rows, own = _pairs(fit.rows, mask, count, random)
+                weights.append(own)
+                yield rows
+
+        losses = [_losses(*np.split(made, 2)) for made in predict_each(fit, changed())]
+        return np.array(list(map(np.dot, weights, losses))), counts
+
+    # A first look at every column decides which of them get the rest of the work.
+    first, counts = summed_losses(np.full(len(masks), _FIRST_SHARE * _PAIRS / len(masks)))
+    if not first.any():
+        return first
+    sizes = (first / counts) ** 0.25
+    second, more = summed_losses((1 - _FIRST_SHARE) * _PAIRS * sizes / sizes.sum())
+    moves = np.sqrt((first + second) / (counts + more))
+    return np.asarray(moves / moves.sum())
+
+
+def _pairs(
+    rows: Floats, mask: NDArray[np.bool_], count: int, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Two versions (2·count, inputs) of some rows that differ in the `mask`, and their weights.
+
+    Cells that lie far apart are drawn more often and weigh less, so a rare value is not missed.
+    """
+    inputs, drawn = (
+        np.flatnonzero(mask),
+        random.integers(len(rows), size=(2, _DRAWS_A_PAIR * count)),
+    )
+    first, second = rows[drawn[:, :, None], inputs]
+    gaps = np.nan_to_num(np.abs(first - second)).max(axis=1)
+    chances = differing(first, second).any(axis=1) * (1 + gaps / (gaps.mean() or 1)) + 1e-9
+    order = np.argsort(chances, kind="stable")
+    ends = np.cumsum(chances[order])
+    chosen = order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
+    versions = np.tile(rows[random.integers(len(rows), size=count)], (2, 1))
+    versions[:, inputs] = np.vstack([first[chosen], second[chosen]])
+    return versions, chances.mean() / chances[chosen]
+
+
+def _losses(first: Floats, second: Floats) -> Floats:
+    """For numbers the squared gap, and for probabilities the rise in log loss, either way round."""
+    gaps = first - second
+    gaps[np.abs(gaps) < 1e-12 * np.abs(first).max()] = 0
+    if gaps.shape[1] == 1:
+        return np.asarray(gaps[:, 0] ** 2)
+    ratios = (first + _LEAST_PROBABILITY) / (second + _LEAST_PROBABILITY)
+    return np.asarray((gaps * np.log(ratios)).sum(axis=1))
+
+
+def differing(first: Floats, second: Floats) -> NDArray[np.bool_]:
+    """Which cells differ. Two missing ones do not."""
+    return np.asarray((first != second) & ~(np.isnan(first) & np.isnan(second)))
 
 
 def sample_rows(fit: Fit, changes: int) -> Floats:
@@ -40,21 +96,25 @@ def sample_rows(fit: Fit, changes: int) -> Floats:
     return fit.rows[np.random.default_rng(0).permutation(len(fit.rows))[:count]]
 
 
-def predict_changed(fit: Fit, sample: Floats, changes: Iterable[tuple[Floats, Floats]]) -> Floats:
-    """Numbers or probabilities (changes, rows, k) for each change to the `sample`.
+def predicted(fit: Fit, queries: Floats) -> Floats:
+    """Numbers (q, 1) or probabilities (q, k)."""
+    if not len(queries):
+        return np.empty((0, len(fit.bias)))
+    scores = fit.scores(queries, local_resources())
+    return np.asarray(softmax(scores, axis=1)) if scores.shape[1] > 1 else scores
 
-    A change is a mask of inputs, and the rows to take those inputs from.
-    """
 
-    def batches() -> Iterator[Floats]:  # Each call to a fit has a fixed cost, so few are made.
-        waiting: list[Floats] = []
-        for mask, others in changes:
-            if len(waiting) * sample.size > _CELLS_AT_ONCE:
-                yield np.vstack(waiting)
-                waiting = []
-            waiting.append(np.where(mask, others, sample))
-        yield np.vstack(waiting)
+def predict_each(fit: Fit, groups: Iterable[Floats]) -> Iterator[Floats]:
+    """What is `predicted` for each group of queries. A call has a fixed cost, so few are made."""
 
-    scores = np.vstack([fit.scores(queries, local_resources()) for queries in batches()])
-    made = softmax(scores, axis=1) if scores.shape[1] > 1 else scores
-    return np.asarray(made.reshape(-1, len(sample), made.shape[1]))
+    def together(waiting: list[Floats]) -> list[Floats]:
+        return np.split(predicted(fit, np.vstack(waiting)), np.cumsum(list(map(len, waiting)))[:-1])
+
+    waiting, cells = [], 0
+    for queries in groups:
+        waiting.append(queries)
+        if (cells := cells + queries.size) > _CELLS_AT_ONCE:
+            yield from together(waiting)
+            waiting, cells = [], 0
+    if waiting:
+        yield from together(waiting)

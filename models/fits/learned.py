@@ -35,8 +35,6 @@ class LearnedFit(Fit):
     rows: Floats
     parts: tuple[LocalFit, ...]
     bias: Floats
-    importances: Floats
-    """(columns,): how far each column moves the embedding, as shares of 1."""
     learned_share: float
     """How much of the model rests on learned priors, and not on the fixed one."""
     training_rows: int
@@ -113,11 +111,8 @@ class LearnedFit(Fit):
             sizes[doubtful] = np.hypot(sizes[doubtful], reach / usual)
         return sizes * self.drift.widening(self.drift.ahead(queries)) if self.drift else sizes
 
-    def prior_shares(self) -> Floats | None:
-        return self.importances if self.learned_share >= 0.05 else None
-
     def summary(self) -> FitSummary:
-        helped, lines = self.prior_shares() is not None, ["Prior: learned"]
+        helped, lines = self.learned_share >= 0.05, ["Prior: learned"]
         if not helped:
             lines = ["Prior: fixed, since a learned one did no better on held-out rows"]
         elif self.learned_share < 0.995:
@@ -168,7 +163,6 @@ class LearnedFit(Fit):
         arrays: Arrays = {
             "rows": self.rows,
             "bias": self.bias,
-            "importances": self.importances,
             "residuals": self.residuals,
             "residual_weights": self.residual_weights,
             "recalled_rows": self.recalled_rows,
@@ -194,7 +188,6 @@ class LearnedFit(Fit):
                 for at, own in enumerate(zip(record["lams"], softness, strict=True))
             ),
             bias=arrays["bias"],
-            importances=arrays["importances"],
             learned_share=record["learned_share"],
             training_rows=record["training_rows"],
             validation=record["validation"],

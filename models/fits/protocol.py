@@ -66,10 +66,6 @@ class Fit(ABC):
         """The size (q, 1) to expect of each prediction's error on the `scale`, up to one factor."""
 
     @abstractmethod
-    def prior_shares(self) -> Floats | None:
-        """Each input's share in the prior, or None if the prior weighs them all alike."""
-
-    @abstractmethod
     def summary(self) -> FitSummary:
         """How it was fitted."""
 

@@ -171,10 +171,8 @@ def _draw_importances(axes: Axes, inspection: Inspection) -> None:
         if len(shown) < len(inspection.ranked)
         else ""
     )
-    is_measured = inspection.model.fit.prior_shares() is None
-    what = "how far the predictions move" if is_measured else "the learned prior"
     axes.set_title(f"Columns that matter for {_label(schema.target.name)}{some}")
-    axes.set_xlabel(f"Share of {what} (%)")
+    axes.set_xlabel("Share of how far the predictions move when a column is shuffled (%)")
 
 
 def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effect]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.data.cells.dates import HOURS, MINUTES, SECONDS_A_DAY
-from contnet.models.fits.importance import predict_changed, sample_rows
+from contnet.models.fits.importance import predict_each, sample_rows
 from contnet.models.reports.summary import how_judged
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC
@@ -63,7 +63,9 @@ class Inspection:
             values = np.full((len(grid), len(features)), np.nan)
             values[:, at] = grid
             changes += [(steps.sources == at, row) for row in steps(values)]
-        means = predict_changed(fit, sample_rows(fit, len(changes)), changes).mean(axis=1)
+        sample = sample_rows(fit, len(changes))
+        changed = (np.where(mask, row, sample) for mask, row in changes)
+        means = np.array([made.mean(axis=0) for made in predict_each(fit, changed)])
         parts = np.split(means, np.cumsum(list(map(len, grids.values())))[:-1])
         return [Effect(features[at], grids[at], own) for at, own in zip(grids, parts, strict=True)]
 
@@ -113,7 +115,7 @@ class Inspection:
                 "rows": made.judged_rows,
                 "method": how_judged(self.model, "training row"),
             },
-            "importance_from": "prior" if made.prior == "learned" else "predictions",
+            "importance_from": "predictions",
             "columns": list(map(self._column, range(len(schema.features)))),
             "left_out": [name for at, name in enumerate(schema.names) if at not in taken],
             "has_header": schema.has_header,

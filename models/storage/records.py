@@ -202,7 +202,6 @@ def check_learned(
         "sources": (columns,),
         "rows": (max(count, 1), columns),
         "bias": (outputs,),
-        "importances": (np.unique(arrays["sources"]).size,),
         "residuals": (fit.residual_weights.size, 1),
         "residual_weights": (fit.residual_weights.size,),
         "recalled_rows": (fit.recalled_rows.size,),

@@ -78,7 +78,7 @@ class TableModel:
     def importances(self) -> pd.Series:
         """Each column's share in what the model uses. With several targets it is their mean.
 
-        It is the share in the learned prior or, with the fixed prior, in how far predictions move.
+        It is the share in how far the predictions move when the column is shuffled.
         """
         shares = np.mean([model._importances for model in self.per_target], axis=0)
         return pd.Series(shares, [column.name for column in self.schema.features])
@@ -86,8 +86,7 @@ class TableModel:
     @cached_property
     def _importances(self) -> Floats:
         sources, shares = self.preprocessing.sources, np.zeros(len(self.schema.features))
-        own = self.fit.prior_shares()
-        shares[np.unique(sources)] = measured_importances(self.fit, sources) if own is None else own
+        shares[np.unique(sources)] = measured_importances(self.fit, sources)
         return shares
 
     def predict(self, frame: Any, **reading: Any) -> NDArray[Any]:
