@@ -319,13 +319,16 @@ class GaussianPriorKernel(Kernel):
         left, right = self._scaled(x), self._scaled(y)
         return (left**2).sum(axis=1)[:, None], (right**2).sum(axis=1), left @ right.T
 
-    def _lengths_and_angle(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """√(AB) and φ. φ comes from chords, since arccos loses half the digits near x = y."""
+    def _lengths_and_halves(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """√(AB), sin(φ/2) and cos(φ/2). Chords keep the digits that arccos loses near x = y."""
         left, right = self._scaled(x), self._scaled(y)
         a, b = (np.linalg.norm(rows, axis=1, keepdims=True) for rows in (left, right))
-        left, right = left / np.where(a > 0, a, 1), right / np.where(b > 0, b, 1)
-        near, far = (np.sqrt(squared_distances(left, other)) for other in (right, -right))
-        return a * b.T, 2 * np.arctan2(near, far)
+        left, right = left / np.where(a > 0, 2 * a, 1), right / np.where(b > 0, 2 * b, 1)
+        near = squared_distances(left, right)
+        far = 1 - near
+        if far.min(initial=1.0) < 1e-3:  # Opposite rows, where the subtraction loses digits.
+            far = squared_distances(left, -right)
+        return a * b.T, np.sqrt(near, out=near), np.sqrt(far, out=far)
 
 
 @_named("erf")
@@ -350,8 +353,12 @@ class ArcCosineKernel(GaussianPriorKernel):
     """
 
     def matrix(self, x: Floats, y: Floats) -> Floats:
-        lengths, angle = self._lengths_and_angle(x, y)
-        return np.where(lengths > 0, 1 - 2 * angle / np.pi, 0.0)
+        lengths, sine, cosine = self._lengths_and_halves(x, y)
+        values: Floats = np.arctan2(sine, cosine, out=sine)
+        values *= -4 / np.pi
+        values += 1
+        values[lengths == 0] = 0.0
+        return values
 
 
 @_named("relu")
@@ -363,8 +370,17 @@ class ReluKernel(GaussianPriorKernel):
     """
 
     def matrix(self, x: Floats, y: Floats) -> Floats:
-        lengths, angle = self._lengths_and_angle(x, y)
-        return np.asarray(lengths * (np.sin(angle) + (np.pi - angle) * np.cos(angle)) / (2 * np.pi))
+        lengths, sine, cosine = self._lengths_and_halves(x, y)
+        values: Floats = np.arctan2(cosine, sine)  # (π − φ)/2. Working in place halves the time.
+        cosine *= sine  # sin(φ)/2
+        sine *= sine
+        sine *= -2
+        sine += 1  # cos φ
+        values *= sine
+        values += cosine
+        values *= lengths
+        values /= np.pi
+        return values
 
 
 class TanhKernel(GaussianPriorKernel):
