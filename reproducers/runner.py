@@ -18,7 +18,16 @@ from contnet.data.files import require_writable_folder
 from contnet.errors import InputError, RunError, did_you_mean
 from contnet.reproducers import store, sweeps
 from contnet.reproducers.cells import Context
-from contnet.reproducers.config import CONFIGS, AnyConfig, Config, differences, trial_name
+from contnet.reproducers.config import (
+    CONFIGS,
+    AnyConfig,
+    Config,
+    Settings,
+    differences,
+    read_layers,
+    trial_name,
+    validated,
+)
 from contnet.reproducers.experiment import Experiment, compute_frames
 from contnet.reproducers.store import FrameRules, Frames, ResultFolder
 from contnet.reproducers.workers import RunOptions, load_from_file, names_a_file
@@ -277,13 +286,18 @@ def _draw(experiment: Experiment[AnyConfig], config: AnyConfig, frames: Frames) 
 def check_experiment(
     experiment: Experiment[AnyConfig], results: Path, options: RunOptions
 ) -> tuple[int, list[str]]:
-    """The number of rows compared, and a line for each fault. No cached cell is used."""
+    """The number of rows compared, and a line for each fault. No cached cell is used.
+
+    The settings are those that the folder records, since a later release may have other defaults.
+    """
     folder = results / experiment.name
     if not folder.is_dir():
         return 0, [f"{folder} is missing. `contnet reproduce` writes it."]
-    full = experiment.config()
-    config, context = experiment.check_config(full), Context(replace(options, cache=False))
+    context = Context(replace(options, cache=False))
     try:
+        record = ResultFolder(folder).record_of(experiment.name)
+        full = _recorded_config(experiment, record, folder) if record else experiment.config()
+        config = experiment.check_config(full)
         frames = compute_frames(experiment, config, context)
     except (InputError, RunError) as error:
         return 0, [str(error)]
@@ -292,7 +306,8 @@ def check_experiment(
     rows = 0
     for name, frame in frames.items():
         rules, path = experiment.frame_rules.get(name, FrameRules()), folder / f"{name}.csv"
-        if not rules.checked:
+        predates_frame = rules.is_optional and record and path.name not in record.files
+        if predates_frame or not rules.checked:
             continue
         try:
             stored = store.from_csv(path.read_bytes())
@@ -303,6 +318,15 @@ def check_experiment(
         found = store.disagreements(frame, stored, rules, subset=config != full)
         faults += [f"{path.name}: {line}" for line in found]
     return rows, faults
+
+
+def _recorded_config(
+    experiment: Experiment[AnyConfig], record: store.Record, folder: Path
+) -> AnyConfig:
+    """Read as a config file is, so that it cannot name code to run, as flags can."""
+    *defaults, no_flags = read_layers(experiment.defaults, None, None)
+    recorded = Settings(record.config, str(folder / store.RECORD))
+    return validated(experiment.config_type, [*defaults, recorded, no_flags])
 
 
 def experiments(only: list[str] | None = None) -> list[Experiment[Any]]:

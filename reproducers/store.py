@@ -48,7 +48,8 @@ class FrameRules:
     `keys` identify a row; with none, its position does. `tolerances` are for `check`, and a
     column without one must agree to `ROUNDING`. `noise` columns, such as a residual, differ
     between machines and are never compared. `check` passes over a frame that is not `checked`.
-    `optional` columns may be absent from a stored frame, since an earlier release had none.
+    `optional` columns may be absent from a stored frame, since an earlier release had none. For
+    the same reason, a folder may lack a whole frame that `is_optional`.
     """
 
     keys: Sequence[str] = ()
@@ -56,6 +57,7 @@ class FrameRules:
     noise: Sequence[str] = ()
     checked: bool = True
     optional: Sequence[str] = ()
+    is_optional: bool = False
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:

@@ -13,7 +13,7 @@ from contnet.reproducers.claims.protocol import PROTOCOL
 from contnet.reproducers.claims.sign_units import INFLUENCE, L1
 from contnet.reproducers.claims.smaller_theta import THETA
 from contnet.reproducers.claims.trained_networks import STUCK, UNITS
-from contnet.reproducers.config import CONFIGS
+from contnet.reproducers.config import CONFIGS, leaves
 from contnet.reproducers.experiment import Claim, Experiment, TextTable
 from contnet.reproducers.store import Frames
 
@@ -61,14 +61,16 @@ def _claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
 
 
 def _check_config(config: ClaimsConfig) -> ClaimsConfig:
-    """The quick subset of the packaged config that docs/claims.md states."""
+    """The quick subset of `config` that docs/claims.md states."""
     widest = max(config.protocol.usps.sigmas)
     quicker = {
-        "training": {"steps": EARLY_STEPS},
-        "protocol": {"data_sets": "usps", "usps": {"kernels": "gaussian", "sigmas": widest}},
-        "theta": {"data_sets": "usps"},
+        "training.steps": EARLY_STEPS,
+        "protocol.data_sets": "usps",
+        "protocol.usps.kernels": "gaussian",
+        "protocol.usps.sigmas": widest,
+        "theta.data_sets": "usps",
     }
-    return EXPERIMENT.config(flags=quicker)
+    return EXPERIMENT.config(flags=dict(leaves(config.model_dump(mode="json"))) | quicker)
 
 
 def _present(frames: Frames) -> dict[str, Part]:

@@ -169,10 +169,12 @@ EXPERIMENT = Experiment(
         "neal_limit_kernels": FrameRules(["x"]),
         "neal_limit_covariance": FrameRules(["unit", "units", "x"]),
         "neal_limit_kurtosis": FrameRules(["unit", "units"]),
-        "posterior": FrameRules(["unit", "x"], dict.fromkeys(posteriors.DRAWS, _OF_A_DRAW)),
-        "posterior_points": FrameRules(["x"]),
-        "finite_machine": FrameRules(["x"]),
-        "finite_machine_error": FrameRules(["units"]),
+        "posterior": FrameRules(
+            ["unit", "x"], dict.fromkeys(posteriors.DRAWS, _OF_A_DRAW), is_optional=True
+        ),
+        "posterior_points": FrameRules(["x"], is_optional=True),
+        "finite_machine": FrameRules(["x"], is_optional=True),
+        "finite_machine_error": FrameRules(["units"], is_optional=True),
     },
     compute=lambda config, context: from_cell(
         context.run_cells("Drawing functions", compute.draw_frames, [config])

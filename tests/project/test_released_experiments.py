@@ -24,6 +24,27 @@ def test_configs_keep_every_setting(config, contnet):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["letters-wide", "claims"])
+def test_check_takes_a_result_folder_at_its_own_settings(name, contnet):
+    outcome = contnet("check", name, "--results", RELEASED)
+    assert outcome.status == 0, outcome.out
+
+
+@pytest.mark.slow
+def test_check_passes_over_only_the_frames_that_a_folder_never_had(contnet):
+    folder = Path(shutil.copytree(ROOT / "results/prior-samples", "results/prior-samples"))
+    record = json.loads((folder / "run.json").read_text())
+    for name in ("posterior.csv", "finite_machine.csv", "saturation.csv"):
+        (folder / name).unlink()
+    del record["files"]["posterior.csv"], record["files"]["saturation.csv"]
+    (folder / "run.json").write_text(json.dumps(record))
+    faults = contnet("check", "prior-samples").out
+    assert "posterior.csv" not in faults
+    assert "finite_machine.csv cannot be read" in faults
+    assert "saturation.csv cannot be read" in faults
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "same"), [("letters-wide", "table"), ("claims", "units_runs_lbfgs")]
 )
