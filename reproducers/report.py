@@ -16,7 +16,7 @@ from contnet.reproducers.experiment import (
     markdown_table,
 )
 from contnet.reproducers.runner import experiments
-from contnet.reproducers.store import Frames, ResultFolder, frames_in
+from contnet.reproducers.store import RECORD, Frames, ResultFolder, frames_in
 
 _SIGNATURE = "`contnet reproduce` writes"
 _OPENING = f"""\
@@ -65,7 +65,10 @@ def report_text(results: Path) -> str:
             contents.append(f"- [{title}](#{_anchor(title)})\n")
             sections += _section(experiment, config, frames)
         else:
-            missing.append(f"- {title}: not computed. `contnet {name}` does that.\n")
+            state = "not computed"
+            if (results / name / RECORD).is_file():
+                state = f"[`{name}/`]({name}/) has other settings than today's, or was edited"
+            missing.append(f"- {title}: {state}. `contnet {name}` computes it.\n")
     opening = [_OPENING, *_findings([claim for claim, _ in claims])]
     opening += ["## Contents\n", "".join([*contents, *missing, _LEDGER_LINK])]
     return "\n".join([*opening, *sections, "## Ledger of claims\n", _KEY, _ledger(claims)])

@@ -96,7 +96,8 @@ class ConvexNetRegressor(MultiOutputMixin, RegressorMixin, _ConvexNet):  # type:
         The penalty λ > 0, in the target's unit. "auto" chooses it on a held-out fifth of the rows.
         With under 20 rows, it is a hundredth of the λ at which the first unit enters.
     max_units : int, default=1000
-        The most units. Time grows as the cube of their number.
+        The most units. Time grows as the cube of their number. "auto" passes over any λ that would
+        need more, with no warning, so a low limit can leave far fewer units, or none.
     tol : float, default=0.01
         A unit is added if |Σᵢ sign(x̃ᵢ·V)·residualᵢ| is above λ·(1 + tol). A local search also
         stops when a round of it lowers the objective by less than this share.

@@ -152,6 +152,7 @@ class SignKernelRegressor(MultiOutputMixin, RegressorMixin, _KernelEstimator):  
         between rows. Other kernels ignore it.
     fit_intercept : bool, default=True
         Whether there is a bias b. Without it, 1ᵀα = 0 goes too, and the kernel's 1 and θ matter.
+        The sign kernel's predictions then run away beyond the training rows' largest norm.
     solver : {"auto", "direct", "iterative"}, default="auto"
         "direct" takes O(n³) time and 12·n² bytes. "iterative" reaches the same model, to a
         residual of 1e-4, within `memory`. "auto" is direct up to 15,000 distinct rows, if they fit.

@@ -40,6 +40,8 @@ def side_of(row: Mapping[Hashable, Any]) -> Side:
 def ratio_text(row: Mapping[Hashable, Any]) -> str:
     if pd.isna(row["error_ratio"]):
         return "too few finished"
+    if row["error_ratio_low"] == row["error_ratio_high"] == 1:
+        return "both always fit"  # Every error is at the floor, so nothing was measured below it.
     return interval_text(row, "error_ratio", ".2f" if row["error_ratio_high"] < 100 else ".3g")
 
 

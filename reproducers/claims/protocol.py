@@ -26,7 +26,9 @@ SWITCH_NAMES = {"bias": "bias", "blur": "blur", "standardize": "standardising"}
 _ERRORS = ["val_error", "val_error_without", "change", "change_low", "change_high"]
 _RULES = {
     f"protocol_{name}": FrameRules(
-        [*CELL, "switch"], dict.fromkeys(_ERRORS, Tolerance(absolute=0.1))
+        [*CELL, "switch"],
+        dict.fromkeys(_ERRORS, Tolerance(absolute=0.1)),
+        optional=["sigma_without", "lambda_without"],
     )
     for name in CHOICES
 }
@@ -197,9 +199,9 @@ def _bias_headline(matters: pd.DataFrame) -> str:
         return ""
     row = spoilt.iloc[0]
     return (
-        f"The Gaussian kernel's worst result on {row['data'].upper()} needs a bias term, which "
-        f"the paper does not state. Without it, the validation error at σ={row['sigma']:g} falls "
-        f"from {row['val_error']:.1f}% to {row['val_error_without']:.1f}%."
+        f"The Gaussian kernel's worst result on {row['data'].upper()} comes from a bias term, "
+        f"which the paper leaves unstated. At σ={row['sigma']:g}, the validation error is "
+        f"{row['val_error']:.1f}% with it, and {row['val_error_without']:.1f}% without."
     )
 
 

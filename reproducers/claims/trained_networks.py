@@ -119,6 +119,13 @@ def _case(config: ClaimsConfig, row: Mapping[Hashable, Any]) -> str:
     return f"{name} ({OPTIMIZER_NAMES[row['optimizer']]})" if several else name
 
 
+def _untuned_decay(config: ClaimsConfig) -> str:
+    return (
+        f"On LETTERS both networks have a weight decay of {config.units.letters_weight_decay:g}, "
+        "which is not tuned. Those ratios hold for that decay alone, and another can reverse them."
+    )
+
+
 def _units_table(config: ClaimsConfig, frames: Frames) -> TextTable:
     rows = [
         [
@@ -136,6 +143,8 @@ def _units_table(config: ClaimsConfig, frames: Frames) -> TextTable:
         f"{error_ratios.rule_text(config.units.floor)}"
     )
     notes = [note, *(remark for task, remark in _CONTROLS.items() if task in config.training.tasks)]
+    if "letters" in config.training.tasks:
+        notes.append(_untuned_decay(config))
     title = "Fewer units? Test error, affine over ordinary, at equal parameter counts"
     return TextTable(title, ["Case", "Ratio", "Won", "Finished", "Affine is"], rows, notes)
 
@@ -170,16 +179,18 @@ def _units_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
         f"counts, with any error below {config.units.floor:g}% counted as that. "
         f"{error_ratios.verdicts(results, partial(_case, config))} {left_out}"
     )
+    if "letters" in config.training.tasks:
+        evidence += f" {_untuned_decay(config)}"
     headline = (
-        "Do affine networks train to a lower error than ordinary ones with as many parameters? "
-        f"{_units_answer(sides)}."
+        f"Do trained affine networks beat ordinary ones of equal size? {_units_answer(sides)}."
     )
-    if len(real := results[results["task"] == "letters"]):
-        ratios = (
-            f"{error_ratios.ratio_text(row)} at {row['units']} units"
-            for row in real.to_dict("records")
+    for is_real, cases in results.groupby(results["task"] == "letters"):
+        counts = Counter(map(error_ratios.side_of, cases.to_dict("records")))
+        where = "LETTERS, at one untuned weight decay" if is_real else "synthetic targets"
+        headline += (
+            f" On {where}, they win {counts[Side.BELOW]} of {counts.total()} cases and lose "
+            f"{counts[Side.ABOVE]}."
         )
-        headline += f" On a part of LETTERS, the ratio of errors is {', and '.join(ratios)}."
     statement = "Do trained affine networks need fewer units than ordinary ones?"
     return [Claim("2.5", "§2.5", statement, evidence, Verdict.OPEN, headline=headline)]
 
@@ -303,7 +314,7 @@ def _stuck_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     evidence = (
         f"Affine against ordinary runs that stall for {config.training.patience} steps, short of "
         f"their goal. {' '.join(findings)} The share that is still moving at the cap, and so does "
-        f"not count, is {slow:.0f}% at most."
+        f"not count, is {slow:.0f}% at most. A run that has stalled may yet move on later."
     )
     verdict = Verdict.true_in(int(fewer.sum()), len(results))
     if verdict == Verdict.HOLDS and results["tasks_more_stuck"].any():
@@ -315,10 +326,11 @@ def _stuck_claims(config: ClaimsConfig, frames: Frames) -> list[Claim]:
     headline, last = "", large[-1]
     if verdict == Verdict.HOLDS:
         headline = (
-            "From very large initial weights, affine networks get stuck less often. At "
-            f"{last['init_scale']:g} times the usual size, {OPTIMIZER_NAMES[last['optimizer']]} "
-            f"stalls for {config.training.patience} steps on {last['affine_stuck_percent']:.0f}% "
-            f"of them, and {last['ordinary_stuck_percent']:.0f}% of ordinary ones."
+            "Affine networks get stuck less often from very large initial weights. At "
+            f"{last['init_scale']:g} times the usual size, {last['affine_stuck_percent']:.0f}% of "
+            f"them stall for {config.training.patience} steps of "
+            f"{OPTIMIZER_NAMES[last['optimizer']]}, against "
+            f"{last['ordinary_stuck_percent']:.0f}% of ordinary ones."
         )
     statement = "Affine networks get stuck less often when their weights are large."
     return [Claim("2.6", "§2.6", statement, evidence, verdict, headline=headline)]

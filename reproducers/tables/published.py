@@ -153,7 +153,12 @@ def _comparable(
         gap = Interval(-middle, -high, -low)
     behind = _test_errors(runs, ours) > _test_errors(runs, rival)
     errors = f"{ours['test_error']:.2f}% against {rival['test_error']:.2f}%"
-    outcome = "comes within a point of" if gap.estimate <= 1 else "falls behind"
+    outcome = "ahead of" if gap.estimate < 0 else "behind"
+    if abs(gap.estimate) <= 1:
+        outcome = f"slightly {outcome}"
+    outcome += " its tuned Gaussian kernel"
+    if gap.low <= 0 <= gap.high:
+        outcome += ", though new data might reverse that"
     return (
         "The sign kernel is comparable to the best Gaussian kernel.",
         f"Test error {errors} for the Gaussian of the paper's grid that validates best "
@@ -161,9 +166,8 @@ def _comparable(
         f"{behind.sum()} of {len(behind)} runs. Comparable means within {POINTS_THAT_MATTER:g} "
         "points.",
         _at_most_a_little_worse(gap),
-        f"Untuned, the paper's infinite network (the sign kernel) {outcome} "
-        f"the paper's tuned Gaussian kernel. Their test errors: {errors} on {data}, a gap of "
-        f"{gap.signed()}.",
+        f"The paper's untuned infinite network (the sign kernel) is {outcome}. Their test errors: "
+        f"{errors} on {data}, a gap of {gap.signed()}.",
     )
 
 

@@ -45,7 +45,7 @@ from contnet.reproducers.tables.summary import FRAME_RULES, tabulate
 from contnet.reproducers.workers import Rows
 
 _IN_WORDS = {
-    "gaussian": "A Gaussian, tuned more finely than in the paper,",
+    "gaussian": "A more finely tuned Gaussian",
     "erf": "An infinite network of erf units",
     "relu": "An infinite network of relu units",
 }

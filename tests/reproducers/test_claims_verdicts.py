@@ -195,7 +195,7 @@ def test_the_bias_is_a_headline_only_if_it_handicaps_the_gaussian(frames):
         return PARTS["protocol"].claims(CONFIG, {"protocol_usps": results})[0].headline
 
     results = frames["protocol_usps"]
-    assert "σ=1 falls from 57.9% to 2.2%" in headline(results)
+    assert "is 57.9% with it, and 2.2% without" in headline(results)
     assert headline(results.query("switch == 'blur'")) == ""
 
 
