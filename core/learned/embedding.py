@@ -50,19 +50,22 @@ class Embedding:
         return cls(basis, weights, np.empty((len(basis), 0)))
 
     @cached_property
-    def _in_use(self) -> Basis:
+    def in_use(self) -> Basis:
         return self.basis.only(self.weights > 0)
 
     def __call__(self, values: Floats, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        return self.points_of(self.in_use(values, dtype))
+
+    def points_of(self, features: NDArray[Any]) -> NDArray[Any]:
+        """e(x) from the features `in_use`, which it overwrites."""
         used = self.weights > 0
-        weighted = self._in_use(values, dtype)
-        weighted *= self.weights[used].astype(dtype)
-        return np.hstack([weighted, weighted @ self.directions[used].astype(dtype)])
+        features *= self.weights[used].astype(features.dtype)
+        return np.hstack([features, features @ self.directions[used].astype(features.dtype)])
 
     @property
     def width(self) -> int:
         """The number of coordinates of e(x)."""
-        return len(self._in_use) + int(self.directions.shape[1])
+        return len(self.in_use) + int(self.directions.shape[1])
 
 
 @dataclass(frozen=True)

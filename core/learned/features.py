@@ -3,7 +3,7 @@
 An input is a number, a date, a category or a topic, which is one coordinate of a text.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -42,7 +42,7 @@ CODE_BITS, _COMMON_LEVELS = 48, 32
 MOST_RAMPS = 32
 _RAMPS_IN_ALL, _LEVELS_IN_ALL = 768, 2000
 _FEWEST_RAMPS = 4
-_FARTHEST = 1e4
+FARTHEST = 1e4
 _SEASONS = {1.0: 2, 7.0: 3, 365.2425: 2}
 """The periods of a date, in days, and how many harmonics each gets."""
 _Feature: TypeAlias = tuple[int, int, float, float]
@@ -98,9 +98,14 @@ class Basis:
     def __len__(self) -> int:
         return len(self.sources)
 
+    def listed(self, shapes: Iterable[Shape]) -> list[_Feature]:
+        """The shape, source, origin and factor of each feature that has one of these shapes."""
+        arrays, wanted = (self.shapes, self.sources, self.origins, self.factors), set(shapes)
+        features = zip(*(array.tolist() for array in arrays), strict=True)
+        return [feature for feature in features if feature[0] in wanted]
+
     def with_features(self, features: Sequence[_Feature]) -> Self:
-        own = zip(self.shapes, self.sources, self.origins, self.factors, strict=True)
-        return self._listing(list({*own, *features}), self.quantiles)
+        return self._listing(list({*self.listed(Shape), *features}), self.quantiles)
 
     def only(self, kept: NDArray[Any]) -> Self:
         per_feature = ("sources", "shapes", "origins", "factors")
@@ -112,15 +117,19 @@ class Basis:
         knots = map(np.unique, self.quantiles[self.sources[self.shapes == Shape.RANK]])
         return [(values, np.linspace(-1, 1, len(values))) for values in knots]
 
+    @cached_property
+    def _parts(self) -> list[tuple[Shape, slice]]:
+        """Each shape that occurs, and where its features are."""
+        ends = np.searchsorted(self.shapes, range(len(Shape) + 1)).tolist()
+        parts = zip(Shape, map(slice, ends, ends[1:]), strict=True)
+        return [(shape, part) for shape, part in parts if part.start < part.stop]
+
     def __call__(self, values: Floats, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         """The features (n, features)."""
         missing = np.isnan(values)
         filled = np.where(missing, self.quantiles[:, self.quantiles.shape[1] // 2], values)
         features = np.empty((len(values), len(self)), dtype)
-        ends = np.searchsorted(self.shapes, range(len(Shape) + 1))
-        for shape, part in zip(Shape, map(slice, ends, ends[1:]), strict=False):
-            if part.start == part.stop:
-                continue
+        for shape, part in self._parts:
             if shape == Shape.CODE:
                 coded, which = np.unique(self.sources[part], return_inverse=True)
                 bits = _scrambled(values[:, coded])[:, which] >> self.origins[part].astype(
@@ -144,7 +153,7 @@ class Basis:
             elif shape == Shape.RAMP:
                 np.clip(z, 0, 1, out=features[:, part])
             else:
-                np.clip(z, -_FARTHEST, _FARTHEST, out=z)
+                np.clip(z, -FARTHEST, FARTHEST, out=z)
                 features[:, part] = z / np.sqrt(1 + z * z / 16) if shape == Shape.CLIPPED else z
         return features
 

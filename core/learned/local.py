@@ -7,8 +7,8 @@ linear in their number. A small table is one neighbourhood.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,9 @@ _AXES = 32
 _BREAK_EVEN_CENTRES = 6500
 """With about this many, finding each row's nearest centres takes as long as all the fits."""
 _ROWS_AT_ONCE = 1024
+
+Sums: TypeAlias = Callable[[Floats], Floats]
+"""Gives Σⱼ αⱼ·gap(x, xⱼ) over one neighbourhood's rows, as (q, k), for the values of q queries."""
 
 
 def neighbourhood_size(rows: int, resources: Resources) -> int:
@@ -74,26 +77,39 @@ class Atlas:
     def __len__(self) -> int:
         return len(self.centres)
 
+    def placing(self, mixture: Mixture) -> Callable[[Floats], Floats]:
+        return lambda values: mixture(values) @ self.axes
+
+    @cached_property
+    def _terms(self) -> tuple[Floats, Floats]:
+        return -2 * self.centres.T, (self.centres**2).sum(axis=1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"axes": self.axes, "centres": self.centres}
+
     def _squares(self, points: Floats) -> Floats:
         """The squared distances to the centres, less the points' own squared norms."""
-        squares = points @ (-2 * self.centres.T)
-        squares += (self.centres**2).sum(axis=1)
+        squares = points @ self._terms[0]
+        squares += self._terms[1]
         return squares
 
     def nearest(
         self,
-        mixture: Mixture,
+        place: Callable[[Floats], Floats],
         values: Floats,
         count: int,
         resources: Resources,
         stepped: Callable[[float], None] = lambda _: None,
     ) -> tuple[Indices, Floats]:
-        """Each row's `count` nearest centres in order, and its squared distances to them."""
+        """Each row's `count` nearest centres in order, and its squared distances to them.
+
+        `place` gives the points of some rows on the axes.
+        """
         if len(self) == 1:
             return np.zeros((len(values), 1), np.intp), np.ones((len(values), 1))
 
         def search(part: slice) -> tuple[Indices, Floats]:
-            points = mixture(values[part]) @ self.axes
+            points = place(values[part])
             near = np.argpartition(self._squares(points), min(count, len(self)) - 1)[:, :count]
             squares = ((points[:, None] - self.centres[near]) ** 2).sum(axis=2)
             order = squares.argsort(axis=1)
@@ -143,6 +159,14 @@ def _places(near: Indices, squares: Floats, centres: int, size: int, seed: int) 
     return [np.sort(own[:size]) for own in _by_centre(near, centres, order)]
 
 
+def plain_sums(mixture: Mixture, rows: Floats, alpha: Floats) -> Sums:
+    """The sums over these `rows`, by embedding them and the queries in float64."""
+    gaps = mixture.layout.gaps_to(mixture(rows))
+    return lambda queries: np.vstack(
+        [gaps(mixture(queries[part])) @ alpha for part in blocks(len(queries), 256)]
+    )
+
+
 @dataclass(frozen=True)
 class LocalFit:
     """The machine with one mixture of priors, as an exact fit to each neighbourhood.
@@ -171,18 +195,38 @@ class LocalFit:
 
     def predict(self, rows: Floats, queries: Floats, resources: Resources) -> Floats:
         """f (q, k) at `queries`, given the training `rows`. Both are a table's values."""
-        near, squares = self.atlas.nearest(self.mixture, queries, _BLENDED + 1, resources)
+
+        def sums_near(centre: int) -> Sums:
+            own = slice(*self.starts[centre : centre + 2])
+            alpha = self.coefficients[own].astype(np.float64)
+            return plain_sums(self.mixture, rows[self.members[own]], alpha)
+
+        return self.blend(queries, self.atlas.placing(self.mixture), sums_near, resources)
+
+    def blend(
+        self,
+        queries: Floats,
+        place: Callable[[Floats], Floats],
+        sums_near: Callable[[int], Sums],
+        resources: Resources,
+    ) -> Floats:
+        """As `predict`, given how to `place` rows in the atlas, and each neighbourhood's sums."""
+        if len(self.atlas) == 1:
+            sums = sums_near(0)
+            each = resources.map(sums, [queries[part] for part in blocks(len(queries), 512)])
+            return np.asarray(self.bias[0] - np.concatenate([self.bias[:0], *each]))
+        near, squares = self.atlas.nearest(place, queries, _BLENDED + 1, resources)
         shares, scores = _shares(squares).ravel(), np.zeros((len(queries), self.bias.shape[1]))
-        asked = _by_centre(near, len(self.atlas), np.flatnonzero(shares))
-        jobs = [(j, at[part]) for j, at in enumerate(asked) for part in blocks(len(at), 2048)]
+        used = np.flatnonzero(shares)
+        used = used[np.argsort(near.ravel()[used], kind="stable")]
+        centres, starts = np.unique(near.ravel()[used], return_index=True)
+        asked = zip(centres.tolist(), np.split(used, starts[1:]), strict=True)
+        jobs = [(j, at[part]) for j, at in asked for part in blocks(len(at), 2048)]
 
         def score(job: tuple[int, Indices]) -> tuple[Indices, Floats]:
             centre, places = job
-            own, which = slice(*self.starts[centre : centre + 2]), places // near.shape[1]
-            gaps = self.mixture.layout.gaps_to(self.mixture(rows[self.members[own]]))
-            alpha = self.coefficients[own].astype(np.float64)
-            parts = (self.mixture(queries[which[part]]) for part in blocks(len(which), 256))
-            found = np.vstack([gaps(part) @ alpha for part in parts])
+            which = places // near.shape[1]
+            found = sums_near(centre)(queries[which])
             return which, shares[places, None] * (self.bias[centre] - found)
 
         finished = 0
@@ -217,7 +261,11 @@ def fit_locally(
     atlas = Atlas.of(prior.mixture, examples.values, count, seed)
     searching = (len(atlas) - 1) / (len(atlas) + _BREAK_EVEN_CENTRES)
     near, squares = atlas.nearest(
-        prior.mixture, examples.values, _CANDIDATES, resources, lambda s: stepped(searching * s)
+        atlas.placing(prior.mixture),
+        examples.values,
+        _CANDIDATES,
+        resources,
+        lambda s: stepped(searching * s),
     )
     places = _places(near, squares, len(atlas), size, seed)
     members = [own // near.shape[1] for own in places]

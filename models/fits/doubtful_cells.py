@@ -63,6 +63,8 @@ class Experience:
         queries[:, self.numbers] = np.clip(numbers, low - margin, high + margin)
         which = np.flatnonzero(doubtful.any(axis=1))
         versions = np.repeat(queries[which, None], DONORS, axis=1)
+        if not len(which):
+            return queries, which, versions
         patterns, of_row = np.unique(doubtful[which], axis=0, return_inverse=True)
         for index, pattern in enumerate(patterns):
             own = np.flatnonzero(of_row == index)

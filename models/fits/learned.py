@@ -15,13 +15,15 @@ from contnet.errors import counted
 from contnet.learned.embedding import Embedding, Mixture
 from contnet.learned.features import Basis
 from contnet.learned.local import Atlas, LocalFit
+from contnet.learned.predictor import Predictor
 from contnet.models.fits.calibration import Noise
 from contnet.models.fits.doubtful_cells import DONORS, Experience
 from contnet.models.fits.drift import Drift
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
-from contnet.solvers.fit import Validation, recall
+from contnet.solvers.fit import Validation
+from contnet.solvers.problem import row_key
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,26 @@ class LearnedFit(Fit):
             return None
         return Experience(self.rows, self.parts[0].mixture.embeddings[0].basis, self.numbers)
 
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.parts, self.rows)
+
+    @cached_property
+    def _recalled(self) -> dict[bytes, Floats]:
+        keys = map(row_key, self.rows[self.recalled_rows])
+        return dict(zip(keys, self.recalled_scores, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what is kept to answer quickly."""
+        return {name: own for name, own in vars(self).items() if not name.startswith("_")}
+
     def complete_inputs(self) -> NDArray[np.bool_]:
         return self._experience.complete if self._experience else super().complete_inputs()
 
     def _sum(self, queries: Floats, resources: Resources) -> Floats:
         scores = np.tile(self.bias, (len(queries), 1))
-        for part in self.parts:
-            scores += part.predict(self.rows, queries, resources)
+        if self.parts:
+            scores += self._predictor(queries, resources)
         return scores + self.drift.trend(queries) if self.drift else scores
 
     def _over_versions(self, versions: Floats, resources: Resources) -> Floats:
@@ -91,7 +106,9 @@ class LearnedFit(Fit):
             scores[doubtful] = (
                 each.mean(1) if is_number else logsumexp(log_softmax(each, axis=2), axis=1)
             )
-        return recall(self.rows[self.recalled_rows], self.recalled_scores, queries, scores)
+        for at, query in enumerate(queries if self._recalled else ()):
+            scores[at] = self._recalled.get(row_key(query), scores[at])
+        return scores
 
     def _versions(self, queries: Floats) -> tuple[Floats, Indices, Floats]:
         if self._experience is None:

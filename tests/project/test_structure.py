@@ -52,9 +52,9 @@ def test_no_modules_import_each_other_in_a_circle():
     assert order.index("contnet.kernels") < order.index("contnet.solvers.direct")
 
 
-def test_the_core_needs_only_numpy_and_scipy():
+def test_the_core_needs_only_numpy_scipy_and_numba():
     packages = {name.split(".")[0] for _, name in imports("core")}
-    assert packages - sys.stdlib_module_names == {"contnet", "numpy", "scipy"}
+    assert packages - sys.stdlib_module_names == {"contnet", "llvmlite", "numba", "numpy", "scipy"}
 
 
 def test_every_package_is_listed():
