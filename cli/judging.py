@@ -19,17 +19,13 @@ _Summary = dict[str, Any]
 _JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
 
 
-def _plot_option(what: str) -> Any:
-    return typer.Option(metavar="FILE", help=f"Draw {what}: .png, .pdf or .svg.")
-
-
 @options.takes(**options.READING)
 def evaluate(
     model_file: options.ModelArgument,
     data: options.DataArgument,
     as_json: _JsonOption = False,
     plot: Annotated[
-        Path | None, _plot_option("the confusion matrix and calibration, or the residuals")
+        Path | None, options.plot_option("the confusion matrix and calibration, or the residuals")
     ] = None,
     interval: Annotated[
         float | None,
@@ -43,7 +39,7 @@ def evaluate(
     """
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}.")
-    _require_plot(plot, model_file, data, given["labels"])
+    options.require_plot(plot, model_file, data, given["labels"])
 
     from contnet.data.files import write_files
     from contnet.data.reading import open_table
@@ -71,14 +67,14 @@ def inspect(
     model_file: options.ModelArgument,
     as_json: _JsonOption = False,
     plot: Annotated[
-        Path | None, _plot_option("the columns' importance, and the effects of the top ones")
+        Path | None, options.plot_option("the columns' importance, and the effects of the top ones")
     ] = None,
 ) -> None:
     """Say what a model is: its columns, its training rows, its error, and which columns matter.
 
     Example: contnet inspect model.npz --plot columns.png
     """
-    _require_plot(plot, model_file)
+    options.require_plot(plot, model_file)
 
     from contnet.data.files import write_files
     from contnet.models.reports.inspection import Inspection
@@ -93,15 +89,6 @@ def inspect(
 
         write_files({plot: inspection_figure(targets, plot.suffix.lower()[1:])})
         console.show_note(f"Wrote {plot}")
-
-
-def _require_plot(plot: Path | None, *inputs: Path | None) -> None:
-    if plot:
-        from contnet.models.reports.style import FORMATS
-
-        if plot.suffix.lower()[1:] not in FORMATS:
-            raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
-        options.require_output(plot, *inputs)
 
 
 def _show_targets(

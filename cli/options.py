@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _Mark, _Order = Literal["point", "comma"], Literal["dmy", "mdy", "ymd"]
 _COLUMNS, _FILE = "Columns", "Reading the file"
+_NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".gz", ".bz2", ".xz", ".zip")
 FORMATS = "CSV, TSV, text, Excel, Parquet, Feather, ARFF, LIBSVM, .npz or IDX; may be zipped."
 
 
@@ -112,6 +113,27 @@ def require_output(path: Path, *inputs: Path | None) -> None:
     for source in filter(None, inputs):
         if path.is_file() and source.is_file() and path.samefile(source):
             raise InputError(f"Writing {path} would replace an input. Choose another name.")
+
+
+def require_table_output(path: Path, *inputs: Path | None) -> None:
+    if path.suffix.lower() in _NOT_CSV:
+        raise InputError(
+            f"Predictions are written as CSV or Parquet. Use {path.with_suffix('.csv')}."
+        )
+    require_output(path, *inputs)
+
+
+def plot_option(what: str) -> Any:
+    return typer.Option(metavar="FILE", help=f"Draw {what}: .png, .pdf or .svg.")
+
+
+def require_plot(plot: Path | None, *inputs: Path | None) -> None:
+    if plot:
+        from contnet.models.reports.style import FORMATS
+
+        if plot.suffix.lower()[1:] not in FORMATS:
+            raise InputError(f"Cannot draw {plot}. End its name in .{' or .'.join(FORMATS)}.")
+        require_output(plot, *inputs)
 
 
 def reserve_output(context: typer.Context, path: Path) -> None:

@@ -13,8 +13,6 @@ import typer
 from contnet.cli import console, options
 from contnet.errors import InputError, require_choice
 
-_NOT_CSV = (".xlsx", ".xls", ".npz", ".npy", ".json", ".gz", ".bz2", ".xz", ".zip")
-
 
 def _column(flag: str, text: str) -> object:
     return options.in_panel(flag, "COL", "Columns", text)
@@ -275,11 +273,7 @@ def predict(
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold must be from 0 to 1, such as 0.3, not {threshold:g}.")
     if out:
-        if out.suffix.lower() in _NOT_CSV:
-            raise InputError(
-                f"Predictions are written as CSV or Parquet. Use {out.with_suffix('.csv')}."
-            )
-        options.require_output(out, model_file, data)
+        options.require_table_output(out, model_file, data)
 
     from contnet.arrays import no_progress
     from contnet.data.files import atomic_writer

@@ -73,6 +73,15 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         priors = [model.fit.summary().prior for model in self._model.per_target]
         return "learned" if "learned" in priors else "fixed"
 
+    def explain(self, X: Any, *, label: Any = None, training_rows: int = 0) -> pd.DataFrame:
+        """Each row's prediction as a baseline plus contributions: see `TableModel.explain`."""
+        rows = self._new_rows(X)
+        made = self._model.explain(label=label, training_rows=training_rows, **rows)
+        if hasattr(self, "classes_"):  # As y had them, and not as a file spells them.
+            for name in ("prediction", "label"):
+                made[name] = self.classes_[pd.Index(self._model.classes).get_indexer(made[name])]
+        return made
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `contnet predict` and `contnet.load_model` open."""
         check_is_fitted(self)

@@ -18,20 +18,15 @@ from contnet.models.reports.style import (
     GREY,
     PALETTE,
     figure_style,
-    literal,
     new_figure,
     plain_ticks,
     render,
+    short_label,
 )
 
-_MOST_COUNTS_SHOWN, _MOST_TICKS, _LONGEST_LABEL = 26, 40, 24
+_MOST_COUNTS_SHOWN, _MOST_TICKS = 26, 40
 _MOST_BINS, _ROWS_A_BIN = 10, 15
 _MOST_BARS, _PANELS_IN_A_ROW = 15, 3
-
-
-def _label(text: str) -> str:
-    text = " ".join(text.split())
-    return literal(text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…")
 
 
 def evaluation_figure(targets: Sequence[ClassScores | RegressionScores], extension: str) -> bytes:
@@ -51,7 +46,7 @@ def evaluation_figure(targets: Sequence[ClassScores | RegressionScores], extensi
 
 
 def _class_figure(scores: ClassScores) -> Figure:
-    labels = list(map(_label, scores.classes))
+    labels = list(map(short_label, scores.classes))
     side = min(7.0, 2.7 + 0.24 * len(labels) + 0.05 * max(map(len, labels)))
     figure = new_figure(side, side + 4.4)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[side + 0.8, 3.6])[0]
@@ -81,8 +76,8 @@ def _draw_confusion(axes: Axes, scores: ClassScores, labels: list[str], side: fl
     axes.grid(visible=False)
     axes.spines[:].set_visible(True)
     axes.set(
-        xlabel=f"Predicted {_label(scores.target)}",
-        ylabel=f"Actual {_label(scores.target)}",
+        xlabel=f"Predicted {short_label(scores.target)}",
+        ylabel=f"Actual {short_label(scores.target)}",
         title=f"{1 - np.trace(counts) / counts.sum():.2%} error on {counted(counts.sum(), 'row')}",
     )
 
@@ -105,7 +100,7 @@ def _draw_calibration(axes: Axes, scores: ClassScores) -> None:
     axes.vlines(x, centre - reach, centre + reach, color=BLUE, alpha=0.4, label="95% interval")
     axes.plot(x, y, "o-", color=BLUE)
     axes.legend(loc="upper left")
-    named = _label(scores.classes[1]) if is_pair else "the predicted class"
+    named = short_label(scores.classes[1]) if is_pair else "the predicted class"
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal", title="Calibration")
     axes.set(xlabel=f"Probability of {named}", ylabel="Share of rows that have that class")
 
@@ -127,8 +122,8 @@ def _draw_against_actual(axes: Axes, scores: RegressionScores) -> None:
     axes.set(
         xlim=limits,
         ylim=limits,
-        xlabel=f"Actual {_label(scores.target)}",
-        ylabel=f"Predicted {_label(scores.target)}",
+        xlabel=f"Actual {short_label(scores.target)}",
+        ylabel=f"Predicted {short_label(scores.target)}",
         title=f"RMSE {written(scores.summary()['rmse'])} on {counted(len(scores.actual), 'row')}",
     )
 
@@ -139,7 +134,9 @@ def _draw_residuals(axes: Axes, scores: RegressionScores) -> None:
     title = "Residuals"
     if (coverage := scores.summary()["interval_coverage"]) is not None:
         title += f": {100 * scores.level:g}% intervals cover {coverage:.1%}"
-    axes.set(xlabel=f"Predicted {_label(scores.target)}", ylabel="Actual − predicted", title=title)
+    axes.set(
+        xlabel=f"Predicted {short_label(scores.target)}", ylabel="Actual − predicted", title=title
+    )
 
 
 def inspection_figure(targets: Sequence[Inspection], extension: str) -> bytes:
@@ -163,7 +160,7 @@ def _draw_importances(axes: Axes, inspection: Inspection) -> None:
     schema, shown = inspection.model.schema, inspection.ranked[:_MOST_BARS]
     bars = axes.barh(range(len(shown)), 100 * inspection.importances[shown], color=BLUE)
     axes.bar_label(bars, fmt="%.0f%%", padding=3, size=8)
-    axes.set_yticks(range(len(shown)), [_label(schema.features[at].name) for at in shown])
+    axes.set_yticks(range(len(shown)), [short_label(schema.features[at].name) for at in shown])
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
     some = (
@@ -171,7 +168,7 @@ def _draw_importances(axes: Axes, inspection: Inspection) -> None:
         if len(shown) < len(inspection.ranked)
         else ""
     )
-    axes.set_title(f"Columns that matter for {_label(schema.target.name)}{some}")
+    axes.set_title(f"Columns that matter for {short_label(schema.target.name)}{some}")
     axes.set_xlabel("Share of how far the predictions move when a column is shuffled (%)")
 
 
@@ -184,8 +181,8 @@ def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effec
         _draw_effect(axes, effect, outputs)
     for axes in grid.flat[len(effects) :]:
         axes.remove()
-    names = [_label(target.categories[at]) for at in outputs if target.categories]
-    quantity = f"Predicted {_label(target.name)}"
+    names = [short_label(target.categories[at]) for at in outputs if target.categories]
+    quantity = f"Predicted {short_label(target.name)}"
     if len(names) == 1:
         quantity = f"Probability of {names[0]}"
     elif names:
@@ -200,9 +197,9 @@ def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effec
 
 def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
     column, predictions = effect.column, effect.predictions[:, outputs]
-    axes.set_xlabel(_label(column.name))
+    axes.set_xlabel(short_label(column.name))
     if column.kind == "category":
-        labels = [_label(column.categories[int(code)]) for code in effect.values]
+        labels = [short_label(column.categories[int(code)]) for code in effect.values]
         axes.plot(predictions, "o", markersize=6)
         axes.set_xticks(range(len(labels)), labels)
         axes.set_xlim(-0.5, len(labels) - 0.5)
@@ -222,5 +219,5 @@ def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
     else:
         axes.plot(effect.values, predictions, ".-")
         if column.unit:
-            axes.set_xlabel(f"{_label(column.name)} ({_label(column.unit)})")
+            axes.set_xlabel(f"{short_label(column.name)} ({short_label(column.unit)})")
         plain_ticks(axes.xaxis, 3)

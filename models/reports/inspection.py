@@ -13,7 +13,6 @@ from contnet.data.cells.dates import HOURS, MINUTES, SECONDS_A_DAY
 from contnet.models.fits.importance import predict_each, sample_rows
 from contnet.models.reports.summary import how_judged
 from contnet.models.table.model import TableModel
-from contnet.models.table.preprocessing import NUMERIC
 from contnet.models.table.schema import Column
 
 _EFFECTS, _POINTS, _CATEGORIES = 6, 20, 12
@@ -71,12 +70,7 @@ class Inspection:
 
     def _stored(self, feature: int) -> Floats:
         """The feature's numbers, days or codes in the stored rows that have any."""
-        steps = self.model.preprocessing
-        own = np.flatnonzero(steps.sources == feature)
-        cells = self.model.fit.rows[:, own] / steps.scaling.factor[own] + steps.scaling.mean[own]
-        if steps.levels[own[0]] == NUMERIC:
-            return np.asarray(cells[~np.isnan(cells[:, 0]), 0])
-        return steps.levels[own][np.nonzero(cells > 0.5)[1]].astype(np.float64)
+        return self.model.preprocessing.cells(self.model.fit.rows, feature)
 
     def _grid(self, feature: int) -> Floats:
         values = self._stored(feature)

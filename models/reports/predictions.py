@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
@@ -32,6 +33,46 @@ class Wanted:
     keep: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class Kept:
+    """The `positions` of the table's columns that `--keep` copies to the output."""
+
+    table: Table
+    positions: list[int]
+
+    @classmethod
+    def of(cls, table: Table, keep: Sequence[str]) -> Self:
+        if list(keep) == ["all"] and "all" not in table.names:
+            return cls(table, list(range(len(table.names))))
+        return cls(table, [table.find(name, "--keep") for name in keep])
+
+    def names_beside(self, own: list[str]) -> list[str]:
+        """Their names and then the output's `own`, unless two are the same."""
+        names = [self.table.names[at] for at in self.positions] + own
+        if clashes := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(
+                f"--keep would give two columns named {quoted(clashes[0])}. "
+                f"Keep it only once, or rename it in {self.table.path}."
+            )
+        return names
+
+    @property
+    def _copies(self) -> list[int]:
+        return [len(self.table.names) + at for at in self.positions]
+
+    def copying(self, missing: Sequence[str]) -> Table:
+        """The table with these codes emptied, and the copies beyond its columns, where none is."""
+        table, kept = self.table, self.positions
+        blocks = (block.join(block[kept].set_axis(self._copies, axis=1)) for block in table.blocks)
+        return (replace(table, blocks=blocks) if kept else table).without(missing)
+
+    def columns(self, block: pd.DataFrame, *, typed: bool) -> list[NDArray[Any]]:
+        return [
+            cells.to_numpy() if typed and holds_plain_numbers(cells.dtype) else spelt(cells)
+            for cells in (block[at] for at in self._copies)
+        ]
+
+
 def predicted_columns(
     model: TableModel, table: Table, progress: Progress, wanted: Wanted, *, typed: bool
 ) -> Iterator[Columns]:
@@ -41,16 +82,8 @@ def predicted_columns(
     """
     classes = model.schema.target.categories
     _check(wanted, classes)
-    if list(wanted.keep) == ["all"] and "all" not in table.names:
-        kept = list(range(len(table.names)))
-    else:
-        kept = [table.find(name, "--keep") for name in wanted.keep]
-    names = [table.names[at] for at in kept] + _own_names(model, wanted)
-    if clashes := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"--keep would give two columns named {quoted(clashes[0])}. "
-            f"Keep it only once, or rename it in {table.path}."
-        )
+    kept = Kept.of(table, wanted.keep)
+    names = kept.names_beside(_own_names(model, wanted))
     if wanted.threshold is not None:
         table.notes.facts.append(
             f"Predicted {quoted(classes[1])} where its probability is at least "
@@ -61,15 +94,9 @@ def predicted_columns(
     def numbers(values: Floats, digits: int = 15) -> NDArray[Any]:
         return values if typed else np.array([f"{x:.{digits}g}" for x in values.tolist()], object)
 
-    # Each kept column is copied beyond the table's own, where no code is emptied.
-    copies = [len(table.names) + at for at in kept]
-    blocks = (block.join(block[kept].set_axis(copies, axis=1)) for block in table.blocks)
-    copying = (replace(table, blocks=blocks) if kept else table).without(model.schema.missing)
+    copying = kept.copying(model.schema.missing)
     for batch in score_targets(model, copying, progress, level=wanted.interval):
-        columns = [
-            cells.to_numpy() if typed and holds_plain_numbers(cells.dtype) else spelt(cells)
-            for cells in (batch.cells[at] for at in copies)
-        ]
+        columns = kept.columns(batch.cells, typed=typed)
         if classes:
             chosen, shares = batch.scores[0].argmax(axis=1), softmax(batch.scores[0], axis=1)
             if wanted.threshold is not None:

@@ -25,6 +25,7 @@ GREY = "#555555"
 PAGE_WIDTH = 7.0
 """Inches."""
 
+_LONGEST_LABEL = 24
 _UNDATED: dict[str, dict[str, None]] = {
     "png": {"Software": None},
     "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
@@ -66,6 +67,12 @@ def new_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
 def literal(text: str) -> str:
     """A user's text as a label: never taken for mathematics, and with no control character."""
     return visible(text).replace("$", r"\$")
+
+
+def short_label(text: str) -> str:
+    """A `literal` label on one line, and cut if it is long."""
+    text = " ".join(text.split())
+    return literal(text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…")
 
 
 def render(figure: Figure, extension: str) -> bytes:
@@ -125,8 +132,8 @@ def _warn_of_boxes() -> None:
 def plain_ticks(axis: Axis, most: int = 6) -> None:
     """Label an axis of users' values with whole figures, such as 1,500,000, and no offset."""
 
-    def label(value: float, _: int) -> str:
-        is_zero = abs(value) < 1e-9 * abs(axis.get_view_interval()).max()
+    def label(value: float, _: float) -> str:
+        is_zero = abs(value) < 1e-9 * max(map(abs, axis.get_view_interval()))
         return written_cell(0 if is_zero else value, 12).replace("-", "−")
 
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))

@@ -4,11 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from contnet.arrays import root_mean_square
 from contnet.errors import counted, quoted, written
 from contnet.models.table.model import TableModel
+from contnet.models.table.provenance import baseline_error
 from contnet.models.table.training_table import TrainingTable
 
 _HOW_HELD_OUT = {
@@ -44,7 +42,7 @@ def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
         "neighbourhoods": made.neighbourhoods,
         "importances": model.importances.to_dict() if made.prior == "learned" else None,
         "error": fit.error if math.isfinite(fit.error) else None,
-        "baseline_error": _baseline_error(training),
+        "baseline_error": baseline_error(training),
         "log_loss": made.log_loss,
         "validation": fit.validation,
         "judged_rows": made.judged_rows,
@@ -53,17 +51,6 @@ def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
         "fixed_prior": {"kernel": made.kernel, **made.solve} if made.solve else None,
         "notes": training.notes.facts,
     }
-
-
-def _baseline_error(training: TrainingTable) -> float:
-    """The error of always giving the most common class, or the mean."""
-    if training.classes:
-        totals = np.bincount(training.targets, training.weights)
-        return float(1 - totals.max() / totals.sum())
-    offsets = training.targets - training.targets[0]
-    return root_mean_square(
-        offsets - np.average(offsets, weights=training.weights), training.weights
-    )
 
 
 def how_judged(model: TableModel, noun: str = "row") -> str:
@@ -101,7 +88,7 @@ def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
 
 
 def _error(model: TableModel, training: TrainingTable) -> list[str]:
-    fit, made, naive = model.fit, model.fit.summary(), _baseline_error(training)
+    fit, made, naive = model.fit, model.fit.summary(), baseline_error(training)
     is_leave_one_out = made.solve and fit.validation == "rows"
     kind = "Leave-one-out" if is_leave_one_out else "Held-out"
     if not math.isfinite(fit.error):

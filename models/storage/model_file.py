@@ -39,6 +39,7 @@ from contnet.models.storage.writing import JSON_NAME, one_hot_inputs
 from contnet.models.table.encoders import restored_encoder
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
+from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Column, Schema
 from contnet.solvers.fit import Status
 
@@ -129,8 +130,16 @@ def _whole_model(document: Document, arrays: Arrays) -> TableModel:
     for index, other in enumerate(document.further):
         prefix = f"further.{index}."
         names = [name for name in arrays if name.startswith(prefix)]
-        further.append(_model(other, {name[len(prefix) :]: arrays.pop(name) for name in names}))
-    return replace(_model(document, arrays), further=tuple(further))
+        further.append(
+            _with_provenance(other, {name[len(prefix) :]: arrays.pop(name) for name in names})
+        )
+    return replace(_with_provenance(document, arrays), further=tuple(further))
+
+
+def _with_provenance(document: Document, arrays: Arrays) -> TableModel:
+    model, record = _model(document, arrays), document.provenance
+    known = Provenance.restored(dict(record), arrays, len(model.fit.rows)) if record else None
+    return replace(model, provenance=known)
 
 
 def _model(document: Document, arrays: Arrays) -> TableModel:

@@ -103,6 +103,13 @@ class LearnedRecord(_Record):
     numbers: tuple[_Count, ...] | None = None
 
 
+class ProvenanceRecord(_Record):
+    facts: tuple[str, ...]
+    warnings: tuple[str, ...]
+    baseline_error: _Size
+    clocks: tuple[_Count, ...]
+
+
 class Document(_Record):
     format: str
     version: int
@@ -120,6 +127,7 @@ class Document(_Record):
     learned: LearnedRecord | None = None
     """In place of `kernel` and `fit`."""
     scale: ScaleRecord = ScaleRecord()
+    provenance: ProvenanceRecord | None = None
     outcomes: tuple[_Count, ...] = ()
     frames_as_text: bool = True
     further: tuple["Document", ...] = ()

@@ -17,13 +17,15 @@ from contnet.models.storage.records import (
     VERSION,
     ColumnRecord,
     Document,
+    ProvenanceRecord,
     ScaleRecord,
 )
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
+from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Schema
 
 JSON_NAME = "model.json"
-_Part = tuple[Schema, Preprocessing, Fit]
+_Part = tuple[Schema, Preprocessing, Fit, Provenance | None]
 """The model of one target."""
 
 
@@ -38,9 +40,9 @@ def write_model(parts: Sequence[_Part], path: Path) -> None:
 
 
 def _stored(first: _Part, *others: _Part) -> tuple[Document, Arrays]:
-    schema, steps, fit = first
+    schema, steps, fit, provenance = first
     records, arrays = fit.stored()
-    arrays, further = _compact(arrays, steps), []
+    arrays, further = _compact(arrays | (provenance.arrays() if provenance else {}), steps), []
     for index, (other, own) in enumerate(map(_stored, others)):
         further.append(other)
         arrays |= {f"further.{index}.{name}": array for name, array in own.items()}
@@ -65,6 +67,7 @@ def _stored(first: _Part, *others: _Part) -> tuple[Document, Arrays]:
         ),
         features=tuple(map(ColumnRecord.model_validate, schema.features)),
         target=ColumnRecord.model_validate(schema.target),
+        provenance=ProvenanceRecord.model_validate(provenance) if provenance else None,
         **records,
     )
     return document, arrays

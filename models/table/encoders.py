@@ -104,6 +104,11 @@ class TextEncoder:
         levels = self.levels.kinds if len(self.levels.counts) else []
         return [*levels, "number", *effects, *["topic"] * self.topics.shape[1]]
 
+    @property
+    def length_input(self) -> int:
+        """Which of its inputs is the text's length."""
+        return len(self.levels.kinds) if len(self.levels.counts) else 0
+
     def __call__(self, cells: Floats, texts: Texts) -> Floats:
         keys, rows = np.unique(np.nan_to_num(cells, nan=-1), return_inverse=True)
         own = [texts.get(key, "") for key in keys.tolist()]

@@ -23,6 +23,7 @@ from contnet.models.fits.target_scale import TargetScale
 from contnet.models.table.encoders import Encoder, LevelEncoder, TextEncoder
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
+from contnet.models.table.provenance import Provenance
 from contnet.models.table.training_table import TrainingTable, matrix_size
 from contnet.resources import Resources
 from contnet.solvers.selection import DIRECT_ROWS
@@ -44,7 +45,8 @@ def fit_targets(
     def fitted(training: TrainingTable) -> TableModel:
         name = f"{quoted(training.schema.target.name)}: " if len(tables) > 1 else ""
         left = _beside(settings, sum(other.size for other in tables if _is_apart(other, training)))
-        return fit_model(training, lambda stage, *work: progress(name + stage, *work), left)
+        model = fit_model(training, lambda stage, *work: progress(name + stage, *work), left)
+        return replace(model, provenance=Provenance.of(training, model.preprocessing, model.fit))
 
     first, *further = map(fitted, tables)
     return replace(first, further=tuple(further))

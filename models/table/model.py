@@ -25,8 +25,11 @@ from contnet.models.fits.importance import measured_importances
 from contnet.models.fits.protocol import Fit
 from contnet.models.storage.writing import write_model
 from contnet.models.table.batches import read_batches
+from contnet.models.table.explanations import Explainer, explain_table, explanation_columns
 from contnet.models.table.preprocessing import Preprocessing
+from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Schema
+from contnet.models.table.shift import ShiftWatch
 from contnet.solvers.fit import KernelFit
 
 __all__ = ["TableModel"]
@@ -49,6 +52,8 @@ class TableModel:
     fit: Fit
     further: tuple["TableModel", ...] = ()
     """The models of the targets after the first, whose own are the fields above."""
+    provenance: Provenance | None = None
+    """None in a model of format 1 or 2."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if type(state["fit"]) is KernelFit:  # As d267927 pickled it.
@@ -124,9 +129,35 @@ class TableModel:
         truth = self.schema.target.read(table, table.read_whole()[0])
         return float(accuracy_score(truth, scores.argmax(axis=1), sample_weight=sample_weight))
 
+    def explain(
+        self, frame: Any, *, label: Any = None, training_rows: int = 0, **reading: Any
+    ) -> pd.DataFrame:
+        """Each row's prediction as a `baseline` plus a contribution for each column.
+
+        The columns and the keywords are those of `contnet explain`. For classes it is a probability
+        that is explained: that of `label`, or of the later of two classes, or of the likeliest.
+        """
+        with in_python(stacklevel=2) as notes:
+            explainers, table = (
+                self._explainers(label, training_rows),
+                self._table(frame, **reading),
+            )
+            batches = explain_table(explainers, table, no_progress)
+            parts = [explanation_columns(explainers, rows, self.classes) for rows in batches]
+            notes.warnings = table.notes.warnings
+        made = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+        return made.set_axis(frame.index) if isinstance(frame, pd.DataFrame) else made
+
+    def _explainers(self, label: Any, training_rows: int) -> list[Explainer]:
+        return [Explainer(*model._parts, label, training_rows) for model in self.per_target]
+
+    @property
+    def _parts(self) -> tuple[Schema, Preprocessing, Fit, Provenance | None]:
+        return self.schema, self.preprocessing, self.fit, self.provenance
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `contnet predict` and `contnet.load_model` open."""
-        parts = [(model.schema, model.preprocessing, model.fit) for model in self.per_target]
+        parts = [model._parts for model in self.per_target]
         write_model(parts, Path(path).expanduser())
 
     @property
@@ -156,6 +187,11 @@ class TableModel:
             return frame.set_axis(positions, axis=1).reindex(columns=range(width))
         return frame
 
+    def _table(self, rows: Any, decimal: str | None = None, date_order: Any = None) -> Table:
+        frame = self._array_frame(rows) if (named := as_frame(rows)) is None else named
+        options = ReadOptions(decimal=decimal, date_order=date_order)
+        return frame_table(frame, self.schema.expected, options)
+
     def _frame_scores(
         self,
         rows: Any,
@@ -166,9 +202,7 @@ class TableModel:
     ) -> Floats:
         """(rows, scores), with a last axis of targets if there are several."""
         with in_python(stacklevel=3) as notes:
-            frame = self._array_frame(rows) if (named := as_frame(rows)) is None else named
-            options = ReadOptions(decimal=decimal, date_order=date_order)
-            table = frame_table(frame, self.schema.expected, options)
+            table = self._table(rows, decimal, date_order)
             batches = score_targets(self, table, no_progress, level=level)
             scores = np.concatenate([np.dstack(batch.scores) for batch in batches])
             notes.warnings = table.notes.warnings
@@ -206,11 +240,15 @@ def score_targets(
     fits = [each.fit for each in models if each.fit.summary().neighbourhoods > 1]
     gathered = max((len(fit.rows) for fit in fits), default=0)
 
+    watch = ShiftWatch(*model._parts)
+
     def scored(stepped: Callable[[float], None], index: int, matrix: Floats) -> Floats:
         def advance(_: str, done: float, total: float) -> None:
             stepped((index + done / total) / len(models))
 
         fit = models[index].fit
+        if not index:
+            watch.add(matrix)
         resources = replace(computer, progress=advance if gathered else no_progress)
         scores = fit.scores(matrix, resources)
         return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
@@ -223,6 +261,7 @@ def score_targets(
         for rows in blocks(len(cells), _ROWS_HANDED_OVER):
             some = cells.iloc[rows]
             yield Batch([own[rows] for own in scores], [some[at] for at in targets_at], some)
+    table.notes.warnings.extend(watch.warnings())
 
 
 def _locate_target(model: TableModel, table: Table) -> int:

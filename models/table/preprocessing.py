@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from contnet.arrays import LARGEST_VALUE, Floats, Indices, Scaling, blocks, imputed
 from contnet.data.files import require_few_columns, rows_per_block
 from contnet.errors import InputError
-from contnet.models.table.encoders import Encoder, Texts
+from contnet.models.table.encoders import Encoder, TextEncoder, Texts
 from contnet.models.table.schema import Column
 
 NUMERIC = -1
@@ -72,6 +72,16 @@ class Preprocessing:
         )
         levels, scaling = np.full(len(ones), NUMERIC), Scaling(0 * ones, ones)
         return cls(np.repeat(features, widths), levels, np.nan * ones, scaling, placed)
+
+    def cells(self, matrix: Floats, feature: int) -> Floats:
+        """The feature's known numbers, days or codes in a matrix. Of a text, its log length."""
+        own = np.flatnonzero(self.sources == feature)
+        if isinstance(encoder := dict(self.encoders).get(own[0]), TextEncoder):
+            return matrix[:, own[encoder.length_input]]
+        cells = matrix[:, own] / np.where(self.scaling.factor[own], self.scaling.factor[own], 1)
+        if self.levels[own[0]] == NUMERIC:
+            return np.asarray(cells[~np.isnan(cells[:, 0]), 0] + self.scaling.mean[own[0]])
+        return self.levels[own][np.nonzero(cells > 0.5)[1]].astype(np.float64)
 
     def __call__(self, values: NDArray[Any], texts: Texts | None = None) -> Floats:
         """The matrix (rows, outputs) for `values` (rows, features)."""

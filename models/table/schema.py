@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -23,7 +23,7 @@ from contnet.data.cells.values import (
     text_counts,
 )
 from contnet.data.files import MAX_MAGNITUDE
-from contnet.data.table import Expected, Table, name_key, numbered_name, position_of
+from contnet.data.table import Expected, Notes, Table, name_key, numbered_name, position_of
 from contnet.errors import InputError, counted, did_you_mean, listed
 
 UNSEEN = -1.0
@@ -168,6 +168,11 @@ class Schema:
                 f"Took {listed(table.names, 3)} for a header; if it is data, pass --no-header."
             )
         return self._locate_by_position(table)
+
+    def positions_in(self, table: Table, features: Iterable[int]) -> list[int]:
+        """Where the table has just these features. It adds nothing to the table's notes."""
+        own = replace(self, features=tuple(self.features[at] for at in features))
+        return own.locate(replace(table, notes=Notes()))[0]
 
     def _locate_by_name(self, table: Table) -> tuple[list[int], int | None]:
         exact = {name: position for position, name in enumerate(table.names)}

@@ -65,6 +65,8 @@ class TrainingTable:
     """(rows,): each row's number in the file, counted as messages count it."""
     row_word: str = "row"
     """What messages call that number: "line" or "row"."""
+    reading: Notes = field(default_factory=Notes)
+    """The notes as they stood once the file was read, with no folder in its name."""
 
     @property
     def task(self) -> Task:
@@ -196,8 +198,16 @@ def training_tables(
         positions.index(roles.time) if roles.time in positions else None,
         frame.index.to_numpy(np.intp),
         table.row_word,
+        reading=_without_folder(table),
     )
     return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
+
+
+def _without_folder(table: Table) -> Notes:
+    def cleaned(notes: list[str]) -> list[str]:
+        return [note.replace(str(table.path), table.path.name) for note in notes]
+
+    return Notes(cleaned(table.notes.facts), cleaned(table.notes.warnings))
 
 
 def _for_target(shared: TrainingTable, target: Column, cells: Floats) -> TrainingTable:
