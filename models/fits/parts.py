@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from contnet.arrays import Floats, Indices, Scaling, no_progress, typical_distance
+from contnet.arrays import Floats, Indices, Scaling, no_progress, root_mean_square, typical_distance
 from contnet.learned.embedding import Embedding, Mixture
 from contnet.learned.examples import Examples
-from contnet.learned.features import Basis
+from contnet.learned.features import Basis, Shape
 from contnet.learned.learn import Inputs, Pace, learn_prior
 from contnet.learned.local import ONE_FIT_ROWS, LocalFit, fit_locally, neighbourhood_size
 from contnet.learned.objective import Prior
@@ -25,6 +24,7 @@ from contnet.resources import Resources
 
 _FURTHER_ORIGINS, _REACH = (0.4, 0.55, 0.7, 0.9), 0.2
 """Forecasts also start after these shares of the rows, and each covers such a further share."""
+_TIMED_SIZE, _FURTHER_ROWS = 1280, 2000
 Stepped = Callable[[float], None]
 
 
@@ -90,17 +90,20 @@ class Trial:
     def forecasts(self) -> list[tuple[Indices, Indices]]:
         """For each origin, the rows before it and those to predict. The first is the latest fold.
 
-        One period says little of how forecasts go wrong, so all but large tables get a few more.
+        One period says little of how forecasts go wrong, so all but large tables get a few more,
+        from samples of the earlier rows.
         """
         times, latest = self.given.times, np.flatnonzero(self.folds == 0)
         assert times is not None
-        latest = np.random.default_rng(self.seed).permutation(latest)[:MOST_ROWS_USED]
+        random = np.random.default_rng(self.seed)
+        latest = random.permutation(latest)[:MOST_ROWS_USED]
         pairs = [(np.flatnonzero(self.folds), latest)]
         for share in _FURTHER_ORIGINS if self.drift and len(times) <= MOST_ROWS_USED else ():
             start, end = np.quantile(times, [share, min(share + _REACH, 1)], method="higher")
             if np.sum(times < start) > 2:
                 later = (times >= start) & (times <= end)
-                pairs.append((np.flatnonzero(times < start), np.flatnonzero(later)))
+                earlier = random.permutation(np.flatnonzero(times < start))[:_FURTHER_ROWS]
+                pairs.append((earlier, np.flatnonzero(later)))
         return pairs
 
     @cached_property
@@ -113,17 +116,47 @@ class Trial:
     def learn(
         self, index: int, resources: Resources, stepped: Stepped, *, quick: bool = False
     ) -> Prior:
-        """A prior that has not seen fold `index` or, with times, the latest rows."""
-        seen = np.flatnonzero(self.folds != self._fold(index))
+        """A prior that has not seen fold `index` or, with times, the latest rows.
+
+        Learning can settle on following the latest level, and then miss what the calendar tells.
+        So a second prior is learnt that sees only the time's seasons, and the better one is kept.
+        """
+        is_timed = self.given.times is not None
+        seen = np.flatnonzero(self.folds != (0 if is_timed else index))
         some = self.examples[np.random.default_rng(self.seed).permutation(seen)[:MOST_ROWS_USED]]
-        pace: Pace = "quick" if quick else "small" if len(self.given) <= ONE_FIT_ROWS else "dense"
-        with resources.serial_blas():  # Threads only cost time on matrices this small.
-            return learn_prior(
-                self.basis, self.inputs, some, resources, self.seed + index, stepped, pace
+        pace: Pace = (
+            "small"
+            if len(self.given) <= (MOST_ROWS_USED if is_timed else ONE_FIT_ROWS)
+            else "dense"
+        )
+        ages = (self.basis.sources == self.inputs.time) & (self.basis.shapes != Shape.CYCLE)
+        bases = [self.basis]
+        if ages.any() and not ages.all() and pace == "small" and not quick:
+            bases.append(self.basis.only(~ages))
+
+        def learnt(basis: Basis) -> Prior:
+            with resources.serial_blas():  # Threads only cost time on matrices this small.
+                return learn_prior(
+                    basis,
+                    self.inputs,
+                    some,
+                    resources,
+                    self.seed + index,
+                    lambda share: stepped(share / len(bases)),
+                    "quick" if quick else pace,
+                )
+
+        def error(prior: Prior) -> float:
+            earlier, later = self.forecasts[0]
+            outputs = self._forecast(
+                prior._replace(sharpness=0.0), earlier, later, resources, lambda _: None
+            )
+            return root_mean_square(
+                outputs - self.examples.targets[later], self.given.weights[later]
             )
 
-    def _fold(self, index: int) -> int:
-        return index if self.given.times is None else 0
+        priors = list(map(learnt, bases))
+        return min(priors, key=error) if len(priors) > 1 else priors[0]
 
     def fixed_prior(self) -> Prior:
         mixture = Mixture((Embedding.fixed(self.basis, self.given.values),))
@@ -134,39 +167,45 @@ class Trial:
     ) -> tuple[LocalFit, Floats]:
         """The machine on all the rows, and its held-out outputs for the `scored` rows.
 
-        `index` is that of a learned prior. For the fixed one it is None, and λ is searched for.
+        `index` is that of a learned prior, and None for the fixed one.
         """
-        runs = 1 if self.given.times is None else 1 + len(self.forecasts)
-
-        def fit(
-            examples: Examples, judged: NDArray[np.bool_] | None = None
-        ) -> tuple[LocalFit, Floats]:
-            size = neighbourhood_size(len(examples), resources)
-            # A λ that was learnt on forecasts suits them better than one from leave-one-out.
-            search = index is None or (size < len(examples) and examples.times is None)
+        if self.given.times is None:
+            size = neighbourhood_size(len(self.given), resources)
+            # A neighbourhood's rows lie closer together than those that the prior was learnt on.
+            search, judged = index is None or size < len(self.given), self.folds == index
             return fit_locally(
                 prior,
-                examples,
+                self.examples,
                 size,
                 resources,
                 self.seed,
-                lambda share: stepped(share / runs),
+                stepped,
                 search=search,
                 judged=judged,
             )
 
-        if self.given.times is None:
-            return fit(self.examples, self.folds == index)
-        outputs = []
-        for earlier, later in self.forecasts:
-            past, values = self.given[earlier], self.given.values[later]
-            drift = self._drift(past)  # The later rows must not tilt the trend either.
-            machine = fit(self._standardized(past, drift))[0]
-            outputs.append(
-                machine.predict(past.values, values, replace(resources, progress=no_progress))
-            )
-            if drift and self.drift:
-                outputs[-1] += (
-                    drift.trend(values) - self.drift.trend(values)
-                ) * self.standard.factor
-        return fit(self.examples)[0], np.vstack(outputs)
+        def step(share: float) -> None:
+            stepped(share / (1 + len(self.forecasts)))
+
+        outputs = [self._forecast(prior, *rows, resources, step) for rows in self.forecasts]
+        return self._timed_fit(prior, self.examples, resources, step), np.vstack(outputs)
+
+    def _timed_fit(
+        self, prior: Prior, examples: Examples, resources: Resources, stepped: Stepped
+    ) -> LocalFit:
+        """There are many of these, so their neighbourhoods are small."""
+        size = neighbourhood_size(len(examples), resources)
+        size = min(size, _TIMED_SIZE) if len(examples) > 2 * _TIMED_SIZE else size
+        return fit_locally(prior, examples, size, resources, self.seed, stepped, search=True)[0]
+
+    def _forecast(
+        self, prior: Prior, earlier: Indices, later: Indices, resources: Resources, stepped: Stepped
+    ) -> Floats:
+        """The outputs for the `later` rows of a machine that is fitted to the `earlier` ones."""
+        past, values = self.given[earlier], self.given.values[later]
+        drift = self._drift(past)  # The later rows must not tilt the trend either.
+        machine = self._timed_fit(prior, self._standardized(past, drift), resources, stepped)
+        outputs = machine.predict(past.values, values, replace(resources, progress=no_progress))
+        if drift and self.drift:
+            outputs += (drift.trend(values) - self.drift.trend(values)) * self.standard.factor
+        return outputs
