@@ -38,3 +38,9 @@ def latest_fold(times: Floats) -> Indices:
     """One fold, of about the latest fifth of the rows. Equal times stay together."""
     start = np.quantile(times, 1 - _LATEST_SHARE, method="higher")
     return np.where(times >= start if start > times.min() else times > start, 0, -1)
+
+
+def periods(times: Floats) -> Indices:
+    """Up to five folds of consecutive times, of which the last is that of `latest_fold`."""
+    starts = np.quantile(times, _LATEST_SHARE * np.arange(1, 4), method="higher")
+    return np.where(latest_fold(times) == 0, 4, np.searchsorted(starts, times, side="right"))

@@ -88,7 +88,7 @@ def open_file(path: Path, stack: ExitStack) -> IO[bytes]:
 
 
 def unpack(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
-    """The file itself or, if it is compressed, a temporary file of its content."""
+    """The file itself or, if it is compressed, a temporary file with its content."""
     with reporting_damage(path, "a whole compressed file"):
         stream = stack.enter_context(xopen(file, "rb", threads=0))
         return file if stream is file else copied(stream, path, stack)

@@ -132,7 +132,7 @@ def _is_header_without_words(
 
 
 def _is_a_scale(first: Row, below: Sequence[Row]) -> bool:
-    """Whether the row's numbers run as years or wavelengths do, unlike those of the other rows."""
+    """Whether the row's numbers are names of columns, as a run of years or wavelengths is."""
     run = _even_run(first)
     if not run or not below:
         return False

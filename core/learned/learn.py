@@ -99,6 +99,8 @@ def learn_prior(
         if batch.times is None:
             return batch, batch.weights
         later = batch.times >= np.quantile(batch.times, random.uniform(0.5, 0.85))
+        if later.all():  # Most rows share the first time, so each is predicted from the others.
+            return batch, batch.weights
         return replace(batch, blocks=np.where(later, 0, ALONE)), batch.weights * later
 
     def gradient_on(drawn: tuple[Examples, Floats]) -> Floats | None:
@@ -122,7 +124,7 @@ def learn_prior(
 
 
 def _start(found: Screen, inputs: Inputs, features: Reals) -> Start:
-    """Every column starts with a weight, and those that the screen found with a larger one."""
+    """The first weights: some for every column, and more for those that the screen found."""
     basis, variances = found.basis, features.var(axis=0).astype(np.float64) + 1e-12
     columns = inputs.columns[basis.sources]
     ages = (basis.sources == inputs.time) & (basis.shapes != Shape.CYCLE)

@@ -129,7 +129,7 @@ class _Growth:
 
 
 def screen(basis: Basis, kinds: list[str], examples: Examples) -> Screen:
-    """Search the `examples`, which are in random order."""
+    """Find the terms that plainly move the target of `examples`, which are in random order."""
     some = examples[np.arange(min(len(examples), _MOST_CELLS // len(kinds)))]
     candidates, growth = _Candidates(basis, some.values), _Growth(some.targets)
     most = min(_MOST_TERMS, len(some) // 5)
@@ -157,7 +157,7 @@ def screen(basis: Basis, kinds: list[str], examples: Examples) -> Screen:
 
 
 def _hopeful(candidates: _Candidates, growth: _Growth, kinds: list[str], shares: Floats) -> Indices:
-    """Of more inputs than a prior can weigh, those that were found or that tell even alone.
+    """The inputs to keep of a very wide table: those found, and those that matter even alone.
 
     Keeping any others would keep the luckiest of the useless ones, and learning would trust them.
     """

@@ -307,7 +307,7 @@ def _are_of_other_kind(cells: NDArray[np.object_], notation: Notation) -> bool:
 
 
 def _parse_odd(cell: str, notation: Notation, decimal_marks: str) -> float | None:
-    """None if the cell casts doubt on the others: on their decimal mark, or their date order."""
+    """An odd cell's value, or None if it shows another decimal mark or another date order."""
     if notation.kind == "date":
         return None if is_date(cell) else math.nan
     return nearest_number(cell, notation.unit, decimal_marks)

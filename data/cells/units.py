@@ -1,4 +1,4 @@
-"""Parting a quantity, such as `-$5` or `10 kg`, into its number and its unit."""
+"""Splitting a quantity, such as `-$5` or `10 kg`, into its number and its unit."""
 
 import re
 

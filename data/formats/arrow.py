@@ -17,7 +17,7 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def arrow_format(start: bytes) -> str | None:
-    """The format of a file that begins so. A text file may begin with PAR1 too: it is a gene."""
+    """Parquet, Feather or neither, from a file's first bytes. Text may begin with PAR1 too."""
     found = re.match(rb"(PAR1|FEA1|ARROW1)[^ -~\t\r\n]", start)
     return found and ("Parquet" if found[1] == b"PAR1" else "Feather")
 

@@ -41,7 +41,7 @@ def read_delimited(
     expected: Expected | None,
     are_whole: LinesTest | None = None,
 ) -> Table:
-    """The table in a text file. `are_whole` may rule out a separator, as part of the cells."""
+    """The table in a text file. `are_whole` can say that a separator is part of the cells."""
     sample = sample_lines(text)
     if _OTHER_TEXT.match("".join(sample[:2])):
         raise InputError(f"{text.path} looks like JSON, XML or HTML. Save it as CSV.")

@@ -61,7 +61,7 @@ def read_workbook(
 
 
 def _transitional(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
-    """A strict workbook with the namespaces of an ordinary one, the only kind openpyxl reads."""
+    """A Strict Open XML workbook, converted to the ordinary kind, which openpyxl can read."""
     with reporting_damage(path, "an Excel workbook"), zipfile.ZipFile(stream) as strict:
         names = strict.namelist()
         if not any(_STRICT.search(strict.read(n)) for n in names if n.endswith("workbook.xml")):

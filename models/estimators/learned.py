@@ -215,7 +215,8 @@ def _dense(sparse: Any, memory: str | float | None) -> Any:
 def _array_options(X: Any) -> dict[str, Any]:
     """How scikit-learn is to check X: as numbers, unless it holds text, dates or pandas' NA."""
     cells = np.asarray(X, object) if isinstance(X, list | tuple) else X
-    cells = np.asarray(X) if hasattr(X, "columns") else cells  # Another library's data frame.
+    if hasattr(X, "columns") or isinstance(X, pd.Series):  # Any library's frame, or one column.
+        cells = np.asarray(X)
     kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "f"
     if kind == "M":
         return {"dtype": None, "ensure_all_finite": False}

@@ -24,7 +24,10 @@ _MARGIN = 0.1
 
 @dataclass(frozen=True)
 class Experience:
-    """The training `rows` (m, inputs), a `basis` for them, and the inputs that are `numbers`."""
+    """What training has seen: it finds the doubtful cells of new rows, and stand-ins for them.
+
+    `basis` gives features of the training `rows` (m, inputs). Only `numbers` can be too far out.
+    """
 
     rows: Floats
     basis: Basis

@@ -20,10 +20,12 @@ _MOST_STEPS = 100_000
 
 @dataclass(frozen=True)
 class Drift:
-    """The input `time` ran over a `span` up to `last`, and the score rose by `slope` a unit.
+    """A target's straight trend in time, and how its errors grow beyond the training rows.
 
+    The input `time` ran over a `span` up to `last`, and the score rose by `slope` a unit.
     The variance of an error grows as 1 + h/`doubling`, at the horizon h beyond `last`.
-    The claimed error is that of predictions up to `horizon` ahead.
+    The claimed error is that of predictions up to `horizon` ahead. None was judged that was less
+    than `nearest` ahead, so no interval is narrower than at that horizon.
     """
 
     time: int
@@ -32,6 +34,7 @@ class Drift:
     slope: float = 0.0
     doubling: float = 1.0
     horizon: float = 0.0
+    nearest: float = 0.0
 
     @classmethod
     def of(cls, time: int, values: Floats) -> Self:
@@ -42,31 +45,32 @@ class Drift:
         return np.nan_to_num(values[:, [self.time]] - self.last)
 
     def trend(self, values: Floats) -> Floats:
-        """(n, 1). A trend is followed for as long again as it was seen, and no further."""
+        """The trend (n, 1) at these rows. It goes on for as long again as it was seen."""
         return self.slope * np.clip(self.ahead(values), -2 * self.span, self.span)
 
     def fitted(self, basis: Basis, values: Floats, scores: Floats, weights: Floats) -> Self:
-        """With the slope of least squares, beside the seasons, which would otherwise tilt it."""
+        """A copy with the least-squares slope. Seasons are fitted too, or they would tilt it."""
         seasons = basis.only((basis.sources == self.time) & (basis.shapes == Shape.CYCLE))(values)
-        design = np.hstack([self.ahead(values) / self.span, np.ones_like(scores), seasons])
+        times = self.ahead(values) / self.span
+        design = np.hstack([times - times.mean(), np.ones_like(scores), seasons])
         roots = np.sqrt(weights)[:, None]
         slope = np.linalg.lstsq(roots * design, roots * scores, rcond=1e-3)[0][0, 0]
         return replace(self, slope=float(slope) / self.span)
 
     def widening(self, ahead: Floats) -> Floats:
-        return np.sqrt(1 + np.maximum(ahead, 0) / self.doubling)
+        return np.sqrt(1 + np.maximum(ahead, self.nearest) / self.doubling)
 
     def calibrated(self, ahead: Floats, residuals: Floats, horizon: float) -> Self:
         """With the growth that best explains the `residuals` of forecasts made so far `ahead`."""
 
         def surprise(drift: Self) -> float:  # Under Laplace's law, which forgives a wild error.
             sizes = drift.widening(ahead)
-            return math.log(np.mean(np.abs(residuals) / sizes) + 1e-300) + float(
-                np.log(sizes).mean()
-            )
+            typical = np.mean(np.abs(residuals) / sizes) + 1e-300
+            # If all forecasts reach equally far, the trials tie, and the slowest growth wins.
+            return round(math.log(typical) + float(np.log(sizes).mean()), 9)
 
         trials = (replace(self, doubling=own * horizon, horizon=horizon) for own in _DOUBLINGS)
-        return min(trials, key=surprise)
+        return replace(min(trials, key=surprise), nearest=float(ahead.min()))
 
 
 def with_season(basis: Basis, time: int, values: Floats, targets: Floats) -> Basis:
@@ -75,6 +79,8 @@ def with_season(basis: Basis, time: int, values: Floats, targets: Floats) -> Bas
     The period is the shortest lag at which the target's changes plainly repeat.
     """
     times, rows = np.unique(values[:, time], return_inverse=True)
+    if len(times) < 2:
+        return basis
     step, means = float(np.median(np.diff(times))), np.bincount(rows, targets) / np.bincount(rows)
     step = np.ptp(times) / max(np.round(np.diff(times) / step).sum(), 1)  # Times may be rounded.
     if not 12 <= np.ptp(times) / step <= _MOST_STEPS:

@@ -91,16 +91,8 @@ def fit_learned_prior(
         numbers=np.array([at for at in inputs.numbers if at != inputs.time], np.intp),
     )
     if trial.scale:
-        scores, truth = trial.scores(blended, trial.scored), examples[rows]
-        # A forecast's bias is mostly chance, so with times the gain comes from the scatter alone.
-        off = (
-            0
-            if given.times is None
-            else np.mean(trial.scale.scores(truth.targets) - scores[judged])
-        )
-        fit = replace(
-            fit, scale=trial.scale.calibrated(scores[judged] + off, truth.targets, truth.weights)
-        )
+        scores = trial.scores(blended, trial.scored)
+        fit = replace(fit, scale=trial.calibrated(scores[judged], rows))
         fitted = fit.scale.means(scores)
         held_out = fitted[judged]
     else:

@@ -175,6 +175,7 @@ class LearnedFit(Fit):
                 "slope": drift.slope,
                 "doubling": drift.doubling,
                 "horizon": drift.horizon,
+                "nearest": drift.nearest,
             },
         }
         arrays: Arrays = {

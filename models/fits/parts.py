@@ -63,7 +63,9 @@ class Trial:
     @cached_property
     def standard(self) -> Scaling:
         """From scores, less the trend, to the targets of unit size that a machine is fitted to."""
-        return Scaling.standardizing(self._untrended(self.given, self.drift))
+        left = Scaling.standardizing(self._untrended(self.given, self.drift))
+        whole = Scaling.standardizing(self._untrended(self.given, None))
+        return left if left.factor.any() else replace(left, factor=whole.factor)  # An exact line.
 
     def _untrended(self, some: Examples, drift: Drift | None) -> Floats:
         assert self.scale is not None
@@ -78,13 +80,21 @@ class Trial:
 
     @cached_property
     def examples(self) -> Examples:
-        """With the targets that a machine is fitted to."""
+        """The given examples, with a number put on its scale, less any trend, and standardised."""
         return self._standardized(self.given, self.drift)
 
     def scores(self, outputs: Floats, rows: Indices) -> Floats:
         """From a machine's outputs (n, 1) for these rows back to the target's scale."""
         trend = self.drift.trend(self.given.values[rows]) if self.drift else 0
         return outputs / self.standard.factor + self.standard.mean + trend
+
+    def calibrated(self, scores: Floats, rows: Indices) -> TargetScale:
+        """The scale with the gain that these rows' held-out `scores` (n, 1) call for."""
+        assert self.scale is not None
+        truth = self.given[rows]
+        if truth.times is not None:  # A forecast's bias is mostly chance: only its scatter counts.
+            scores = scores + np.mean(self.scale.scores(truth.targets) - scores)
+        return self.scale.calibrated(scores, truth.targets, truth.weights)
 
     @cached_property
     def forecasts(self) -> list[tuple[Indices, Indices]]:
@@ -100,7 +110,8 @@ class Trial:
         pairs = [(np.flatnonzero(self.folds), latest)]
         for share in _FURTHER_ORIGINS if self.drift and len(times) <= MOST_ROWS_USED else ():
             start, end = np.quantile(times, [share, min(share + _REACH, 1)], method="higher")
-            if np.sum(times < start) > 2:
+            before = np.sum(times < start)
+            if before > 2 and all(before != len(earlier) for earlier, _ in pairs):
                 later = (times >= start) & (times <= end)
                 earlier = random.permutation(np.flatnonzero(times < start))[:_FURTHER_ROWS]
                 pairs.append((earlier, np.flatnonzero(later)))
@@ -108,7 +119,7 @@ class Trial:
 
     @cached_property
     def scored(self) -> Indices:
-        """The rows that a part's held-out scores are of."""
+        """The rows that get held-out scores: all or, with times, those of every forecast."""
         if self.given.times is None:
             return np.arange(len(self.given))
         return np.concatenate([later for _, later in self.forecasts])

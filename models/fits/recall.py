@@ -39,7 +39,7 @@ class Recall:
 
     @classmethod
     def of(cls, problem: Problem, rows: Indices, fitted: Floats) -> Self | None:
-        """From the numbers or probabilities `fitted` (r, k). It is None if nothing would move.
+        """The recall of `rows` that the fit predicts as `fitted` (r, k), or None if none moves.
 
         A row moves by the share of its gap that the scatter within repeats does not explain, which
         is the James-Stein rule. That is all of the gap if the repeats agree.

@@ -11,6 +11,8 @@ from contnet.models.fits.target_scale import ScaleName, TargetScale
 from contnet.resources import Resources
 
 _ROWS_TO_CHOOSE_ON, _LEAST_SKEW = 1500, 0.5
+_MOST_GAIN = 3
+"""A scale whose median lies further below the mean would predict far beyond the largest targets."""
 
 
 def with_best_form(
@@ -27,7 +29,7 @@ def with_best_form(
         replace(trial, scale=TargetScale.of(name, targets, floor), follows_trend=trend)
         for name, trend in product(names, trends)
     ]
-    forms = [form for form in forms if form.standard.factor.any()]  # A trend may leave nothing.
+    forms = [form for form in forms if form.standard.factor.any()]  # Rounding may leave nothing.
     rows = np.random.default_rng(trial.seed).permutation(len(targets))[:_ROWS_TO_CHOOSE_ON]
     if len(forms) == 1 or len(np.unique(trial.folds[rows])) < 2:
         return forms[0]
@@ -37,16 +39,16 @@ def with_best_form(
         some = replace(form, given=trial.given[rows], folds=trial.folds[rows])
         prior = some.learn(0, serial, lambda _: None, quick=True)
         scores = some.scores(some.solve(prior, 0, serial, lambda _: None)[1], some.scored)
-        truth = some.given[some.scored]
-        assert form.scale is not None
+        known = ~np.isnan(scores[:, 0])
+        scores, truth = scores[known], some.given[some.scored[known]]
+        calibrated = some.calibrated(scores, some.scored[known])
+        if calibrated.gain > _MOST_GAIN and scale is None:
+            return np.inf
         if truth.times is None:
-            known = np.flatnonzero(~np.isnan(scores[:, 0]))
-            scores, truth = scores[known], truth[known]
-            means = form.scale.calibrated(scores, truth.targets, truth.weights).means(scores)
-            return root_mean_square(means - truth.targets, truth.weights)
+            return root_mean_square(calibrated.means(scores) - truth.targets, truth.weights)
         # Every period counts alike, however large the target was in it.
         ends = np.cumsum([len(later) for _, later in some.forecasts])[:-1]
-        periods = np.split(form.scale.means(scores) - truth.targets, ends)
+        periods = np.split(calibrated.targets(scores) - truth.targets, ends)
         return float(np.exp(np.mean([np.log(root_mean_square(own) + 1e-300) for own in periods])))
 
     errors = resources.map(error, forms)

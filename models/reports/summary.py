@@ -63,6 +63,7 @@ def how_judged(model: TableModel, noun: str = "row") -> str:
     column = model.schema.features[model.preprocessing.sources[made.time]]
     unit = "days" if column.kind == "date" else f"units of {quoted(column.name)}"
     reach = f"{made.horizon:,.0f}" if made.horizon >= 10 else f"{made.horizon:.2g}"
+    unit = unit.replace("s", "", 1) if reach == "1" else unit
     return f"{said} It holds up to {reach} {unit} ahead."
 
 

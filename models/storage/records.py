@@ -79,6 +79,7 @@ class DriftRecord(_Record):
     slope: float
     doubling: Annotated[float, Field(gt=0)]
     horizon: _Size
+    nearest: _Size = 0.0
 
 
 class ScaleRecord(_Record):

@@ -67,7 +67,10 @@ class TextEncoder:
     def learn(
         cls, cells: Floats, texts: Texts, targets: Floats, units: Indices | None, seed: int
     ) -> Self:
-        """From the column's keys and `targets` (n, k). Each of `units` is held out whole."""
+        """From the column's keys and `targets` (n, k).
+
+        The rows of one of `units` (n,), such as a subject or a period, are held out together.
+        """
         keys, first, codes = np.unique(np.nan_to_num(cells, nan=-1), True, True)
         vocabulary, vectors = Vocabulary.of([texts.get(key, "") for key in keys.tolist()])
         vectors, random = vectors.astype(np.float32), np.random.default_rng(seed)
@@ -77,12 +80,12 @@ class TextEncoder:
         )
         counts, means = np.bincount(codes), np.zeros((len(keys), targets.shape[1]))
         np.add.at(means, codes, targets / counts[codes, None])
-        units = (
-            np.arange(len(keys))
-            if units is None
-            else np.unique(units[first], return_inverse=True)[1]
-        )
-        folds = random.permutation(units.max() + 1)[units] % (10 if targets.shape[1] <= 2 else 5)
+        own = np.arange(len(keys))
+        if units is not None:  # A text that occurs in several units is held out by itself.
+            is_shared = np.bincount(codes, units != units[first][codes]) > 0
+            own = np.where(is_shared, units.max() + 1 + own, units[first])
+            own = np.unique(own, return_inverse=True)[1]
+        folds = random.permutation(own.max() + 1)[own] % (10 if targets.shape[1] <= 2 else 5)
         effects, slopes = _cross_fitted_ridge(vectors, means, np.sqrt(counts), folds)
         has_repeats = np.mean(counts[codes] > 1) > _LEAST_REPEATS
         levels = LevelEncoder(counts if has_repeats else np.empty(0, np.intp))
@@ -115,13 +118,16 @@ class TextEncoder:
         vectors, places = self.vocabulary(own), np.searchsorted(self.keys, keys) % len(self.keys)
         seen = self.keys[places] == keys
         inputs = [
-            np.log1p(list(map(len, own)))[:, None],
+            np.where(keys < 0, np.nan, np.log1p(list(map(len, own))))[:, None],
             np.where(seen[:, None], self.effects[places], vectors @ self.slopes),
             vectors[:, self.topic_terms] @ self.topics,
         ]
         if len(self.levels.counts):
             inputs.insert(0, self.levels(np.where(seen, places, -1.0), texts))
-        return _rounded(np.hstack(inputs))[rows]
+        matrix = _rounded(np.hstack(inputs))
+        # If no training text was missing, the fit must know that it has no experience of this.
+        matrix[np.ix_((keys < 0) & ~seen, np.array(self.kinds) != "topic")] = np.nan
+        return matrix[rows]
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return self.levels.arrays() | {
@@ -139,17 +145,24 @@ Encoder: TypeAlias = LevelEncoder | TextEncoder
 
 
 def restored_encoder(arrays: Mapping[str, NDArray[Any]]) -> Encoder:
-    """The encoder whose `arrays` these are."""
+    """The encoder whose `arrays` these are. Raises `ValueError` if they do not suit each other."""
     levels = LevelEncoder(arrays["counts"])
     if "terms" not in arrays:
         return levels
-    vocabulary = Vocabulary(arrays["terms"], arrays["rarities"])
+    terms, keys = arrays["terms"], arrays["keys"]
+    if (
+        arrays["rarities"].shape != terms.shape
+        or arrays["effects"].shape != keys.shape + arrays["slopes"].shape[1:]
+        or any((np.diff(own) <= 0).any() for own in (terms, keys))
+    ):
+        raise ValueError("the arrays of a column of text do not suit each other")
+    vocabulary = Vocabulary(terms, arrays["rarities"])
     rest = (arrays[name] for name in ("effects", "slopes", "topic_terms", "topics"))
-    return TextEncoder(vocabulary, arrays["keys"], levels, *rest)
+    return TextEncoder(vocabulary, keys, levels, *rest)
 
 
 def _rounded(values: NDArray[Any]) -> Floats:
-    """To what float32 holds, so that a model file takes half the room and loses nothing."""
+    """The values rounded to float32, so that a model file can keep them so and lose nothing."""
     return values.astype(np.float32).astype(np.float64)
 
 

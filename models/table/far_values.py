@@ -25,7 +25,7 @@ _MOST_CODES, _FEWEST_OTHER_ROWS = 3, 10
 
 
 def warn_of_codes(table: Table, rows: pd.Index, columns: dict[int, NDArray[Any]]) -> None:
-    """One warning for each likely code among these numbers, which go by their column's position."""
+    """Warn of each number that may stand for a missing value. The keys are columns' positions."""
     found: dict[str, list[tuple[int, int, int]]] = {}
     for position, values in columns.items():
         for code in _far_codes(values):

@@ -11,6 +11,7 @@ from contnet.arrays import Floats, Indices, Progress, Scaling, one_against_all
 from contnet.data.files import MAX_CATEGORIES
 from contnet.data.table import column_phrase, listed_columns
 from contnet.errors import InputError, quoted, written_cell
+from contnet.folds import periods
 from contnet.learned.examples import Examples
 from contnet.learned.features import MANY_LEVELS, Basis
 from contnet.learned.learn import Inputs
@@ -173,10 +174,10 @@ def _encoders(
     seed: int,
 ) -> dict[int, Encoder]:
     """One for each of these features that is text or has many categories, from the `used` rows."""
-    features, units = (
-        training.schema.features,
-        None if training.groups is None else training.groups[used],
-    )
+    features = training.schema.features
+    units = None if training.groups is None else training.groups[used]
+    if training.times is not None:  # The words of a period would give its targets away.
+        units = periods(training.times[used])
 
     def learn(at: int) -> Encoder:
         cells = training.values[used, at]

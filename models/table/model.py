@@ -254,7 +254,8 @@ def score_targets(
         return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
 
     steps = [each.preprocessing for each in models]
-    complete = model.preprocessing.sources[model.fit.complete_inputs()]
+    sources, is_complete = model.preprocessing.sources, model.fit.complete_inputs()
+    complete = np.setdiff1d(sources, sources[~is_complete])  # A column may give several inputs.
     batches = read_batches(table, model.schema, steps, progress, targets_at, gathered, complete)
     for matrices, cells, stepped in batches:
         scores = list(map(partial(scored, stepped), range(len(models)), matrices))

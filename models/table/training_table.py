@@ -152,7 +152,7 @@ def training_tables(
     wanted = {*roles.kinds, roles.time}
     positions = without_row_names(table, frame, roles.features, wanted, table.notes.facts)
     features, values = _read_features(table, frame, positions, roles, options)
-    features, values = _without_identifiers(table, features, values, targets, roles, options)
+    features, values = _without_identifiers(table, features, values, targets, times, roles, options)
     if options.for_fixed_prior:
         features = tuple(
             column_kinds.with_commonest_categories(column, codes, table.notes)
@@ -335,13 +335,15 @@ def _without_identifiers(
     features: tuple[Column, ...],
     values: NDArray[Any],
     targets: Floats,
+    times: Floats | None,
     roles: Roles,
     options: DataOptions,
 ) -> tuple[tuple[Column, ...], NDArray[Any]]:
     """Leave out the columns that surely only name their rows, and warn of those that may."""
     verdicts = [
         "no"
-        if column.position in roles.kinds or column.position == roles.time
+        if column.position in (*roles.kinds, roles.time)
+        or (times is not None and (cells == times).all())
         else names_its_row(column, cells, targets, has_name=table.has_header)
         for column, cells in zip(features, values.T, strict=True)
     ]

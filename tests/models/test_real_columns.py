@@ -1,6 +1,7 @@
 """What a learned prior makes of text, many categories, wide tables, prices, time and odd cells."""
 
 import pickle
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -92,7 +93,8 @@ def test_text_in_any_script_is_learnt_and_survives_the_file(script):
 def test_misspelt_unseen_and_empty_texts_are_predicted():
     model = LearnedPriorClassifier().fit(*reviews("latin", 100, 0))
     texts = ["The dress was EXCELENT for me", "the shoes were horribly made", None]
-    chances = model.predict_proba(pd.DataFrame({"review": texts, "age": 0.0}))[:, 1]
+    with pytest.warns(UserWarning, match="never missing in training"):
+        chances = model.predict_proba(pd.DataFrame({"review": texts, "age": 0.0}))[:, 1]
     assert chances[0] > 0.7
     assert chances[1] < 0.3
     assert 0 < chances[2] < 1
@@ -243,3 +245,78 @@ def test_a_forecast_follows_the_trend_and_the_season(dated, contnet):
     assert rmse(model, frame[120:], y[120:]) < 0.05 * y[120:].mean()
     lower, upper = model.predict_interval(frame[120:])
     assert (upper / lower)[12:].mean() > (upper / lower)[:12].mean()
+
+
+@pytest.mark.filterwarnings("error")  # The time is no identifier.
+def test_an_exact_line_is_continued():
+    times = np.arange(60.0)[:, None]
+    model = LearnedPriorRegressor().fit(times[:45], 2.5 * times[:45, 0] + 1, times=times[:45, 0])
+    assert_allclose(model.predict(times[45:]), 2.5 * times[45:, 0] + 1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_prior_is_learnt_from_only_two_times():
+    random = np.random.default_rng(0)
+    x = np.column_stack([np.arange(300) % 2 + 2019, random.normal(size=(300, 8))])
+    y = np.cos(2 * x[:, 1]) + 0.1 * random.normal(size=300)
+    model = LearnedPriorRegressor().fit(x[:160], y[:160], times=x[:160, 0])
+    assert rmse(model, x[160:], y[160:]) < 0.2
+    assert covered(model, x[160:], y[160:]) > 0.75
+
+
+@pytest.mark.slow
+def test_one_late_spike_among_zeros_is_not_multiplied():
+    x = np.column_stack([np.arange(100), np.random.default_rng(0).normal(size=100)])
+    model = LearnedPriorRegressor().fit(x, 500.0 * (x[:, 0] == 95), times=x[:, 0])
+    assert model.predict(x).max() < 1000
+
+
+@pytest.mark.slow
+def test_the_words_of_a_period_do_not_flatter_a_forecast():
+    random, days = np.random.default_rng(0), np.arange(300)
+    tags = np.array(["".join(random.choice(list("bcdfgaeiou"), 7)) for _ in range(30)])
+    frame = reviews("latin", 300, 0)[0].assign(day=days)
+    frame["review"] += " " + tags[days // 10]
+    y = 2 * random.normal(size=30)[days // 10]  # Nothing foretells the level of a new period.
+    assert LearnedPriorRegressor().fit(frame, y, times=days).held_out_error_ > 0.7 * y[240:].std()
+
+
+def test_texts_that_every_subject_shares_get_their_effects():
+    texts = dict(enumerate(f"{mood} {thing}" for mood in ("good", "bad") for thing in "abcdefghij"))
+    cells = np.tile(np.arange(20.0), 3)
+    encoder = encoders.TextEncoder.learn(
+        cells, texts, 1.0 * (cells[:, None] < 10), np.arange(60) // 20, 0
+    )
+    assert encoder.effects[:10].min() > encoder.effects[10:].max() + 1
+
+
+@pytest.mark.slow
+def test_a_missing_text_is_doubted_only_if_none_was_missing_in_training(recwarn):
+    frame = reviews("latin", 200, 0)[0]
+    y = 3 * frame["review"].str.contains("excellent") + np.random.default_rng(0).normal(0, 0.2, 200)
+    gaps = frame.assign(review=frame["review"].where(frame.index % 2 == 0))
+    LearnedPriorRegressor().fit(gaps[:100], y[:100]).predict(gaps[100:])
+    assert not [own for own in recwarn if "never missing" in str(own.message)]
+    model = LearnedPriorRegressor().fit(frame[:100], y[:100])
+    with pytest.warns(UserWarning, match="never missing in training.*'review'"):
+        assert covered(model, gaps[101::2], y[101::2]) > 0.8
+
+
+def test_a_lone_series_of_texts_is_asked_to_be_a_frame():
+    frame, likes = reviews("latin", 50, 0)
+    with pytest.raises(InputError, match="2-dimensional"):
+        LearnedPriorClassifier().fit(frame["review"], likes)
+
+
+def test_a_model_whose_arrays_of_text_do_not_suit_each_other_is_damaged():
+    LearnedPriorClassifier().fit(*reviews("latin", 50, 0)).save("m.npz")
+    for name in ("rarities", "effects", "keys"):
+        with ZipFile("m.npz") as whole, ZipFile("cut.npz", "w") as cut:
+            for member in whole.namelist():
+                with cut.open(member, "w") as file:
+                    if member == f"encoders.0.{name}.npy":
+                        np.save(file, np.load(whole.open(member))[:-1])
+                    else:
+                        file.write(whole.read(member))
+        with pytest.raises(InputError, match="damaged"):
+            load_model("cut.npz")
