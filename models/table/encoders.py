@@ -118,7 +118,7 @@ class TextEncoder:
         vectors, places = self.vocabulary(own), np.searchsorted(self.keys, keys) % len(self.keys)
         seen = self.keys[places] == keys
         inputs = [
-            np.where(keys < 0, np.nan, np.log1p(list(map(len, own))))[:, None],
+            np.where(keys == -1, np.nan, np.log1p(list(map(len, own))))[:, None],
             np.where(seen[:, None], self.effects[places], vectors @ self.slopes),
             vectors[:, self.topic_terms] @ self.topics,
         ]
@@ -126,7 +126,7 @@ class TextEncoder:
             inputs.insert(0, self.levels(np.where(seen, places, -1.0), texts))
         matrix = _rounded(np.hstack(inputs))
         # If no training text was missing, the fit must know that it has no experience of this.
-        matrix[np.ix_((keys < 0) & ~seen, np.array(self.kinds) != "topic")] = np.nan
+        matrix[np.ix_((keys == -1) & ~seen, np.array(self.kinds) != "topic")] = np.nan
         return matrix[rows]
 
     def arrays(self) -> dict[str, NDArray[Any]]:

@@ -288,6 +288,8 @@ def test_texts_that_every_subject_shares_get_their_effects():
         cells, texts, 1.0 * (cells[:, None] < 10), np.arange(60) // 20, 0
     )
     assert encoder.effects[:10].min() > encoder.effects[10:].max() + 1
+    # Explanations give new texts such keys.
+    assert np.isfinite(encoder(np.array([-2.0]), {-2.0: "good k"})).all()
 
 
 @pytest.mark.slow
