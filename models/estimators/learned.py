@@ -110,7 +110,9 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
     def _new_rows(self, X: Any) -> dict[str, Any]:
         """X and how to read it, as the model's keywords. Columns go by name if they had names."""
         check_is_fitted(self)
-        schema, frame = self._model.schema, as_frame(X)
+        schema = self._model.schema
+        # The model reads a row's dict sooner than pandas makes a frame of it.
+        frame = X if schema.has_header and type(X) is dict else as_frame(X)
         # A release that read frames through text took another library's frame for an array.
         was_array = schema.frames_as_text and hasattr(X, "schema")
         if frame is None or (was_array and all(own.kind != "date" for own in schema.features)):

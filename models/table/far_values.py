@@ -89,5 +89,11 @@ def span_of(values: NDArray[Any]) -> tuple[float, float] | None:
 
 def far_outside(values: NDArray[Any], low: Floats, high: Floats) -> NDArray[np.bool_]:
     """Which cells (rows, columns) are far outside their column's range in training."""
+    low, high = near_range(low, high)
+    return np.asarray((values < low) | (values > high))
+
+
+def near_range(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The ends beyond which a new value is far outside these ranges."""
     reach = _QUERY_GAP * (high - low)
-    return np.asarray((values < low - reach) | (values > high + reach))
+    return low - reach, high + reach

@@ -26,10 +26,12 @@ from contnet.models.fits.protocol import Fit
 from contnet.models.storage.writing import write_model
 from contnet.models.table.batches import read_batches
 from contnet.models.table.explanations import Explainer, explain_table, explanation_columns
+from contnet.models.table.few_rows import FewRows
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Schema
 from contnet.models.table.shift import ShiftWatch
+from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import KernelFit
 
 __all__ = ["TableModel"]
@@ -55,6 +57,10 @@ class TableModel:
     provenance: Provenance | None = None
     """None in a model of format 1 or 2."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what is kept to answer quickly."""
+        return {name: own for name, own in vars(self).items() if not name.startswith("_")}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if type(state["fit"]) is KernelFit:  # As d267927 pickled it.
             state = state | {"fit": FixedFit(**vars(state["fit"]))}
@@ -73,6 +79,10 @@ class TableModel:
     @property
     def classes(self) -> NDArray[Any]:
         """The labels, as numbers if all are written as numbers. Empty for a regression."""
+        return self._classes.copy()
+
+    @cached_property
+    def _classes(self) -> NDArray[Any]:
         spelt = np.array(self.schema.target.categories, object)
         numbers = pd.to_numeric(spelt, errors="coerce")
         is_plain = np.isfinite(numbers).all() and len(set(numbers)) == len(spelt)
@@ -192,6 +202,11 @@ class TableModel:
         options = ReadOptions(decimal=decimal, date_order=date_order)
         return frame_table(frame, self.schema.expected, options)
 
+    @cached_property
+    def _few_rows(self) -> FewRows:
+        complete = self.preprocessing.sources[self.fit.complete_inputs()]
+        return FewRows(self.schema, [each.preprocessing for each in self.per_target], complete)
+
     def _frame_scores(
         self,
         rows: Any,
@@ -202,6 +217,11 @@ class TableModel:
     ) -> Floats:
         """(rows, scores), with a last axis of targets if there are several."""
         with in_python(stacklevel=3) as notes:
+            ReadOptions(decimal=decimal, date_order=date_order)  # It checks them.
+            if matrices := self._few_rows(rows):
+                pairs = zip((self, *self.further), matrices, strict=True)
+                each = [_scores(own.fit, matrix, level, ONE_THREAD) for own, matrix in pairs]
+                return np.dstack(each) if self.further else each[0]
             table = self._table(rows, decimal, date_order)
             batches = score_targets(self, table, no_progress, level=level)
             scores = np.concatenate([np.dstack(batch.scores) for batch in batches])
@@ -246,12 +266,10 @@ def score_targets(
         def advance(_: str, done: float, total: float) -> None:
             stepped((index + done / total) / len(models))
 
-        fit = models[index].fit
         if not index:
             watch.add(matrix)
         resources = replace(computer, progress=advance if gathered else no_progress)
-        scores = fit.scores(matrix, resources)
-        return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
+        return _scores(models[index].fit, matrix, level, resources)
 
     steps = [each.preprocessing for each in models]
     sources, is_complete = model.preprocessing.sources, model.fit.complete_inputs()
@@ -263,6 +281,11 @@ def score_targets(
             some = cells.iloc[rows]
             yield Batch([own[rows] for own in scores], [some[at] for at in targets_at], some)
     table.notes.warnings.extend(watch.warnings())
+
+
+def _scores(fit: Fit, matrix: Floats, level: float | None, resources: Resources) -> Floats:
+    scores = fit.scores(matrix, resources)
+    return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
 
 
 def _locate_target(model: TableModel, table: Table) -> int:
