@@ -20,11 +20,12 @@ from contnet.data import files
 from contnet.data.files import MAX_MODEL_JSON_BYTES
 from contnet.errors import InputError
 from contnet.kernels import KERNELS
-from contnet.models.computer import local_resources
+from contnet.models.computer import available_memory, local_resources
 from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.protocol import Arrays
 from contnet.models.fits.target_scale import TargetScale
+from contnet.models.storage.packing import unpacked
 from contnet.models.storage.records import (
     ARRAYS,
     FORMAT,
@@ -41,6 +42,7 @@ from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Column, Schema
+from contnet.resources import Resources
 from contnet.solvers.fit import Status
 
 __all__ = ["load_model"]
@@ -143,6 +145,11 @@ def _with_provenance(document: Document, arrays: Arrays) -> TableModel:
 
 
 def _model(document: Document, arrays: Arrays) -> TableModel:
+    if "packed_rows" in arrays:
+        planes, packing = arrays.pop("packed_rows"), arrays.pop("packing")
+        size = 8 * math.prod(planes.shape[1:] + packing.shape[:1])
+        Resources(memory=available_memory()).require(size, "The model", "Use a larger computer.")
+        arrays["rows"] = unpacked(planes, packing)
     if not document.learned:
         if "codes" in arrays:
             arrays = arrays | {"rows": _one_hot_rows(arrays)}

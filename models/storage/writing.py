@@ -12,6 +12,7 @@ from contnet import __version__
 from contnet.arrays import Indices
 from contnet.data import files
 from contnet.models.fits.protocol import Arrays, Fit
+from contnet.models.storage.packing import packed
 from contnet.models.storage.records import (
     FORMAT,
     VERSION,
@@ -25,6 +26,7 @@ from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Schema
 
 JSON_NAME = "model.json"
+_ROWS_WORTH_PACKING = 10_000
 _Part = tuple[Schema, Preprocessing, Fit, Provenance | None]
 """The model of one target."""
 
@@ -43,6 +45,11 @@ def _stored(first: _Part, *others: _Part) -> tuple[Document, Arrays]:
     schema, steps, fit, provenance = first
     records, arrays = fit.stored()
     arrays, further = _compact(arrays | (provenance.arrays() if provenance else {}), steps), []
+    if "learned" in records and len(fit.rows) >= _ROWS_WORTH_PACKING:
+        planes, packing = packed(fit.rows)
+        if planes.nbytes < arrays["rows"].nbytes:
+            del arrays["rows"]
+            arrays |= {"packed_rows": planes, "packing": packing}
     for index, (other, own) in enumerate(map(_stored, others)):
         further.append(other)
         arrays |= {f"further.{index}.{name}": array for name, array in own.items()}
