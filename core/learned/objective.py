@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from contnet.arrays import Floats, Indices
 from contnet.learned.embedding import Embedding, Mixture, pair_squares, softened
@@ -193,7 +193,7 @@ class Objective:
             slope = judges * residuals * (1 / root + _ROBUSTNESS * in_bend) / total
             return np.log(total) / 2, slope, np.zeros(1)
         sharpness, scores = np.exp(parameters[self.lam + 1]), batch.targets - residuals
-        logs = log_softmax(sharpness * scores + parameters[self.lam + 2 :], axis=1)
+        logs = scipy.special.log_softmax(sharpness * scores + parameters[self.lam + 2 :], axis=1)
         slope = judges * (np.exp(logs) - (batch.targets > 0))
         in_softmax = np.r_[sharpness * (slope * scores).sum(), slope.sum(axis=0)]
         return -float((judges * logs)[batch.targets > 0].sum()), -sharpness * slope, in_softmax

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.linalg import LinAlgError, get_lapack_funcs
-from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices
 from contnet.errors import RunError
@@ -34,10 +33,10 @@ _LOGIT_GAIN = 8.0
 def _invert_factor(matrix: Reals) -> Reals:
     """The inverse L⁻¹ of the Cholesky factor of `matrix`, computed in its place, half by half."""
     if len(matrix) <= _SMALL:
-        routines: Any = get_lapack_funcs(("potrf", "trtri"), (matrix,))
+        routines: Any = scipy.linalg.get_lapack_funcs(("potrf", "trtri"), (matrix,))
         factor, failed = routines[0](matrix, lower=1)
         if failed:
-            raise LinAlgError
+            raise np.linalg.LinAlgError
         matrix[:] = routines[1](factor, lower=1)[0]
         return matrix
     half = len(matrix) // 32 * 16
@@ -66,7 +65,7 @@ class Inverse:
             system[np.diag_indices_from(system)] += self.penalty
             try:
                 self.root = _invert_factor(system)
-            except LinAlgError:  # Rounding has parted rows that are equal.
+            except np.linalg.LinAlgError:  # Rounding has parted rows that are equal.
                 continue
             ones = self.root.sum(axis=1)
             self.offset = ones @ self.root / np.linalg.norm(ones)
@@ -161,7 +160,7 @@ class Patch:
 
 def _newton_goal(logits: Reals, truth: NDArray[np.bool_]) -> tuple[Reals, Reals]:
     """The targets (n, k) and the weights (n,) of the least-squares fit that is the next step."""
-    shares = softmax(logits, axis=1)
+    shares = scipy.special.softmax(logits, axis=1)
     slope: Reals = truth - shares
     # The second term caps a step at 2, without which the method can diverge.
     curvature = np.maximum(2 * shares * (1 - shares), np.abs(slope) / 2).max(axis=1) + 1e-4

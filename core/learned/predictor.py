@@ -20,7 +20,7 @@ from contnet.resources import Resources
 
 Way: TypeAlias = Literal["plain", "sparse", "compiled"]
 
-_FEW_QUERIES = 16
+FEW_QUERIES = 16
 _PAIRS_WORTH_COMPILING = 2e7
 """With fewer, the plain way is done before Numba has loaded."""
 _MOST_SLOTS = 1500
@@ -62,7 +62,8 @@ class _Priors:
 
     def sparse(self, rows: Floats, alpha: Floats) -> Sums:
         codes, grams = self.coder.matrix(rows), self.grams
-        points = (codes @ matrix for matrix, _ in self.maps)
+        pairs = zip(self.embeddings, self.maps, strict=True)
+        points = (embedding(rows) - origin for embedding, (_, origin) in pairs)
         norms = np.array([np.einsum("ij,ij->i", own, own) for own in points])
         softness = np.array([[embedding.softness] for embedding in self.embeddings])
         weights, by_slot = alpha.reshape(-1, alpha.shape[2]), grams.reshape(len(grams), -1)
@@ -175,7 +176,7 @@ class Predictor:
         self._sums_near = lru_cache(kept)(partial(_sums_near, self._groups, rows))
 
     def way_for(self, count: int) -> Way:
-        if count <= _FEW_QUERIES and self._has_codes:
+        if count <= FEW_QUERIES and self._has_codes:
             return "sparse"
         is_large = count * self._pairs >= _PAIRS_WORTH_COMPILING
         return "compiled" if is_large and self._has_short_codes else "plain"
@@ -183,7 +184,7 @@ class Predictor:
     def __call__(self, queries: Floats, resources: Resources, way: Way | None = None) -> Floats:
         """f (q, k) at `queries`, which are a table's values."""
         way = way or self.way_for(len(queries))
-        if len(queries) <= _FEW_QUERIES and resources.threads > 1:
+        if len(queries) <= FEW_QUERIES and resources.threads > 1:
             resources = replace(resources, threads=1)
         each = [
             group.fit.blend(

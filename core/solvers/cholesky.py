@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike, NDArray
-from scipy import linalg
 
 from contnet.arrays import Floats, Indices, blocks
 from contnet.resources import LARGEST_SYMMETRIC, Resources
@@ -14,14 +14,14 @@ from contnet.solvers.problem import PANEL, KernelOperator, RidgeSystems
 
 def _factorise(matrix: NDArray[Any]) -> NDArray[Any]:
     """L with LLᵀ = `matrix`, in place in its lower triangle. A large one goes panel by panel."""
-    routines: Any = linalg.get_lapack_funcs(("potrf",), (matrix,))
-    (trsm,) = linalg.get_blas_funcs(("trsm",), (matrix,))
+    routines: Any = scipy.linalg.get_lapack_funcs(("potrf",), (matrix,))
+    (trsm,) = scipy.linalg.get_blas_funcs(("trsm",), (matrix,))
     for panel in blocks(len(matrix), PANEL if len(matrix) > LARGEST_SYMMETRIC else len(matrix)):
         if done := panel.start:
             matrix[done:, panel] -= (matrix[panel, :done] @ matrix[done:, :done].T).T
         corner, failed = routines[0](matrix[panel, panel], lower=1, overwrite_a=1, clean=done > 0)
         if failed or not np.isfinite(corner.diagonal()).all():
-            raise linalg.LinAlgError("not positive definite in this precision")
+            raise scipy.linalg.LinAlgError("not positive definite in this precision")
         matrix[panel, panel] = corner
         if (below := matrix[panel.stop :, panel]).size:
             below[:] = trsm(1.0, corner, below, side=1, lower=1, trans_a=1)
@@ -33,8 +33,8 @@ def _head_of_factor(gram: KernelOperator, shift: Floats, penalty: Floats) -> Flo
     columns = gram.first_columns()
     width = columns.shape[1]
     columns -= shift[:, None] + shift[:width]
-    corner = linalg.cholesky(columns[:width] + np.diag(penalty[:width]), lower=True)
-    head = np.asarray(linalg.solve_triangular(corner, columns.T, lower=True), np.float64).T
+    corner = scipy.linalg.cholesky(columns[:width] + np.diag(penalty[:width]), lower=True)
+    head = np.asarray(scipy.linalg.solve_triangular(corner, columns.T, lower=True), np.float64).T
     head[:width] = corner
     return head
 
@@ -86,15 +86,15 @@ class Cholesky:
         self._constraint = np.zeros(len(gram), dtype)
         if bias:
             direction = self._triangular(np.ones((len(gram), 1)))[:, 0]
-            self._constraint = direction / linalg.norm(direction)
+            self._constraint = direction / scipy.linalg.norm(direction)
 
     def invert(self) -> None:
         """Replace L by L⁻¹, in place."""
         if self._inverted:
             return
         lower = self.lower
-        routines: Any = linalg.get_lapack_funcs(("trtri",), (lower,))
-        (trmm,) = linalg.get_blas_funcs(("trmm",), (lower,))
+        routines: Any = scipy.linalg.get_lapack_funcs(("trtri",), (lower,))
+        (trmm,) = scipy.linalg.get_blas_funcs(("trmm",), (lower,))
         # Wide panels leave nearly all the work to `trmm`, which is faster than `trtri`.
         for panel in blocks(len(lower), PANEL):
             lower[panel, panel] = corner = routines[0](lower[panel, panel], lower=1)[0]
@@ -139,7 +139,7 @@ class Cholesky:
     def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
         """L⁻¹·values or L⁻ᵀ·values."""
         names = ("trmv", "trmm") if self._inverted else ("trsv", "trsm")
-        for_one, for_many = linalg.get_blas_funcs(names, (self.lower,))
+        for_one, for_many = scipy.linalg.get_blas_funcs(names, (self.lower,))
         rows = np.array(values, self.dtype, order="C").T
         if len(rows) == 1:  # Several times as fast, since it does not repack the factor.
             return np.asarray(for_one(self.lower, rows[0], lower=1, trans=transposed)[:, None])
@@ -178,7 +178,9 @@ class FoldInverse:
             with resources.safe_for_symmetric(len(rows)):
                 columns, block = factor.inverse_columns(rows)
                 block[np.diag_indices_from(block)] += softness[rows, fold]
-                block_factor = linalg.cho_factor(block.T, overwrite_a=True, check_finite=False)
+                block_factor = scipy.linalg.cho_factor(
+                    block.T, overwrite_a=True, check_finite=False
+                )
             return _Downdate(fold, rows[0], columns, softness[rows, fold, None], block_factor)
 
         if changed.any():
@@ -197,7 +199,7 @@ class FoldInverse:
             # Nearly all of `part` cancels. In float32 a second pass removes what rounding left.
             for _ in range(2 if white.dtype == np.float32 else 1):
                 gap = columns.T @ part - downdate.softness * held
-                step = linalg.cho_solve(downdate.block_factor, gap, check_finite=False)
+                step = scipy.linalg.cho_solve(downdate.block_factor, gap, check_finite=False)
                 part -= columns @ step
                 whole[:], held = self.factor.constrain(whole), held + step
 

@@ -4,8 +4,8 @@ import math
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
-from scipy import linalg
 
 from contnet.arrays import REFINED_RESIDUAL, TRUSTED_RESIDUAL, Floats, Indices, blocks
 from contnet.errors import RunError
@@ -93,7 +93,7 @@ class DirectSolver:
                 self.gram, penalty, bias=bias, dtype=dtype, exact_head=exact_head, space=space
             )
             self._inverse = FoldInverse(factor, self.systems, lam, self.gram.resources)
-        except linalg.LinAlgError:
+        except scipy.linalg.LinAlgError:
             return None
         return self._inverse
 

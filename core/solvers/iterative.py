@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
+import scipy
 
 from contnet import arrays
 from contnet.arrays import ITERATIVE_RESIDUAL, TRUSTED_RESIDUAL, Floats, Indices, blocks
@@ -355,7 +354,9 @@ def _inverse_factor(matrix: Floats, scale: float) -> Floats:
     for jitter in (scale or 1.0) * _JITTER * 100.0 ** np.arange(8):
         try:
             lower = np.linalg.cholesky(matrix + jitter * np.eye(len(matrix)))
-        except linalg.LinAlgError:
+        except scipy.linalg.LinAlgError:
             continue
-        return np.asarray(lapack.dtrtri(lower.T, lower=0, overwrite_c=1)[0].T, np.float64)
+        return np.asarray(
+            scipy.linalg.lapack.dtrtri(lower.T, lower=0, overwrite_c=1)[0].T, np.float64
+        )
     raise InputError("The kernel is not positive definite, even where 1ᵀα = 0. Use another.")

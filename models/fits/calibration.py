@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from contnet.arrays import Floats, Indices
 from contnet.errors import InputError
@@ -40,7 +40,7 @@ def _newton(scores: Floats, truth: Floats, weights: Floats) -> tuple[Floats, Flo
     size = scores.shape[2]
 
     def logs_at(point: Floats) -> Floats:
-        return np.asarray(log_softmax(scores @ point[:size] + point[size:], axis=1))
+        return np.asarray(scipy.special.log_softmax(scores @ point[:size] + point[size:], axis=1))
 
     point = np.r_[np.zeros(size), np.log(np.maximum(weights @ truth, 1e-300))]
     for _ in range(50):

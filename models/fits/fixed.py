@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from contnet.arrays import (
     ITERATIVE_RESIDUAL,
@@ -175,7 +175,9 @@ def _with_recall(
 ) -> KernelFit:
     often = np.flatnonzero(often_seen(problem))
     fitted = fit.scores(fit.rows[often], resources) if len(often) else np.empty((0, 1))
-    recall = Recall.of(problem, often, softmax(fitted, axis=1) if classify else fitted)
+    recall = Recall.of(
+        problem, often, scipy.special.softmax(fitted, axis=1) if classify else fitted
+    )
     if recall is None:
         return fit
     scores = recall.scores

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices
 from contnet.models.computer import local_resources
@@ -101,7 +101,7 @@ def predicted(fit: Fit, queries: Floats) -> Floats:
     if not len(queries):
         return np.empty((0, len(fit.bias)))
     scores = fit.scores(queries, local_resources())
-    return np.asarray(softmax(scores, axis=1)) if scores.shape[1] > 1 else scores
+    return np.asarray(scipy.special.softmax(scores, axis=1)) if scores.shape[1] > 1 else scores
 
 
 def predict_each(fit: Fit, groups: Iterable[Floats]) -> Iterator[Floats]:

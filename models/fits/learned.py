@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import log_softmax, logsumexp
 
 from contnet.arrays import Floats, Indices, blocks, no_progress
 from contnet.errors import counted
@@ -104,7 +104,9 @@ class LearnedFit(Fit):
             )
             is_number = len(self.bias) == 1
             scores[doubtful] = (
-                each.mean(1) if is_number else logsumexp(log_softmax(each, axis=2), axis=1)
+                each.mean(1)
+                if is_number
+                else scipy.special.logsumexp(scipy.special.log_softmax(each, axis=2), axis=1)
             )
         for at, query in enumerate(queries if self._recalled else ()):
             scores[at] = self._recalled.get(row_key(query), scores[at])

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+import scipy
 
 from contnet.arrays import Floats, Indices, Progress, root_mean_square
 from contnet.data.cells.values import distinct_texts, is_missing, is_number
@@ -220,7 +220,7 @@ def _score_classes(model: TableModel, table: Table, progress: Progress) -> Class
             "The log loss and the ROC AUC leave them out."
         )
     shares = np.array(target.means) if target.means else None
-    answers = logits.argmax(axis=1), softmax(logits, axis=1)
+    answers = logits.argmax(axis=1), scipy.special.softmax(logits, axis=1)
     return ClassScores(target.name, tuple(codes), actual[actual >= 0], *answers, shares)
 
 

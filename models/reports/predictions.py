@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from contnet.arrays import Floats, Progress
 from contnet.data.cells.values import holds_plain_numbers, is_number, spelt
@@ -98,7 +98,10 @@ def predicted_columns(
     for batch in score_targets(model, copying, progress, level=wanted.interval):
         columns = kept.columns(batch.cells, typed=typed)
         if classes:
-            chosen, shares = batch.scores[0].argmax(axis=1), softmax(batch.scores[0], axis=1)
+            chosen, shares = (
+                batch.scores[0].argmax(axis=1),
+                scipy.special.softmax(batch.scores[0], axis=1),
+            )
             if wanted.threshold is not None:
                 chosen = (shares[:, 1] >= wanted.threshold).astype(np.intp)
             columns += [labels[chosen], *(numbers(share, 6) for share in shares.T if wanted.proba)]

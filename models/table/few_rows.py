@@ -15,11 +15,11 @@ import pandas as pd
 from contnet.arrays import Floats, Indices
 from contnet.data.cells.columns import YES_OR_NO
 from contnet.data.files import MAX_MAGNITUDE
+from contnet.learned.predictor import FEW_QUERIES
 from contnet.models.table.far_values import near_range
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.schema import Column, Schema
 
-_MOST_ROWS = 16
 _NUMBERS = frozenset({float, int, np.float64, np.int64, np.int32})
 _EXACT = frozenset({str, np.str_, int, np.int64, np.int32, bool, np.bool_})
 """The types whose `str` is how a `Table` spells them."""
@@ -63,11 +63,11 @@ class FewRows:
     def _cells(self, given: Any) -> list[list[Any]] | None:
         """Each row's cells in the order of the features."""
         if isinstance(given, pd.DataFrame):
-            if len(given) > _MOST_ROWS or (places := self._places(given)) is None:
+            if len(given) > FEW_QUERIES or (places := self._places(given)) is None:
                 return None
             return [[row[at] for at in places] for row in given.to_numpy(object).tolist()]
         records = [given] if type(given) is dict else given
-        if not self._schema.has_header or type(records) is not list or len(records) > _MOST_ROWS:
+        if not self._schema.has_header or type(records) is not list or len(records) > FEW_QUERIES:
             return None
         if not all(type(own) is dict for own in records):
             return None

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from contnet.arrays import Floats, Progress, blocks, no_progress
 from contnet.data.arguments import in_python
@@ -18,6 +18,7 @@ from contnet.data.cells.dates import DURATION, SECONDS_A_DAY
 from contnet.data.frames import as_frame, frame_table
 from contnet.data.table import Notes, ReadOptions, Table, column_phrase
 from contnet.errors import InputError
+from contnet.learned.predictor import FEW_QUERIES
 from contnet.models.computer import local_resources
 from contnet.models.fits.calibration import check_level, conformal_radius
 from contnet.models.fits.fixed import FixedFit
@@ -115,7 +116,7 @@ class TableModel:
         """Each row's probabilities (rows, classes), in the order of `classes`."""
         if not len(self.classes):
             raise InputError("This is a regression model. Use predict or predict_interval.")
-        return np.asarray(softmax(self._frame_scores(frame, **reading), axis=1))
+        return np.asarray(scipy.special.softmax(self._frame_scores(frame, **reading), axis=1))
 
     def predict_interval(
         self, frame: Any, level: float = 0.9, **reading: Any
@@ -250,7 +251,7 @@ def score_targets(
     with_targets: bool = False,
 ) -> Iterator[Batch]:
     """Score every target in one pass over the table. A `level` adds the bounds of an interval."""
-    models, computer = model.per_target, local_resources()
+    models, computer = model.per_target, cache(local_resources)
     for each in models if level else ():  # Too high a level is refused before any work.
         conformal_radius(each.fit.residuals, each.fit.residual_weights, level or 0)
     if with_targets and model.further and table.has_labels and not table.chosen_labels:
@@ -268,7 +269,9 @@ def score_targets(
 
         if not index:
             watch.add(matrix)
-        resources = replace(computer, progress=advance if gathered else no_progress)
+        # Finding out what the computer offers takes longer than a few rows do.
+        offered = computer() if len(matrix) > FEW_QUERIES else ONE_THREAD
+        resources = replace(offered, progress=advance if gathered else no_progress)
         return _scores(models[index].fit, matrix, level, resources)
 
     steps = [each.preprocessing for each in models]
