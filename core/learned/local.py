@@ -63,11 +63,10 @@ class Atlas:
         if count == 1:
             return cls(np.empty((mixture(values[:1]).shape[1], 0)), np.empty((1, 0)))
         drawn = np.random.default_rng(seed).permutation(len(values))[: max(20 * count, 4000)]
-        axes = np.linalg.eigh(np.cov(mixture(values[drawn[:4000]]).T))[1][:, -_AXES:]
-        points = np.vstack([mixture(values[drawn[p]]) @ axes for p in blocks(len(drawn), 4096)])
+        axes, parts = _main_axes(mixture, values[drawn[:4000]]), blocks(len(drawn), _ROWS_AT_ONCE)
+        points = np.vstack([mixture(values[drawn[part]]) @ axes for part in parts])
         atlas = cls(axes, np.unique(points[:count], axis=0))
         for _ in range(5):
-            parts = blocks(len(points), _ROWS_AT_ONCE)
             nearest = np.concatenate([atlas._squares(points[part]).argmin(1) for part in parts])
             sums, sizes = np.zeros_like(atlas.centres), np.bincount(nearest, None, len(atlas))
             np.add.at(sums, nearest, points)
@@ -118,6 +117,17 @@ class Atlas:
 
         near, squares = zip(*resources.map(search, blocks(len(values), _ROWS_AT_ONCE)), strict=True)
         return np.vstack(near), np.vstack(squares)
+
+
+def _main_axes(mixture: Mixture, values: Floats) -> Floats:
+    """The principal axes of these rows' points, of which only a few are held at once."""
+    parts = blocks(len(values), _ROWS_AT_ONCE)
+    mean = np.sum([mixture(values[part]).sum(axis=0) for part in parts], axis=0) / len(values)
+    scatter = np.zeros((len(mean), len(mean)))
+    for part in parts:
+        centred = mixture(values[part]) - mean
+        scatter += centred.T @ centred
+    return np.linalg.eigh(scatter)[1][:, -_AXES:].copy()
 
 
 def _shares(squares: Floats) -> Floats:

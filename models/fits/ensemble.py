@@ -51,17 +51,19 @@ def fit_learned_prior(
     seed: int,
     scale: ScaleName | None = None,
     floor: float = -math.inf,
+    sample: int = MOST_ROWS_USED,
 ) -> LearnedFit:
     """Fit a table's inputs, with positive weights, to ±1 for each class or to one number.
 
     The blocks of `given` are its groups, if it has any. A number is fitted on the `scale`, which by
-    default is chosen, and is never predicted below `floor`.
+    default is chosen, and is never predicted below `floor`. A prior learns from at most `sample`
+    rows.
     """
     resources.progress("Preparing", 0, 1)
     problem = Problem(MergedRows.of(given.values), given.targets, given.weights)
     examples, kept = _without_copies(given, problem)
     distinct, classify = problem.merged.group[kept], given.targets.shape[1] > 1
-    trial = _trial(examples, inputs, seed)
+    trial = replace(_trial(examples, inputs, seed), sample=sample)
     if not classify:
         trial = with_best_form(trial, scale, floor, resources)
     parts, own_outputs, priors = _fit_parts(trial, resources)

@@ -18,16 +18,37 @@ from contnet.resources import Resources
 
 MOST_ROWS_USED = 20_000
 """To learn a prior, and to judge it."""
+_SAMPLES = MOST_ROWS_USED, 10_000, 5000, 2500
 _MOST_PARTS = 5
 
 
-def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources) -> Resources:
-    """What is left for the neighbourhoods. A table that would pass the budget is refused.
+def reserve_memory(
+    count: int, basis: Basis, classes: int, resources: Resources
+) -> tuple[Resources, int]:
+    """What is left for the neighbourhoods, and the most rows from which to learn a prior.
 
     The `basis` may be that of a sample of the `count` rows, and `classes` is 0 for a regression.
-    The factors are bytes, checked against measured peaks.
+    A tight budget first gives up threads, and then rows. If that is not enough, it is refused.
     """
-    sample, outputs, columns = min(count, MOST_ROWS_USED), max(classes, 1), len(basis.quantiles)
+    serial = replace(resources, threads=1)
+    plans = [(resources, MOST_ROWS_USED), *((serial, rows) for rows in _SAMPLES)]
+    for offered, sample in plans:
+        needed, left = _peak(count, min(count, sample), basis, classes, offered)
+        if needed <= resources.memory:
+            break
+    resources.require(
+        needed,
+        f"Learning a prior on {count:,} rows of {len(basis):,} features",
+        "Use fewer rows or columns, or allow more memory.",
+    )
+    return left, sample
+
+
+def _peak(
+    count: int, sample: int, basis: Basis, classes: int, resources: Resources
+) -> tuple[float, Resources]:
+    """The bytes needed, and what is left. The factors are checked against measured peaks."""
+    outputs, columns = max(classes, 1), len(basis.quantiles)
     features, is_small = len(basis), count <= ONE_FIT_ROWS
     at_once = min(resources.threads, _MOST_PARTS if is_small else 2 if count <= MEDIUM_ROWS else 1)
 
@@ -37,7 +58,7 @@ def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources)
     batches = at_once if is_small else min(resources.threads, DENSE_BATCHES_AT_ONCE)
     learning = at_once * ((8 * features + 1000) * sample + 30 * min(features, 600) ** 2)
     learning += batches * batch * (72 * features + 60 * batch)
-    embedded = count * at_once if is_small else max(4000, 1024 * resources.threads)
+    embedded = count * at_once if is_small else 1024 * resources.threads
     embedding = 44 * features * embedded
     held += 2000 * features  # Each prior's parameters.
     left = replace(resources, memory=max(resources.memory - held - embedding, 0))
@@ -48,13 +69,7 @@ def reserve_memory(count: int, basis: Basis, classes: int, resources: Resources)
     noise = min(features - unused, MOST_NOISE_FEATURES)
     judged = count if is_small else min(count // 4, MOST_ROWS_USED)
     judging = judged * 170 * classes if classes else 32 * noise * (judged + noise)
-
-    resources.require(
-        held + max(learning, embedding + solving, judging),
-        f"Learning a prior on {count:,} rows of {features:,} features",
-        "Use fewer rows or columns, or allow more memory.",
-    )
-    return left
+    return held + max(learning, embedding + solving, judging), left
 
 
 def learning_seconds(count: int, features: int, threads: int) -> float:

@@ -42,6 +42,8 @@ class Trial:
     seed: int
     scale: TargetScale | None = None
     follows_trend: bool = False
+    sample: int = MOST_ROWS_USED
+    """The most rows from which a prior is learnt."""
 
     @cached_property
     def drift(self) -> Drift | None:
@@ -134,7 +136,7 @@ class Trial:
         """
         is_timed = self.given.times is not None
         seen = np.flatnonzero(self.folds != (0 if is_timed else index))
-        some = self.examples[np.random.default_rng(self.seed).permutation(seen)[:MOST_ROWS_USED]]
+        some = self.examples[np.random.default_rng(self.seed).permutation(seen)[: self.sample]]
         pace: Pace = (
             "small"
             if len(self.given) <= (MOST_ROWS_USED if is_timed else ONE_FIT_ROWS)

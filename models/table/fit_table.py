@@ -155,13 +155,17 @@ def _fit_learned(
     steps = Preprocessing.unchanged(sources, encoders)
     inputs = _inputs(training, steps, encoders)
     some = steps(values[:: 1 + len(values) // 5000], training.texts)
-    resources = reserve_memory(len(values), Basis.of(some, inputs.kinds), classes, resources)
+    resources, sample = reserve_memory(
+        len(values), Basis.of(some, inputs.kinds), classes, resources
+    )
     groups = np.full(len(targets), ALONE) if training.groups is None else training.groups
     examples = Examples(steps(values, training.texts), targets, weights, groups, training.times)
     if inputs.time is not None:  # So that horizons are in the column's own units.
         examples = replace(examples, times=examples.values[:, inputs.time])
     examples = examples if weights.all() else examples[np.flatnonzero(weights)]
-    fit = fit_learned_prior(examples, inputs, resources, seed, scale, _floor(training, settings))
+    fit = fit_learned_prior(
+        examples, inputs, resources, seed, scale, _floor(training, settings), sample
+    )
     return TableModel(training.schema, steps, fit)
 
 

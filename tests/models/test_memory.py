@@ -16,14 +16,17 @@ from contnet.data.frames import frame_table
 from contnet.data.reading import open_table
 from contnet.data.table import ReadOptions
 from contnet.learned import learn as learning
+from contnet.learned.features import Basis
 from contnet.models.fits.fixed import FitSettings
 from contnet.models.fits.learned import LearnedFit
+from contnet.models.fits.learned_costs import reserve_memory
 from contnet.models.storage.model_file import load_model
 from contnet.models.table import model as table_model
 from contnet.models.table.fit_table import fit_model
 from contnet.models.table.model import score_targets
 from contnet.models.table.roles import DataOptions
 from contnet.models.table.training_table import read_training_table, read_training_tables
+from contnet.resources import Resources
 
 PATH = Path("t.csv")
 
@@ -120,6 +123,18 @@ def test_a_learned_fit_stays_within_the_budget_that_it_asks_for(
     budget = 1e6 * (float(re.search(r"needs ([\d.]+) MB", str(refusal.value))[1]) + 0.1)
     with peak_below(budget):
         fit_model(dataset, no_progress, FitSettings(memory=dataset.size + budget, prior="learned"))
+
+
+def test_a_tight_budget_gives_up_threads_and_then_rows():
+    basis = Basis.of(np.random.default_rng(0).random((500, 10)), ["number"] * 10)
+
+    def plan(memory):
+        left, sample = reserve_memory(30_000, basis, 0, Resources(threads=2, memory=memory))
+        return left.threads, sample
+
+    assert list(map(plan, (1e9, 150e6, 95e6))) == [(2, 20_000), (1, 20_000), (1, 5000)]
+    with pytest.raises(InputError, match="Learning a prior on 30,000 rows"):
+        plan(40e6)
 
 
 def test_a_model_file_holds_categories_as_codes():
