@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import accuracy, large, local_fits, suite, tables, wider
+from benchmarks import accuracy, answers, large, local_fits, suite, tables, wider
 from benchmarks.measuring import describe_machine
 from contnet import InputError, RunError
 
@@ -22,12 +22,13 @@ EVERY = USUAL | {
     "flights": local_fits.flights,
     "suite-shuffled": suite.shuffled,
     "wider-catboost": wider.time_catboost,
+    "answers": answers.run,
     "mnist-4gb": large.mnist_in_4gb,
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="The data is in $CONTNET_DATA.")
 parser.add_argument(
-    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last four"
+    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last five"
 )
 names = parser.parse_args().names or list(USUAL)
 if unknown := [name for name in names if name not in EVERY]:
