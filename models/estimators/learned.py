@@ -112,7 +112,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         schema = self._model.schema
         # The model reads a row's dict sooner than pandas makes a frame of it.
-        frame = X if schema.has_header and type(X) is dict else as_frame(X)
+        frame: Any = X if schema.has_header and type(X) is dict else as_frame(X)
         # A release that read frames through text took another library's frame for an array.
         was_array = schema.frames_as_text and hasattr(X, "schema")
         if frame is None or (was_array and all(own.kind != "date" for own in schema.features)):

@@ -77,7 +77,8 @@ class FewRows:
             return None
 
     def _places(self, frame: pd.DataFrame) -> list[int] | None:
-        schema, labels = self._schema, frame.columns.tolist()
+        schema = self._schema
+        labels: list[Any] = frame.columns.tolist()
         if schema.frames_as_text and not {"float64", "int64", "str", "object"}.issuperset(
             map(str, frame.dtypes)
         ):
