@@ -25,9 +25,9 @@ def test_every_kind_of_column_comes_back_exactly():
 
 def test_a_file_with_packed_rows_keeps_its_predictions(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_ROWS_WORTH_PACKING", 10)
-    X = np.random.default_rng(0).normal(size=(30, 3)).round(2)
+    X = np.random.default_rng(0).normal(size=(40, 3)).round(2)
     estimator = LearnedPriorRegressor().fit(X, X[:, 0])
     estimator.save(tmp_path / "model.npz")
     with np.load(tmp_path / "model.npz") as arrays:
-        assert arrays["packed_rows"].shape == (6, 30)
+        assert arrays["packed_rows"].shape == (6, 40)
     assert_array_equal(load_model(tmp_path / "model.npz").predict(X / 2), estimator.predict(X / 2))
