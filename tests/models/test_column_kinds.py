@@ -153,7 +153,9 @@ def test_odd_cells_in_frames_and_new_rows():
 
 
 def test_a_wild_target_is_named_and_a_heavy_tail_is_not():
-    assert "line 9, column 'y': the target 1e+09" in said(table_of(NOISE, y=np.insert(Y, 7, 1e9)))
+    assert "line 9, column 'y': the target 1,000,000,000" in said(
+        table_of(NOISE, y=np.insert(Y, 7, 1e9))
+    )
     for y in (np.exp(3 * NOISE), np.where(X > 1, np.exp(2 * NOISE), 0), (X > 2.3) * 1.5):
         assert "lies far" not in said(table_of(X, y=y))
 
