@@ -1,9 +1,11 @@
 """`contnet fit` and `predict`: from a user's table to a model, and back."""
 
+import gc
 import math
 import sys
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +14,20 @@ import typer
 
 from contnet.cli import console, options
 from contnet.errors import InputError, require_choice
+
+
+@contextmanager
+def _lasting_imports() -> Iterator[None]:
+    """Keep what is imported from the garbage collector, which would search it over and over."""
+    if "pandas" in sys.modules or not gc.isenabled():  # Another program has called the command.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _column(flag: str, text: str) -> object:
@@ -275,17 +291,18 @@ def predict(
     if out:
         options.require_table_output(out, model_file, data)
 
-    from contnet.arrays import no_progress
-    from contnet.data.files import atomic_writer
-    from contnet.data.reading import open_table
-    from contnet.errors import counted
-    from contnet.models.reports.predictions import (
-        Wanted,
-        predicted_columns,
-        write_csv,
-        write_parquet,
-    )
-    from contnet.models.storage.model_file import load_model
+    with _lasting_imports():
+        from contnet.arrays import no_progress
+        from contnet.data.files import atomic_writer
+        from contnet.data.reading import open_table
+        from contnet.errors import counted
+        from contnet.models.reports.predictions import (
+            Wanted,
+            predicted_columns,
+            write_csv,
+            write_parquet,
+        )
+        from contnet.models.storage.model_file import load_model
 
     write = write_parquet if out and out.suffix.lower() == ".parquet" else write_csv
     wanted = Wanted(proba, interval, threshold, keep or ())
