@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import accuracy, answers, large, local_fits, suite, tables, wider
+from benchmarks import accuracy, answers, large, local_fits, suite, sureness, tables, wider
 from benchmarks.measuring import describe_machine
 from contnet import InputError, RunError
 
@@ -10,6 +10,8 @@ USUAL = {
     "tables": tables.run,
     "suite": suite.run,
     "wider": wider.run,
+    "quantiles": sureness.quantiles,
+    "wrong-labels": sureness.wrong_labels,
     "local": local_fits.run,
     "million": local_fits.million,
     "accuracy": accuracy.run,
@@ -23,12 +25,13 @@ EVERY = USUAL | {
     "suite-shuffled": suite.shuffled,
     "wider-catboost": wider.time_catboost,
     "answers": answers.run,
+    "sureness-peers": sureness.peers,
     "mnist-4gb": large.mnist_in_4gb,
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="The data is in $CONTNET_DATA.")
 parser.add_argument(
-    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last five"
+    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last six"
 )
 names = parser.parse_args().names or list(USUAL)
 if unknown := [name for name in names if name not in EVERY]:

@@ -11,7 +11,15 @@ from contnet.errors import InputError, counted, listed, quoted, written, written
 
 _WIDEST_MATRIX, _CONFUSIONS_LISTED, _COLUMNS_LISTED = 80, 10, 40
 _MEASURES = {
-    "classification": ("errors", "error_percent", "balanced_accuracy", "log_loss", "roc_auc"),
+    "classification": (
+        "errors",
+        "error_percent",
+        "balanced_accuracy",
+        "log_loss",
+        "roc_auc",
+        "average_precision",
+        "cost",
+    ),
     "regression": ("rmse", "mae", "r2", "interval_coverage", "interval_width"),
 }
 
@@ -31,6 +39,9 @@ def evaluate(
         float | None,
         typer.Option(metavar="LEVEL", help="The level of the intervals to judge. Default: 0.9."),
     ] = None,
+    threshold: options.ThresholdOption = None,
+    miss_cost: options.MissCostOption = None,
+    false_alarm_cost: options.FalseAlarmCostOption = None,
     **given: Any,
 ) -> None:
     """Score a model on a file whose targets are known, beside always giving one answer.
@@ -45,14 +56,16 @@ def evaluate(
     from contnet.data.reading import open_table
     from contnet.models.reports.metrics import score_model
     from contnet.models.storage.model_file import load_model
+    from contnet.models.table.decisions import Rule
 
+    rule = Rule(threshold, miss_cost, false_alarm_cost)
     model = load_model(model_file)
     reading = options.read_options(given)
     with (
         open_table(data, reading, model.schema.expected) as table,
         console.progress_display() as progress,
     ):
-        targets = score_model(model, table, progress, interval)
+        targets = score_model(model, table, progress, interval, rule)
     options.show_notes(table.notes)
     summaries = [scores.summary() | {"target": scores.target} for scores in targets]
     _show_targets(summaries, _show_scores, as_json=as_json)
@@ -91,6 +104,11 @@ def inspect(
         console.show_note(f"Wrote {plot}")
 
 
+def show_test_scores(summaries: list[_Summary]) -> None:
+    """As `evaluate` prints them."""
+    _show_targets(summaries, _show_scores, as_json=False)
+
+
 def _show_targets(
     summaries: list[_Summary], show: Callable[[_Summary], None], *, as_json: bool
 ) -> None:
@@ -113,7 +131,7 @@ def _on_one_line(label: str) -> str:
 def _spelt(value: float | None, name: str = "") -> str:
     if value is None:
         return "-"
-    if form := {"errors": ",d", "error_percent": ".2f"}.get(name):
+    if form := {"errors": ",d", "error_percent": ".2f", "cost": ",.10g"}.get(name):
         return format(value, form)
     return written(round(value, 12) if name == "r2" else value)
 

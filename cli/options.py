@@ -67,6 +67,28 @@ TimeOption = Annotated[
     str | None,
     in_panel("--time", "COL", _COLUMNS, "Validate on later rows, by these numbers or dates."),
 ]
+ThresholdOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="P",
+        help="Of two classes, predict the later in order (yes after no, 1 after 0) where its "
+        "probability is at least P.",
+    ),
+]
+MissCostOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="COST",
+        help="What it costs to miss a row of the later class. It chooses the threshold that costs "
+        "least on held-out rows.",
+    ),
+]
+FalseAlarmCostOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="COST", help="What the opposite mistake costs. Either cost defaults to 1."
+    ),
+]
 MissingOption = Annotated[
     list[str] | None,
     in_panel("--missing", "VALUE", _FILE, "Read this, such as -9999, as empty. May be repeated."),

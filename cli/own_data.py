@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from contnet.cli import console, options
+from contnet.cli import console, judging, options
 from contnet.errors import InputError, require_choice
+
+if TYPE_CHECKING:
+    from contnet.models.table.model import TableModel
 
 
 @contextmanager
@@ -132,6 +135,18 @@ def fit(
     seed: Annotated[
         int, _option("--seed", "N", "Draws the batches and subsamples. Default: 0.")
     ] = 0,
+    held_out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write each training row's held-out prediction, and whether its target looks "
+            "wrong: CSV or .parquet.",
+        ),
+    ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Then score the model on this file, as `evaluate` does."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     **given: Any,
 ) -> None:
@@ -165,11 +180,22 @@ def fit(
             "The fixed prior is one exact fit, which a cluster cannot share. "
             f"Leave out --cluster, or {fixing[0] if fixing else '--prior fixed'}."
         )
-    options.require_output(out, train, given["labels"])
+    if test and given["labels"]:
+        raise InputError(
+            "--test needs a file that holds its own targets. With --labels, use `contnet evaluate`."
+        )
+    options.require_output(out, train, given["labels"], test)
+    if held_out:
+        options.require_table_output(held_out, train, given["labels"], test)
+        if held_out.resolve() == out.resolve():
+            raise InputError("--held-out and --out name the same file. Choose another name.")
+        options.reserve_output(context, held_out)
     options.reserve_output(context, out)
 
+    from contnet.data.reading import open_table
     from contnet.kernels import KERNELS, has_width
     from contnet.models.fits.fixed import FitSettings
+    from contnet.models.reports.metrics import require_scorable, score_model
     from contnet.models.reports.summary import describe_fits, fit_figures
     from contnet.models.table.fit_table import fit_targets
     from contnet.models.table.roles import DataOptions
@@ -219,6 +245,9 @@ def fit(
             f"{for_numbers} is for a target of numbers, and this one was read as classes. "
             "Leave it out, or pass --task regression."
         )
+    if test:
+        unseen = context.with_resource(open_table(test, roles.reading, tables[0].schema.expected))
+        require_scorable(tables, unseen)
     notes = tables[0].notes
     options.show_notes(notes)
     said = {"notes": notes.facts.copy(), "warnings": notes.warnings}
@@ -236,11 +265,47 @@ def fit(
         console.show_warning(str(warning.message))
         said["warnings"].append(str(warning.message))
     model.save(out)
+    wrote = [f"Wrote {out}"]
+    if held_out:
+        _write_held_out(model, held_out)
+        wrote.append(f"Wrote {held_out}")
+    if not as_json:
+        console.show("\n".join([*describe_fits(model, tables), *wrote]))
+    tested = []
+    if test:
+        with console.progress_display() as progress:
+            scores = score_model(model, unseen, progress)
+        options.show_notes(unseen.notes)
+        tested = [own.summary() | {"target": own.target} for own in scores]
     if as_json:
         figures = list(map(fit_figures, model.per_target, tables))
+        for own, summary in zip(figures, tested, strict=False):
+            own["test"] = summary
         console.show_json({"model": str(out), "targets": figures, **said})
-    else:
-        console.show("\n".join([*describe_fits(model, tables), f"Wrote {out}"]))
+    elif test:
+        console.show(f"\nOn {test}:")
+        judging.show_test_scores(tested)
+
+
+def _write_held_out(model: "TableModel", out: Path) -> None:
+    from contnet.data.files import atomic_writer
+    from contnet.data.table import Notes
+    from contnet.models.reports.predictions import held_out_columns, write_csv, write_parquet
+
+    typed, notes = out.suffix.lower() == ".parquet", Notes()
+    write = write_parquet if typed else write_csv
+    with atomic_writer(out) as stream:
+        write([held_out_columns(model, typed=typed)], stream, notes)
+    options.show_notes(notes)
+
+
+def _levels(text: str) -> list[float]:
+    try:
+        return list(dict.fromkeys(map(float, text.split(","))))
+    except ValueError:
+        raise InputError(
+            f"--quantiles takes numbers with commas between, such as 0.1,0.5,0.9, not {text!r}."
+        ) from None
 
 
 @options.takes(**options.LAYOUT)
@@ -262,14 +327,26 @@ def predict(
             metavar="LEVEL", help="Add `lower` and `upper`, which cover this share, such as 0.9."
         ),
     ] = None,
-    threshold: Annotated[
-        float | None,
+    quantiles: Annotated[
+        str | None,
+        typer.Option(metavar="LEVELS", help="Add the target's quantiles, such as 0.1,0.5,0.9."),
+    ] = None,
+    chance_above: Annotated[
+        list[float] | None,
         typer.Option(
-            metavar="P",
-            help="Of two classes, predict the later in order (yes after no, 1 after 0) where its "
-            "probability is at least P.",
+            metavar="VALUE", help="Add the chance that the target exceeds this. May be repeated."
         ),
     ] = None,
+    label_set: Annotated[
+        float | None,
+        typer.Option(
+            metavar="LEVEL",
+            help="Add a set of labels that holds the right one this often, such as 0.9.",
+        ),
+    ] = None,
+    threshold: options.ThresholdOption = None,
+    miss_cost: options.MissCostOption = None,
+    false_alarm_cost: options.FalseAlarmCostOption = None,
     keep: Annotated[
         list[str] | None,
         typer.Option(
@@ -284,10 +361,9 @@ def predict(
 
     Example: contnet predict model.npz new.csv --interval 0.9 -o predictions.csv
     """
-    if interval is not None and not 0 < interval < 1:
-        raise InputError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}.")
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InputError(f"--threshold must be from 0 to 1, such as 0.3, not {threshold:g}.")
+    for flag, level in (("--interval", interval), ("--label-set", label_set)):
+        if level is not None and not 0 < level < 1:
+            raise InputError(f"{flag} must be between 0 and 1, such as 0.9, not {level:g}.")
     if out:
         options.require_table_output(out, model_file, data)
 
@@ -303,9 +379,15 @@ def predict(
             write_parquet,
         )
         from contnet.models.storage.model_file import load_model
+        from contnet.models.table.decisions import Rule
 
     write = write_parquet if out and out.suffix.lower() == ".parquet" else write_csv
-    wanted = Wanted(proba, interval, threshold, keep or ())
+    rule = Rule(threshold, miss_cost, false_alarm_cost)
+    above = list(dict.fromkeys(chance_above or ()))
+    if threshold is not None and rule.costs:
+        raise InputError("Costs choose a threshold. Give them or --threshold, not both.")
+    levels = () if quantiles is None else _levels(quantiles)
+    wanted = Wanted(proba, interval, rule, keep or (), levels, above, label_set)
     model = load_model(model_file)
     reading = replace(options.read_options(given), keep_empty_rows=True)
     expected = replace(model.schema.expected, missing=())  # A kept cell is never emptied.

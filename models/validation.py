@@ -90,3 +90,18 @@ def all_or_nothing(fit: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
             raise
 
     return guarded
+
+
+def checked_class_weight(given: Any, classes: Any) -> tuple[float, ...] | str:
+    """The word "balanced", or a weight for each of the classes, or none if nothing is given."""
+    if given is None or (isinstance(given, str) and given == "balanced"):
+        return given or ()
+    if not isinstance(given, dict):
+        raise InputError(f'class_weight must be "balanced" or a dict, not {given!r}.')
+    labels = classes.tolist()
+    # As in scikit-learn, a fold may lack a class, so long as all of its own are named.
+    if (unknown := set(given) - set(labels)) and set(labels) - set(given):
+        raise InputError(f"class_weight: y has no class {min(unknown, key=str)!r}.")
+    if not all(is_finite_number(weight) and weight > 0 for weight in given.values()):
+        raise InputError(f"class_weight must give numbers above 0, not {given!r}.")
+    return tuple(float(given.get(label, 1)) for label in labels)

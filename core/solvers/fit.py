@@ -73,14 +73,18 @@ class KernelFit:
 
     def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
         """(q, k): f for numbers. For classes it is logits, in which the largest f stays on top."""
-        scores = predict_together([self], queries, resources)[:, 0]
+        logits = self.logits(predict_together([self], queries, resources)[:, 0])
+        own = self.sharpness * self.recalled_scores
+        return recall(self.rows[self.recalled_rows], own, queries, logits)
+
+    def logits(self, scores: Floats) -> Floats:
+        """What `scores` makes of these values (q, k) of f."""
         logits = self.sharpness * scores
         if len(self.offsets):
             logits += self.offsets
             overruled = np.flatnonzero(logits.argmax(axis=1) != scores.argmax(axis=1))
             logits[overruled, scores[overruled].argmax(axis=1)] = logits[overruled].max(1) + 1e-9
-        own = self.sharpness * self.recalled_scores
-        return recall(self.rows[self.recalled_rows], own, queries, logits)
+        return logits
 
 
 def recall(rows: Floats, own_scores: Floats, queries: Floats, scores: Floats) -> Floats:

@@ -26,6 +26,7 @@ from contnet.data.table import ReadOptions
 from contnet.errors import InputError, did_you_mean
 from contnet.models import validation
 from contnet.models.fits.fixed import FitSettings, Scale
+from contnet.models.table.decisions import Rule, decided
 from contnet.models.table.fit_table import fit_targets
 from contnet.models.table.model import TableModel
 from contnet.models.table.roles import DataOptions
@@ -87,6 +88,14 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self._model.save(path)
 
+    def held_out(self) -> pd.DataFrame:
+        """Each training row's prediction without its own target, and whether that `looks_wrong`.
+
+        `line` is the row's place in X, from 1.
+        """
+        check_is_fitted(self)
+        return self._model._held_out(getattr(self, "classes_", np.empty(0)))
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -95,7 +104,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
             state = dict(state)
             state["_model"] = _one_model(state.pop("_models"), state.get("classes_", ()))
         # A parameter that is newer than the pickle has its default.
-        own = LearnedPriorRegressor if isinstance(self, RegressorMixin) else _LearnedPriorEstimator
+        own = LearnedPriorRegressor if isinstance(self, RegressorMixin) else LearnedPriorClassifier
         super().__setstate__(vars(own()) | state)
 
     def __sklearn_tags__(self) -> Tags:
@@ -132,6 +141,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         classes: tuple[str, ...],
         about_rows: dict[str, Any],
         progress: Progress | None,
+        class_weight: tuple[float, ...] | str = (),
         **about_target: Any,
     ) -> None:
         """Fit as the command would to a file of X, the targets and the columns `about_rows`."""
@@ -166,6 +176,8 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
                 group=names.get("groups"),
                 time=names.get("times"),
                 weight=names.get("sample_weight"),
+                balance_classes=isinstance(class_weight, str),
+                class_weights=() if isinstance(class_weight, str) else class_weight,
                 classes=classes,
                 text=named("text", self.text),
                 numeric=named("numeric", self.numeric),
@@ -356,7 +368,7 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         names = _target_names(y, targets.shape[1])
         columns = [pd.Series(own, name=name) for name, own in zip(names, targets.T, strict=True)]
         about_rows = {"sample_weight": sample_weight, "groups": groups, "times": times}
-        about_target = {"scale": self.scale, "allow_negative": self.allow_negative}
+        about_target: dict[str, Any] = {"scale": self.scale, "allow_negative": self.allow_negative}
         self._fit(X, columns, (), about_rows, progress, **about_target)
         return self
 
@@ -377,6 +389,21 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         lower, upper = self._model.predict_interval(level=level, **rows)
         return self._shaped(lower), self._shaped(upper)
 
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> Floats:
+        """The values (n, quantiles) that y stays below with these chances. They never cross.
+
+        For a 2-D y they are (n, quantiles, outputs).
+        """
+        rows = self._new_rows(X)
+        values = self._model.predict_quantiles(quantiles=quantiles, **rows)
+        return values if self._flat_targets else np.atleast_3d(values)
+
+    def predict_chance_above(self, X: Any, values: ArrayLike) -> Floats:
+        """The chances (n, values) that y exceeds each value, shaped as the quantiles are."""
+        rows = self._new_rows(X)
+        chances = self._model.predict_chance_above(values=values, **rows)
+        return chances if self._flat_targets else np.atleast_3d(chances)
+
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R², the share of the variance of y that the predictions explain."""
         rows = self._new_rows(X)
@@ -393,6 +420,12 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
     `allow_negative`, and has its attributes and `classes_`. Here `held_out_error_` is the share of
     new rows that it expects to misclassify.
 
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+        Makes every class count alike, or gives labels their weights, which are otherwise 1. The
+        probabilities and the error are then those of a table with the classes in such shares.
+
     Examples
     --------
     >>> X = pd.DataFrame({"size": range(60), "town": ["Oslo", "Rome", None] * 20})
@@ -400,6 +433,33 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
     >>> model.predict(pd.DataFrame({"town": ["Oslo", "Rome"], "size": [7, None]})).tolist()
     ['cold', 'warm']
     """
+
+    def __init__(
+        self,
+        *,
+        memory: str | float | None = None,
+        random_state: Any = 0,
+        categorical: Any = None,
+        drop: Any = None,
+        missing: Any = None,
+        decimal: str | None = None,
+        date_order: DateOrder | None = None,
+        text: Any = None,
+        numeric: Any = None,
+        class_weight: Any = None,
+    ) -> None:
+        super().__init__(
+            memory=memory,
+            random_state=random_state,
+            categorical=categorical,
+            drop=drop,
+            missing=missing,
+            decimal=decimal,
+            date_order=date_order,
+            text=text,
+            numeric=numeric,
+        )
+        self.class_weight = class_weight
 
     @all_or_nothing
     def fit(
@@ -425,7 +485,8 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
         labels = pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
         about_rows = {"sample_weight": sample_weight, "groups": groups, "times": times}
         targets = [labels.rename(_target_names(y, 1)[0])]
-        self._fit(X, targets, tuple(names[is_class]), about_rows, progress)
+        weights = validation.checked_class_weight(self.class_weight, self.classes_)
+        self._fit(X, targets, tuple(names[is_class]), about_rows, progress, weights)
         return self
 
     @property
@@ -433,10 +494,27 @@ class LearnedPriorClassifier(ClassifierMixin, _LearnedPriorEstimator):  # type: 
         check_is_fitted(self)
         return self._model.fit.error
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+    def predict(self, X: Any, *, threshold: float | None = None) -> NDArray[Any]:
+        """The likeliest class or, of two, the second where its probability reaches `threshold`."""
+        check_is_fitted(self)
+        with in_python(stacklevel=2) as notes:
+            Rule(threshold).threshold_for(
+                self._model.fit, self._model.schema.target.categories, notes
+            )
+        return np.asarray(self.classes_[decided(self.predict_proba(X), threshold)])
+
+    def best_threshold(self, *, miss_cost: float = 1, false_alarm_cost: float = 1) -> float:
+        """The `threshold` for `predict` at which the held-out rows' mistakes cost least.
+
+        A miss is a row of the second of two classes that is given the first.
+        """
+        check_is_fitted(self)
+        return self._model.best_threshold(miss_cost=miss_cost, false_alarm_cost=false_alarm_cost)
+
+    def predict_label_set(self, X: Any, level: float = 0.9) -> NDArray[np.bool_]:
+        """Which `classes_` (n, k) are in sets that hold `level` of the labels, or more."""
+        rows = self._new_rows(X)
+        return self._model.predict_label_set(level=level, **rows)
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities (n, classes), calibrated on rows that the prior had not seen."""

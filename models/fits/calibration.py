@@ -116,7 +116,9 @@ def check_level(level: float) -> None:
         raise InputError(f"An interval's level must lie between 0 and 1, such as 0.9, not {level}.")
 
 
-def conformal_radius(residuals: Floats, weights: Floats, level: float) -> Floats:
+def conformal_radius(
+    residuals: Floats, weights: Floats, level: float, what: str = "interval"
+) -> Floats:
     """For each output, the ⌈level·(n + 1)⌉-th smallest size among residuals (n, k)."""
     check_level(level)
     counts = weights / weights.mean()
@@ -124,7 +126,7 @@ def conformal_radius(residuals: Floats, weights: Floats, level: float) -> Floats
     if rank > counts.sum() or np.isnan(residuals).any():
         needed = max(2, math.ceil(level / (1 - level) - 1e-9))
         raise InputError(
-            f"A {100 * level:g}% interval needs at least {needed} held-out rows, "
+            f"A {100 * level:g}% {what} needs at least {needed} held-out rows, "
             f"and this model was judged on {counts.sum():.0f}. Ask for a lower level."
         )
     radii = []

@@ -15,9 +15,11 @@ from contnet.learned.features import Basis
 from contnet.learned.learn import Inputs
 from contnet.learned.local import MEDIUM_ROWS, ONE_FIT_ROWS, LocalFit, neighbourhood_size
 from contnet.models.fits.drift import with_season
+from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.judging import (
     best_blend,
     cross_validated,
+    from_squared_loss,
     with_class_errors,
     with_intervals,
 )
@@ -96,16 +98,21 @@ def fit_learned_prior(
         scores = trial.scores(blended, trial.scored)
         fit = replace(fit, scale=trial.calibrated(scores[judged], rows))
         fitted = fit.scale.means(scores)
-        held_out = fitted[judged]
+        unseen = fitted.copy()
     else:
-        fitted, held_out = (
+        fitted, unseen = (
             softmax(blended, axis=1),
-            cross_validated(outputs[judged], judges, examples),
+            from_squared_loss(outputs, judged, judges, examples),
         )
+        unseen[judged] = cross_validated(outputs[judged], judges, examples)
     if recall := _recall(problem, distinct[trial.scored], fitted):
         fit = replace(fit, recalled_rows=recall.rows, recalled_scores=recall.scores)
         if fit.validation == "rows":
-            held_out = recall.left_out(problem, kept[rows], held_out)
+            unseen = recall.left_out(problem, kept, unseen)
+    held_out, predictions = unseen[judged], np.full(given.targets.shape, np.nan)
+    scored, first = np.unique(trial.scored, return_index=True)  # Forecasts may overlap.
+    predictions[kept[scored]] = unseen[first]
+    fit = replace(fit, held_out=HeldOut(predictions[problem.originals], kept[rows]))
     if classify:
         return with_class_errors(fit, held_out, judges)
     return with_intervals(fit, held_out, trial, rows)

@@ -8,7 +8,7 @@ import warnings
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import scipy
@@ -28,6 +28,7 @@ from contnet.kernels import KernelFunction, KernelWithWidth, SignKernel, has_wid
 from contnet.models import validation
 from contnet.models.computer import available_memory, local_resources, parse_size
 from contnet.models.fits import calibration
+from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
 from contnet.models.fits.recall import Recall, often_seen
 from contnet.models.fits.target_scale import TargetScale
@@ -191,6 +192,19 @@ class FixedFit(KernelFit, Fit):
     """One solve with a fixed kernel, as the model of a table. Its `scale` is plain."""
 
     scale: TargetScale = TargetScale()  # noqa: RUF009 - it is frozen, and old pickles need it
+    held_out: HeldOut | None = None
+
+    @classmethod
+    def of(cls, fit: KernelFit, targets: Floats, scale: TargetScale) -> Self:
+        """From the solve and the `targets` (n, k) that it was given."""
+        scores = targets[fit.residual_rows] - fit.residuals
+        predictions = np.full(targets.shape, np.nan)
+        predictions[fit.residual_rows] = (
+            scipy.special.softmax(fit.logits(scores), axis=1)
+            if targets.shape[1] > 1
+            else scale.means(scores)
+        )
+        return cls(**vars(fit), scale=scale, held_out=HeldOut(predictions, fit.residual_rows))
 
     def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
         return self.scale.means(super().scores(queries, resources))

@@ -45,6 +45,18 @@ def cross_validated(scores: Floats, judges: Examples, examples: Examples) -> Flo
     return np.asarray(softmax(logits, axis=1))
 
 
+def from_squared_loss(
+    scores: Floats, judged: Indices, judges: Examples, examples: Examples
+) -> Floats:
+    """Every row's probabilities, from a blend without the logistic outputs, which come second.
+
+    Those are flattered by a row's own label, unless it is `judged`. The others are exact.
+    """
+    exact = np.delete(scores, 1, axis=2)
+    slopes, bias = best_blend(exact[judged], judges, examples)
+    return np.asarray(softmax(exact @ slopes + bias, axis=1))
+
+
 def with_class_errors(fit: LearnedFit, probabilities: Floats, judges: Examples) -> LearnedFit:
     wrong = probabilities.argmax(axis=1) != judges.targets.argmax(axis=1)
     losses = -np.log(np.maximum(probabilities[judges.targets > 0], 1e-300))

@@ -19,6 +19,7 @@ from contnet.learned.predictor import Predictor
 from contnet.models.fits.calibration import Noise
 from contnet.models.fits.doubtful_cells import DONORS, Experience
 from contnet.models.fits.drift import Drift
+from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
@@ -57,6 +58,7 @@ class LearnedFit(Fit):
     drift: Drift | None = None
     numbers: Indices | None = None
     """The inputs in which a far value is doubted. With None, as in format 2, no cell is doubted."""
+    held_out: HeldOut | None = None
 
     @property
     def neighbourhoods(self) -> int:

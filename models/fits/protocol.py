@@ -1,7 +1,9 @@
 """The one interface of a fitted model, whichever its prior."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats, Indices
 from contnet.errors import InputError
 from contnet.models.fits.calibration import conformal_radius
+from contnet.models.fits.distribution import ErrorShape
+from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation
@@ -56,6 +60,8 @@ class Fit(ABC):
     residuals: Floats
     """(s, 1): held-out residuals of a number on its `scale`, each over its `spread`."""
     residual_weights: Floats
+    held_out: HeldOut | None
+    """None in a model of format 1 or 2. Its `judged` rows are those of the `residuals`."""
 
     @abstractmethod
     def scores(self, queries: Floats, resources: Resources = ONE_THREAD) -> Floats:
@@ -73,14 +79,51 @@ class Fit(ABC):
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """Its entries in a model file's JSON, and its arrays, by the names in docs/files.md."""
 
+    def require_held_out(self, purpose: str) -> HeldOut:
+        if self.held_out is None:
+            raise InputError(
+                f"{purpose} needs the held-out predictions, which the release that fitted this "
+                "model did not keep. Fit it again."
+            )
+        return self.held_out
+
+    @cached_property
+    def _error_shape(self) -> ErrorShape:
+        errors = self.residuals[:, 0]
+        # That past forecasts were mostly too low, or too high, says little of the next ones.
+        if self.held_out is None or self.validation == "time":
+            return ErrorShape.symmetric(errors, self.residual_weights)
+        centres = self.scale.centres(self.held_out.predictions[self.held_out.judged, 0])
+        return ErrorShape.by_prediction(errors, self.residual_weights, centres)
+
+    def _quantiles(self, predictions: Floats, sizes: Floats, levels: Floats) -> Floats:
+        centres = self.scale.centres(predictions)
+        return self.scale.targets(centres + sizes * self._error_shape.quantiles(centres, levels))
+
+    def quantiles(self, queries: Floats, predictions: Floats, levels: Sequence[float]) -> Floats:
+        """The values (q, levels) that a row's target stays below with these chances."""
+        return self._quantiles(predictions, self.spread(queries, predictions), np.array(levels))
+
+    def chances_above(
+        self, queries: Floats, predictions: Floats, values: Sequence[float]
+    ) -> Floats:
+        """The chances (q, values) that a row's target exceeds each value: `quantiles`, inverted."""
+        sizes, levels = self.spread(queries, predictions), np.full((len(queries), len(values)), 0.5)
+        for step in 0.5 ** np.arange(2, 22):
+            levels += np.where(self._quantiles(predictions, sizes, levels) > values, -step, step)
+        return np.asarray(np.round(1 - levels, 5))
+
     def bounds(self, queries: Floats, predictions: Floats, level: float) -> Floats:
         """The lower and the upper ends (q, 2) of intervals that hold about `level` of new rows."""
-        radius = conformal_radius(self.residuals, self.residual_weights, level)
-        reach = radius * self.spread(queries, predictions)
-        lower, upper = (
-            self.scale.targets(self.scale.centres(predictions) + own) for own in (-reach, reach)
+        if self.held_out is None:  # A stored model keeps its intervals.
+            radius = conformal_radius(self.residuals, self.residual_weights, level)
+            reach = radius * self.spread(queries, predictions) * [-1, 1]
+            ends = self.scale.targets(self.scale.centres(predictions) + reach)
+        else:
+            ends = self.quantiles(queries, predictions, [(1 - level) / 2, (1 + level) / 2])
+        return np.hstack(
+            [np.minimum(ends[:, :1], predictions), np.maximum(ends[:, 1:], predictions)]
         )
-        return np.hstack([np.minimum(lower, predictions), np.maximum(upper, predictions)])
 
     def complete_inputs(self) -> NDArray[np.bool_]:
         """Which inputs are known never to have been missing in training."""

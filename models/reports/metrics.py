@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -12,11 +13,13 @@ import scipy
 from contnet.arrays import Floats, Indices, Progress, root_mean_square
 from contnet.data.cells.values import distinct_texts, is_missing, is_number
 from contnet.data.files import MAX_CLASSES, require_at_most
-from contnet.data.table import Table
+from contnet.data.table import Notes, Table, column_phrase
 from contnet.errors import InputError, counted, listed, quoted
 from contnet.models.fits.calibration import conformal_radius
+from contnet.models.table.decisions import Rule, decided
 from contnet.models.table.model import TableModel, score_targets
 from contnet.models.table.schema import UNSEEN
+from contnet.models.table.training_table import TrainingTable
 
 DEFAULT_LEVEL = 0.9
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
@@ -37,6 +40,9 @@ class ClassScores:
     probabilities: Floats
     training_shares: Floats | None
     task: Literal["classification"] = "classification"
+    threshold: float | None = None
+    costs: tuple[float, float] | None = None
+    """Of a miss and of a false alarm."""
 
     @property
     def confusion(self) -> Indices:
@@ -57,6 +63,7 @@ class ClassScores:
             "task": self.task,
             "rows": len(self.actual),
             **self._measures(self.predicted, self.probabilities),
+            "threshold": self.threshold,
             "classes": list(self.classes),
             "confusion": self.confusion.tolist(),
             "baseline": {
@@ -78,12 +85,18 @@ class ClassScores:
         areas = [
             _roc_area(actual == c, probabilities[rows, c]) for c in present if len(present) > 1
         ]
+        # Of two classes, the second is the one to find, as for a threshold.
+        sought = present[present == 1] if probabilities.shape[1] == 2 else present
+        precisions = [_average_precision(actual == c, probabilities[rows, c]) for c in sought]
+        mistakes = confusion[1, 0], confusion[0, 1]
         return {
             "errors": errors,
             "error_percent": 100 * errors / len(predicted),
             "balanced_accuracy": _mean([share for share in recall if share is not None]),
             "log_loss": _mean(losses),
             "roc_auc": _mean(areas),
+            "average_precision": _mean(precisions),
+            "cost": float(np.dot(self.costs, mistakes)) if self.costs else None,
             "precision": _ratios(right, confusion.sum(axis=0)),
             "recall": recall,
         }
@@ -104,6 +117,12 @@ def _roc_area(is_positive: Any, scores: Floats) -> float:
     positives = int(is_positive.sum())
     wins = pd.Series(scores).rank().to_numpy()[is_positive].mean() - (positives + 1) / 2
     return float(wins / (len(scores) - positives))
+
+
+def _average_precision(is_positive: Any, scores: Floats) -> float:
+    """Over the positive rows, the mean share of positives among those that score no lower."""
+    ranks = pd.Series(-scores).rank(method="max").to_numpy()[is_positive]
+    return float(np.mean(pd.Series(ranks).rank(method="max").to_numpy() / ranks))
 
 
 @dataclass(frozen=True)
@@ -153,18 +172,39 @@ class RegressionScores:
         }
 
 
+def require_scorable(trainings: Sequence[TrainingTable], table: Table) -> None:
+    """Refuse, before a fit, a test table that lacks a target or a column that varies."""
+    for training in trainings:
+        schema, values = training.schema, training.values
+        varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+        schema = replace(schema, features=tuple(compress(schema.features, varies)))
+        if schema.locate(replace(table, notes=Notes()))[1] is None:
+            raise InputError(
+                f"--test: {table.path} lacks the target, {column_phrase(schema.target.name)}. "
+                "Add it, or use `contnet predict` for that file."
+            )
+
+
 def score_model(
-    model: TableModel, table: Table, progress: Progress, level: float | None = None
+    model: TableModel,
+    table: Table,
+    progress: Progress,
+    level: float | None = None,
+    rule: Rule | None = None,
 ) -> Sequence[ClassScores | RegressionScores]:
     """One for each target.
 
     Intervals are at `level`, or else at the default level if the model has the rows for it.
     """
+    rule = rule or Rule()
+    threshold = rule.threshold_for(model.fit, model.schema.target.categories, table.notes)
     if model.schema.task == "regression":
         return _score_numbers(model, table, progress, level)
     if level is not None:
         raise InputError("--interval is for regression, and this model has classes. Leave it out.")
-    return [_score_classes(model, table, progress)]
+    scores = _score_classes(model, table, progress)
+    predicted = decided(scores.probabilities, threshold)
+    return [replace(scores, predicted=predicted, threshold=threshold, costs=rule.costs)]
 
 
 def _score_numbers(

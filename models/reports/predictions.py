@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, BinaryIO, Self, TypeAlias
 
@@ -17,6 +17,7 @@ from contnet.arrays import Floats, Progress
 from contnet.data.cells.values import holds_plain_numbers, is_number, spelt
 from contnet.data.table import Notes, Table
 from contnet.errors import InputError, listed, quoted, visible
+from contnet.models.table.decisions import Rule, decided
 from contnet.models.table.model import TableModel, score_targets
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
@@ -29,8 +30,11 @@ class Wanted:
 
     proba: bool = False
     interval: float | None = None
-    threshold: float | None = None
+    rule: Rule = field(default_factory=Rule)
     keep: Sequence[str] = ()
+    quantiles: Sequence[float] = ()
+    above: Sequence[float] = ()
+    label_set: float | None = None
 
 
 @dataclass(frozen=True)
@@ -82,29 +86,27 @@ def predicted_columns(
     """
     classes = model.schema.target.categories
     _check(wanted, classes)
+    threshold = wanted.rule.threshold_for(model.fit, classes, table.notes)
+    held_out = model.fit.require_held_out("A set of labels") if wanted.label_set else None
     kept = Kept.of(table, wanted.keep)
     names = kept.names_beside(_own_names(model, wanted))
-    if wanted.threshold is not None:
-        table.notes.facts.append(
-            f"Predicted {quoted(classes[1])} where its probability is at least "
-            f"{wanted.threshold:g}, and {quoted(classes[0])} elsewhere"
-        )
     labels = model.classes if typed else np.array(classes, object)
 
     def numbers(values: Floats, digits: int = 15) -> NDArray[Any]:
         return values if typed else np.array([f"{x:.{digits}g}" for x in values.tolist()], object)
 
+    asked: dict[str, Any] = {"quantiles": wanted.quantiles, "above": wanted.above}
     copying = kept.copying(model.schema.missing)
-    for batch in score_targets(model, copying, progress, level=wanted.interval):
+    for batch in score_targets(model, copying, progress, level=wanted.interval, **asked):
         columns = kept.columns(batch.cells, typed=typed)
         if classes:
-            chosen, shares = (
-                batch.scores[0].argmax(axis=1),
-                scipy.special.softmax(batch.scores[0], axis=1),
-            )
-            if wanted.threshold is not None:
-                chosen = (shares[:, 1] >= wanted.threshold).astype(np.intp)
-            columns += [labels[chosen], *(numbers(share, 6) for share in shares.T if wanted.proba)]
+            shares = scipy.special.softmax(batch.scores[0], axis=1)
+            columns.append(labels[decided(shares, threshold)])
+            columns += [numbers(share, 6) for share in shares.T if wanted.proba]
+            if held_out and wanted.label_set:
+                columns.append(
+                    _joined(classes, shares, held_out.label_sets(shares, wanted.label_set))
+                )
         else:
             columns += map(numbers, np.hstack(batch.scores).T)
         yield dict(zip(names, columns, strict=True))
@@ -115,19 +117,43 @@ def _check(wanted: Wanted, classes: Sequence[str]) -> None:
         raise InputError("--proba is for classes, and this is a regression model. Try --interval.")
     if wanted.interval is not None and classes:
         raise InputError("--interval is for regression, and this model has classes. Try --proba.")
-    if wanted.threshold is not None and len(classes) != 2:
-        model = f"model has {len(classes):,}" if classes else "is a regression model"
+    if wanted.label_set is not None and not classes:
         raise InputError(
-            f"--threshold decides between two classes, and this {model}. Leave it out."
+            "--label-set is for classes, and this is a regression model. Try --interval."
         )
+
+
+def _joined(classes: Sequence[str], shares: Floats, chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    """Each row's chosen labels as one text, from the likeliest down."""
+    orders = zip(np.argsort(-shares, kind="stable").tolist(), chosen.sum(axis=1), strict=True)
+    return np.array([" | ".join(classes[at] for at in own[:size]) for own, size in orders], object)
 
 
 def _own_names(model: TableModel, wanted: Wanted) -> list[str]:
     names = ["prediction", *(["lower", "upper"] if wanted.interval else [])]
+    names += [f"quantile_{level:.15g}" for level in wanted.quantiles]
+    names += [f"chance_above_{value:.15g}" for value in wanted.above]
     names += [f"probability_{label}" for label in model.schema.target.categories if wanted.proba]
+    names += ["label_set"] if wanted.label_set else []
     if model.further:
         return [f"{name}_{target}" for target in model.targets for name in names]
     return names
+
+
+def held_out_columns(model: TableModel, *, typed: bool) -> Columns:
+    """What `fit --held-out` writes: `typed`, or else all as text."""
+    classes = model.schema.target.categories
+    frame = model.held_out() if typed else model._held_out(np.array(classes, object))
+
+    def text(cell: Any) -> str:
+        return cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.15g}"
+
+    return {
+        str(name): cells.to_numpy()
+        if typed and cells.dtype.kind in "biuf"
+        else np.array(list(map(text, cells.tolist())), object)
+        for name, cells in frame.items()
+    }
 
 
 def write_csv(batches: Iterable[Columns], stream: BinaryIO, notes: Notes) -> int:

@@ -15,6 +15,7 @@ _HOW_HELD_OUT = {
     "time": "the latest, predicted from the earlier ones",
 }
 _COLUMNS_NAMED = 6
+_SUSPECTS_NAMED = 5
 
 
 def describe_fits(model: TableModel, tables: Sequence[TrainingTable]) -> list[str]:
@@ -49,6 +50,7 @@ def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
         "horizon": made.horizon,
         "scale": None if training.classes else fit.scale.name,
         "fixed_prior": {"kernel": made.kernel, **made.solve} if made.solve else None,
+        "look_wrong": fit.held_out and fit.held_out.lines[fit.held_out.suspects].tolist(),
         "notes": training.notes.facts,
     }
 
@@ -79,6 +81,7 @@ def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
             named.append(f"{len(rest):,} more {rest.sum():.0%}")
         lines.append(f"Columns that matter: {', '.join(named)}")
     lines += _error(model, training)
+    lines += _suspects(model, training)
     if len(fit.recalled_rows):
         lines.append(
             f"Recalled: {counted(len(fit.recalled_rows), 'distinct row')}, whose own targets count "
@@ -86,6 +89,19 @@ def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
         )
         lines.append("The error is that on new rows, and not on copies of training rows.")
     return lines
+
+
+def _suspects(model: TableModel, training: TrainingTable) -> list[str]:
+    held_out = model.fit.held_out
+    if held_out is None or not len(rows := held_out.suspects):
+        return []
+    first = ", ".join(map(str, held_out.lines[rows[:_SUSPECTS_NAMED]]))
+    where = training.row_word if len(rows) == 1 else f"{training.row_word}s"
+    if len(rows) <= _SUSPECTS_NAMED:
+        return [f"Targets that look wrong: {where} {first}"]
+    return [
+        f"Targets that look wrong: {len(rows):,}, most of all at {where} {first} (see --held-out)"
+    ]
 
 
 def _error(model: TableModel, training: TrainingTable) -> list[str]:

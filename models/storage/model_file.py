@@ -22,6 +22,7 @@ from contnet.errors import InputError
 from contnet.kernels import KERNELS
 from contnet.models.computer import available_memory, local_resources
 from contnet.models.fits.fixed import FixedFit
+from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.protocol import Arrays
 from contnet.models.fits.target_scale import TargetScale
@@ -145,6 +146,13 @@ def _with_provenance(document: Document, arrays: Arrays) -> TableModel:
 
 
 def _model(document: Document, arrays: Arrays) -> TableModel:
+    held_out = HeldOut.taken_from(arrays, len(document.target.categories))
+    if (
+        held_out
+        and document.target.kind == "number"
+        and len(held_out.judged) != len(arrays["residuals"])
+    ):
+        raise ValueError("its judged rows and its residuals do not come together")
     if "packed_rows" in arrays:
         planes, packing = arrays.pop("packed_rows"), arrays.pop("packing")
         size = 8 * math.prod(planes.shape[1:] + packing.shape[:1])
@@ -188,10 +196,12 @@ def _model(document: Document, arrays: Arrays) -> TableModel:
         check_learned(
             fit, steps, arrays, len(document.features), len(document.target.categories) or 1
         )
-        return TableModel(schema, steps, fit)
+        return TableModel(schema, steps, replace(fit, held_out=held_out))
     scaling = Scaling(arrays["mean"], arrays["factor"])
     steps = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)
-    return TableModel(schema, steps, replace(_fixed_fit(document, arrays), scale=scale))
+    return TableModel(
+        schema, steps, replace(_fixed_fit(document, arrays), scale=scale, held_out=held_out)
+    )
 
 
 def _encoding(arrays: Arrays) -> Preprocessing:

@@ -44,6 +44,7 @@ def write_model(parts: Sequence[_Part], path: Path) -> None:
 def _stored(first: _Part, *others: _Part) -> tuple[Document, Arrays]:
     schema, steps, fit, provenance = first
     records, arrays = fit.stored()
+    arrays |= fit.held_out.arrays() if fit.held_out else {}
     arrays, further = _compact(arrays | (provenance.arrays() if provenance else {}), steps), []
     if "learned" in records and len(fit.rows) >= _ROWS_WORTH_PACKING:
         planes, packing = packed(fit.rows)

@@ -22,6 +22,7 @@ from contnet.models.fits.fixed import FitSettings, FixedFit, fit_kernel_machine
 from contnet.models.fits.learned_costs import reserve_memory
 from contnet.models.fits.target_scale import TargetScale
 from contnet.models.table.encoders import Encoder, LevelEncoder, TextEncoder
+from contnet.models.table.held_out_rows import with_rows
 from contnet.models.table.model import TableModel
 from contnet.models.table.preprocessing import NUMERIC, Preprocessing
 from contnet.models.table.provenance import Provenance
@@ -91,11 +92,8 @@ def fit_model(training: TrainingTable, progress: Progress, settings: FitSettings
     fit = fit_kernel_machine(
         settings, rows, targets, weights, progress, classify=classify, **judging
     )
-    return TableModel(
-        training.schema,
-        steps,
-        FixedFit(**vars(fit), scale=TargetScale(floor=_floor(training, settings))),
-    )
+    fixed = FixedFit.of(fit, targets, TargetScale(floor=_floor(training, settings)))
+    return TableModel(training.schema, steps, with_rows(fixed, training, rows))
 
 
 def _without_text(training: TrainingTable) -> TrainingTable:
@@ -166,7 +164,7 @@ def _fit_learned(
     fit = fit_learned_prior(
         examples, inputs, resources, seed, scale, _floor(training, settings), sample
     )
-    return TableModel(training.schema, steps, fit)
+    return TableModel(training.schema, steps, with_rows(fit, training, examples.values))
 
 
 def _encoders(

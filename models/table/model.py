@@ -1,6 +1,6 @@
 """A model of a user's table: its columns, their preprocessing and a fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from os import PathLike
@@ -13,7 +13,7 @@ import scipy
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Progress, blocks, no_progress
-from contnet.data.arguments import in_python
+from contnet.data.arguments import as_list, in_python
 from contnet.data.cells.dates import DURATION, SECONDS_A_DAY
 from contnet.data.frames import as_frame, frame_table
 from contnet.data.table import Notes, ReadOptions, Table, column_phrase
@@ -26,12 +26,15 @@ from contnet.models.fits.importance import measured_importances
 from contnet.models.fits.protocol import Fit
 from contnet.models.storage.writing import write_model
 from contnet.models.table.batches import read_batches
+from contnet.models.table.decisions import Rule, decided
 from contnet.models.table.explanations import Explainer, explain_table, explanation_columns
 from contnet.models.table.few_rows import FewRows
+from contnet.models.table.held_out_rows import held_out_frame
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Schema
 from contnet.models.table.shift import ShiftWatch
+from contnet.models.validation import is_finite_number
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import KernelFit
 
@@ -105,12 +108,19 @@ class TableModel:
         shares[np.unique(sources)] = measured_importances(self.fit, sources)
         return shares
 
-    def predict(self, frame: Any, **reading: Any) -> NDArray[Any]:
-        """A number or a label for each row; with several targets, (rows, targets)."""
+    def predict(
+        self, frame: Any, *, threshold: float | None = None, **reading: Any
+    ) -> NDArray[Any]:
+        """A number or a label for each row; with several targets, (rows, targets).
+
+        Of two classes, a `threshold` gives the second where its probability is at least that.
+        """
+        with in_python(stacklevel=2):
+            Rule(threshold).threshold_for(self.fit, self.schema.target.categories, Notes())
         scores = self._frame_scores(frame, **reading)
-        return (
-            self.classes[scores.argmax(axis=1)] if len(self.classes) else self._typed(scores[:, 0])
-        )
+        if not len(self.classes):
+            return self._typed(scores[:, 0])
+        return self.classes[decided(scipy.special.softmax(scores, axis=1), threshold)]
 
     def predict_proba(self, frame: Any, **reading: Any) -> Floats:
         """Each row's probabilities (rows, classes), in the order of `classes`."""
@@ -127,6 +137,49 @@ class TableModel:
         check_level(level)
         scores = self._frame_scores(frame, level, **reading)
         return self._typed(scores[:, 1]), self._typed(scores[:, 2])
+
+    def predict_quantiles(self, frame: Any, quantiles: Any, **reading: Any) -> NDArray[Any]:
+        """The values (rows, quantiles) that the target stays below with these chances.
+
+        With several targets they are (rows, quantiles, targets). They never cross.
+        """
+        return self._typed(
+            self._frame_scores(frame, quantiles=as_list(quantiles), **reading)[:, 1:]
+        )
+
+    def predict_chance_above(self, frame: Any, values: Any, **reading: Any) -> Floats:
+        """The chances (rows, values) that the target exceeds each, shaped as the quantiles."""
+        return self._frame_scores(frame, above=as_list(values), **reading)[:, 1:]
+
+    def predict_label_set(
+        self, frame: Any, level: float = 0.9, **reading: Any
+    ) -> NDArray[np.bool_]:
+        """Which classes (rows, k) are in sets that hold `level` of the labels, or more."""
+        probabilities = self.predict_proba(frame, **reading)
+        return self.fit.require_held_out("A set of labels").label_sets(probabilities, level)
+
+    def best_threshold(self, *, miss_cost: float = 1, false_alarm_cost: float = 1) -> float:
+        """The `threshold` for `predict` at which the held-out rows' mistakes cost least.
+
+        A miss is a row of the second of two classes that is given the first.
+        """
+        with in_python(stacklevel=2):
+            rule = Rule(None, miss_cost, false_alarm_cost)
+            threshold = rule.threshold_for(self.fit, self.schema.target.categories, Notes())
+        assert threshold is not None
+        return threshold
+
+    def held_out(self) -> pd.DataFrame:
+        """Each training row's prediction without its own target, and whether that `looks_wrong`.
+
+        `line` is the row's line in the training file or, after a fit in Python, its place from 1.
+        """
+        return self._held_out(self.classes)
+
+    def _held_out(self, labels: NDArray[Any]) -> pd.DataFrame:
+        fits = zip(self.targets, (model.fit for model in self.per_target), strict=True)
+        parts = {name: fit.require_held_out("This table") for name, fit in fits}
+        return held_out_frame(parts, self.schema.target.categories, labels)
 
     def score(self, frame: Any, y: Any, sample_weight: Any = None, **reading: Any) -> float:
         """The share of the labels y that it gets right or, for a regression, R²."""
@@ -213,18 +266,22 @@ class TableModel:
         rows: Any,
         level: float | None = None,
         *,
+        quantiles: Sequence[float] = (),
+        above: Sequence[float] = (),
         decimal: str | None = None,
         date_order: Any = None,
     ) -> Floats:
         """(rows, scores), with a last axis of targets if there are several."""
         with in_python(stacklevel=3) as notes:
             ReadOptions(decimal=decimal, date_order=date_order)  # It checks them.
-            if matrices := self._few_rows(rows):
+            if not (quantiles or above) and (matrices := self._few_rows(rows)):
                 pairs = zip((self, *self.further), matrices, strict=True)
                 each = [_scores(own.fit, matrix, level, ONE_THREAD) for own, matrix in pairs]
                 return np.dstack(each) if self.further else each[0]
             table = self._table(rows, decimal, date_order)
-            batches = score_targets(self, table, no_progress, level=level)
+            batches = score_targets(
+                self, table, no_progress, level=level, quantiles=quantiles, above=above
+            )
             scores = np.concatenate([np.dstack(batch.scores) for batch in batches])
             notes.warnings = table.notes.warnings
         return scores if self.further else scores[:, :, 0]
@@ -235,7 +292,7 @@ class Batch:
     """Consecutive rows of a table. The lists have an entry for each target."""
 
     scores: list[Floats]
-    """Logits (rows, classes) or predictions (rows, 1), then any lower and upper bound."""
+    """Logits (rows, classes) or predictions (rows, 1), then any bounds, quantiles and chances."""
     targets: list[pd.Series]
     """The targets' cells, if they were asked for."""
     cells: pd.DataFrame
@@ -248,12 +305,20 @@ def score_targets(
     progress: Progress,
     *,
     level: float | None = None,
+    quantiles: Sequence[float] = (),
+    above: Sequence[float] = (),
     with_targets: bool = False,
 ) -> Iterator[Batch]:
-    """Score every target in one pass over the table. A `level` adds the bounds of an interval."""
+    """Score every target in one pass over the table.
+
+    A `level` adds the bounds of an interval. Then come `quantiles`, and chances `above` values.
+    """
     models, computer = model.per_target, cache(local_resources)
     for each in models if level else ():  # Too high a level is refused before any work.
         conformal_radius(each.fit.residuals, each.fit.residual_weights, level or 0)
+    if quantiles or above:
+        for each in models:
+            _check_distribution(each, quantiles, above, table.notes)
     if with_targets and model.further and table.has_labels and not table.chosen_labels:
         raise InputError("This model has several targets. Give the labels a column for each.")
     targets_at = [_locate_target(each, table) for each in models] if with_targets else []
@@ -272,7 +337,7 @@ def score_targets(
         # Finding out what the computer offers takes longer than a few rows do.
         offered = computer() if len(matrix) > FEW_QUERIES else ONE_THREAD
         resources = replace(offered, progress=advance if gathered else no_progress)
-        return _scores(models[index].fit, matrix, level, resources)
+        return _scores(models[index].fit, matrix, level, resources, quantiles, above)
 
     steps = [each.preprocessing for each in models]
     sources, is_complete = model.preprocessing.sources, model.fit.complete_inputs()
@@ -286,9 +351,41 @@ def score_targets(
     table.notes.warnings.extend(watch.warnings())
 
 
-def _scores(fit: Fit, matrix: Floats, level: float | None, resources: Resources) -> Floats:
+def _scores(
+    fit: Fit,
+    matrix: Floats,
+    level: float | None,
+    resources: Resources,
+    quantiles: Sequence[float] = (),
+    above: Sequence[float] = (),
+) -> Floats:
     scores = fit.scores(matrix, resources)
-    return np.hstack([scores, fit.bounds(matrix, scores, level)]) if level else scores
+    columns = [scores, fit.bounds(matrix, scores, level)] if level else [scores]
+    if quantiles:
+        columns.append(fit.quantiles(matrix, scores, quantiles))
+    if above:
+        columns.append(fit.chances_above(matrix, scores, above))
+    return np.hstack(columns)
+
+
+def _check_distribution(
+    model: TableModel, quantiles: Sequence[float], above: Sequence[float], notes: Notes
+) -> None:
+    flag, fit = "--quantiles" if quantiles else "--chance-above", model.fit
+    if len(model.classes):
+        raise InputError(f"{flag} is for regression, and this model has classes. Leave it out.")
+    if odd := [own for own in quantiles if not (is_finite_number(own) and 0 < own < 1)]:
+        raise InputError(f"--quantiles must lie between 0 and 1, such as 0.9, not {odd[0]!r}.")
+    if odd := [own for own in above if not is_finite_number(own)]:
+        raise InputError(f"--chance-above must be a number, not {odd[0]!r}.")
+    outermost = max((max(own, 1 - own) for own in quantiles), default=0.5)
+    conformal_radius(fit.residuals, fit.residual_weights, outermost, "quantile")
+    symmetric = (
+        "An earlier release fitted this model, so its errors count as symmetric. "
+        "Fit it again for lopsided ones."
+    )
+    if fit.held_out is None and symmetric not in notes.warnings:
+        notes.warnings.append(symmetric)
 
 
 def _locate_target(model: TableModel, table: Table) -> int:

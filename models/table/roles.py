@@ -24,6 +24,8 @@ class DataOptions:
     time: str | None = None
     weight: str | None = None
     balance_classes: bool = False
+    class_weights: tuple[float, ...] = ()
+    """How much a row of each of `classes` counts, if they are not to be balanced."""
     classes: tuple[str, ...] = ()
     """The target's classes in order, if they are known already, as an estimator knows them."""
     text: Sequence[str] = ()

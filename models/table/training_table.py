@@ -67,6 +67,8 @@ class TrainingTable:
     """What messages call that number: "line" or "row"."""
     reading: Notes = field(default_factory=Notes)
     """The notes as they stood once the file was read, with no folder in its name."""
+    class_weights: Floats | None = None
+    """(classes,): the factor in `weights` that a row has from its class."""
 
     @property
     def task(self) -> Task:
@@ -144,8 +146,11 @@ def training_tables(
     if not has_target.all():
         frame, targets = frame[has_target], targets[has_target]
     weights = None if roles.weight is None else read_weights(table, frame, roles.weight)
+    class_weights = np.array(options.class_weights) if options.class_weights else None
     if options.balance_classes:
-        weights = balanced(table, columns[0], targets[:, 0], weights)
+        class_weights = balanced(table, columns[0], targets[:, 0], weights)
+    if class_weights is not None:
+        weights = class_weights[targets[:, 0].astype(np.intp)] * (1 if weights is None else weights)
 
     groups = None if roles.group is None else _read_groups(table, frame[roles.group], roles.group)
     times = None if roles.time is None else _read_times(table, frame[roles.time], roles.time)
@@ -199,6 +204,7 @@ def training_tables(
         frame.index.to_numpy(np.intp),
         table.row_word,
         reading=_without_folder(table),
+        class_weights=class_weights,
     )
     return [_for_target(shared, *target) for target in zip(columns, targets.T, strict=True)]
 

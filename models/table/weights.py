@@ -41,7 +41,7 @@ def read_weights(table: Table, frame: pd.DataFrame, position: int) -> Floats:
 
 
 def balanced(table: Table, target: Column, labels: Floats, weights: Floats | None) -> Floats:
-    """The weights, scaled within each class so that all classes have an equal part of their sum."""
+    """The factor (classes,) on each class's weights that gives all an equal part of their sum."""
     if target.kind != "category":
         raise InputError(
             f"--class-weight is for classes, and {column_phrase(target.name)} was read as a "
@@ -51,4 +51,4 @@ def balanced(table: Table, target: Column, labels: Floats, weights: Floats | Non
     weights = np.ones(len(codes)) if weights is None else weights
     totals = np.bincount(codes, weights)
     table.notes.facts.append("Balanced: every class counts alike, in the fit and in its error")
-    return np.asarray(weights * totals.mean() / totals[codes])
+    return np.asarray(totals.mean() / np.where(totals > 0, totals, 1))

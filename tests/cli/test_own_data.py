@@ -12,7 +12,7 @@ from matplotlib.image import imread
 from scipy.interpolate import RBFInterpolator
 
 from contnet.data import files
-from contnet.models.table import preprocessing as _batches
+from contnet.models.table import batches as _batches
 
 from support.user_files import HEADER, as_idx, as_npz, as_text, as_workbook, sample_rows, save
 

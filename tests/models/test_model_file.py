@@ -36,7 +36,8 @@ def test_a_model_comes_back_as_it_was(kernel, target):
     loaded = load_model("first")
     assert loaded.schema == model.schema
     assert len(model.fit.recalled_rows) == 3
-    np.testing.assert_equal(vars(loaded.fit), vars(model.fit))
+    stored = (vars(own.fit) | {"held_out": vars(own.fit.held_out)} for own in (loaded, model))
+    np.testing.assert_equal(*stored)
     np.testing.assert_array_equal(*(each.preprocessing(dataset.values) for each in (model, loaded)))
     loaded.save(Path("second"))
     assert Path("second").read_bytes() == Path("first").read_bytes()
