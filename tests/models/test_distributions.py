@@ -35,6 +35,7 @@ def test_quantiles_are_nearly_as_good_as_the_true_ones(regressor):
     np.testing.assert_allclose(regressor.predict_interval(x, 0.9)[1], made[:, -1])
 
 
+@pytest.mark.filterwarnings("ignore:These rows do not look")
 def test_quantiles_never_cross_nor_go_negative(regressor):
     x = pd.DataFrame({"x": [*np.linspace(-3, 9, 200), np.nan]})
     with pytest.warns(UserWarning, match="no feature"):
