@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import accuracy, answers, large, local_fits, suite, sureness, tables, wider
+from benchmarks import accuracy, answers, explanations, large, local_fits, suite, sureness, tables, wider
 from benchmarks.measuring import describe_machine
 from contnet import InputError, RunError
 
@@ -12,6 +12,7 @@ USUAL = {
     "wider": wider.run,
     "quantiles": sureness.quantiles,
     "wrong-labels": sureness.wrong_labels,
+    "explanations": explanations.run,
     "local": local_fits.run,
     "million": local_fits.million,
     "accuracy": accuracy.run,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from contnet.cli import console, options
-from contnet.errors import InputError, counted, listed, quoted, written, written_cell
+from contnet.errors import InputError, counted, listed, quoted, written
 
 _WIDEST_MATRIX, _CONFUSIONS_LISTED, _COLUMNS_LISTED = 80, 10, 40
 _MEASURES = {
@@ -82,12 +82,22 @@ def inspect(
     plot: Annotated[
         Path | None, options.plot_option("the columns' importance, and the effects of the top ones")
     ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write one page about the model, which needs no network."
+        ),
+    ] = None,
 ) -> None:
     """Say what a model is: its columns, its training rows, its error, and which columns matter.
 
-    Example: contnet inspect model.npz --plot columns.png
+    Example: contnet inspect model.npz --html report.html
     """
     options.require_plot(plot, model_file)
+    if html:
+        if html.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"A browser would not open {html}. End its name in .html.")
+        options.require_output(html, model_file)
 
     from contnet.data.files import write_files
     from contnet.models.reports.inspection import Inspection
@@ -102,6 +112,11 @@ def inspect(
 
         write_files({plot: inspection_figure(targets, plot.suffix.lower()[1:])})
         console.show_note(f"Wrote {plot}")
+    if html:
+        from contnet.models.reports.page import model_page
+
+        write_files({html: model_page(targets)})
+        console.show_note(f"Wrote {html}")
 
 
 def show_test_scores(summaries: list[_Summary]) -> None:
@@ -191,12 +206,14 @@ def _show_confusion(classes: list[str], counts: list[list[int]]) -> None:
 
 
 def _show_model(summary: _Summary) -> None:
+    from contnet.models.reports.inspection import how_read
+
     console.show("\n".join(_model_lines(summary)))
     columns = sorted(summary["columns"], key=lambda column: -column["importance"])
     rows = [
         [
             _on_one_line(own["name"]),
-            _reading(own),
+            _on_one_line(how_read(own)),
             f"{own['importance']:.1%}" if own["used"] else "unused",
         ]
         for own in columns[:_COLUMNS_LISTED]
@@ -242,13 +259,3 @@ def _model_lines(summary: _Summary) -> list[str]:
     if summary["decimal_mark"] == ",":
         lines.append("Decimal mark: comma")
     return lines
-
-
-def _reading(column: _Summary) -> str:
-    kind = column["kind"] + "".join(
-        f" ({_on_one_line(column[key])})" for key in ("unit", "date_order") if column[key]
-    )
-    if column["kind"] == "category":
-        return f"{kind}: {listed(column['categories'], 4)}"
-    ends = [end if isinstance(end, str) else written_cell(end) for end in column["range"] or ()]
-    return ", ".join(filter(None, [kind, " to ".join(ends)]))

@@ -45,6 +45,40 @@ def evaluation_figure(targets: Sequence[ClassScores | RegressionScores], extensi
         return render(figure, extension)
 
 
+def held_out_pictures(scores: ClassScores | RegressionScores) -> dict[str, bytes]:
+    """Small SVG files by their descriptions. The first shows the calibration."""
+    with figure_style():
+        first, second = new_figure(3.7, 4), new_figure(3.7, 4)
+        if scores.task == "regression":
+            _draw_against_actual(first.subplots(), scores)
+            _draw_residuals(second.subplots(), scores)
+            names = "Predicted against actual values", "Residuals"
+        else:
+            _draw_calibration(first.subplots(), scores)
+            _draw_confusion(second.subplots(), scores, list(map(short_label, scores.classes)), 2.4)
+            names = "Calibration", "Actual against predicted classes"
+        return {name: render(own, "svg") for name, own in zip(names, (first, second), strict=True)}
+
+
+def effect_pictures(inspection: Inspection) -> dict[str, bytes]:
+    """A small SVG file for each effect, all on one scale, by their descriptions."""
+    if not (effects := inspection.effects):
+        return {}
+    outputs, names, quantity = _effects_shown(inspection)
+    every, pictures = np.vstack([effect.predictions[:, outputs] for effect in effects]), {}
+    with figure_style():
+        for effect in effects:
+            figure = new_figure(2.6 if len(names) < 2 else 3.1, 3.3)
+            _draw_effect(axes := figure.subplots(), effect, outputs)
+            axes.update_datalim([(0, every.min()), (0, every.max())], updatex=False)
+            axes.set_ylabel(quantity)
+            plain_ticks(axes.yaxis)
+            if len(names) > 1:
+                figure.legend(axes.lines, names, loc="outside lower center", ncols=2)
+            pictures[f"The effect of {effect.column.name}"] = render(figure, "svg")
+    return pictures
+
+
 def _class_figure(scores: ClassScores) -> Figure:
     labels = list(map(short_label, scores.classes))
     side = min(7.0, 2.7 + 0.24 * len(labels) + 0.05 * max(map(len, labels)))
@@ -142,7 +176,7 @@ def _draw_residuals(axes: Axes, scores: RegressionScores) -> None:
 def inspection_figure(targets: Sequence[Inspection], extension: str) -> bytes:
     """For each target, the columns' shares above the effects of the largest."""
     with figure_style():
-        effects = [inspection.effects() for inspection in targets]
+        effects = [inspection.effects for inspection in targets]
         heights = []
         for inspection, own in zip(targets, effects, strict=True):
             heights.append(0.9 + 0.19 * min(len(inspection.ranked), _MOST_BARS))
@@ -172,22 +206,27 @@ def _draw_importances(axes: Axes, inspection: Inspection) -> None:
     axes.set_xlabel("Share of how far the predictions move when a column is shuffled (%)")
 
 
-def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effect]) -> None:
-    target, rows = inspection.model.schema.target, math.ceil(len(effects) / _PANELS_IN_A_ROW)
-    grid = figure.subplots(rows, math.ceil(len(effects) / rows), sharey=True, squeeze=False)
-    moved = np.sum([np.ptp(effect.predictions, axis=0) for effect in effects], axis=0)
+def _effects_shown(inspection: Inspection) -> tuple[list[int], list[str], str]:
+    """The outputs to draw, which are those that move most, their classes' names, and a title."""
+    target = inspection.model.schema.target
+    moved = np.sum([np.ptp(effect.predictions, axis=0) for effect in inspection.effects], axis=0)
     outputs = [1] if len(moved) == 2 else np.sort(np.argsort(-moved)[: len(PALETTE)]).tolist()
+    names = [short_label(target.categories[at]) for at in outputs if target.categories]
+    if not names:
+        return outputs, names, f"Predicted {short_label(target.name)}"
+    return outputs, names, f"Probability of {names[0]}" if len(names) == 1 else "Probability"
+
+
+def _draw_effects(figure: SubFigure, inspection: Inspection, effects: list[Effect]) -> None:
+    rows = math.ceil(len(effects) / _PANELS_IN_A_ROW)
+    grid = figure.subplots(rows, math.ceil(len(effects) / rows), sharey=True, squeeze=False)
+    outputs, names, quantity = _effects_shown(inspection)
     for axes, effect in zip(grid.flat, effects, strict=False):
         _draw_effect(axes, effect, outputs)
     for axes in grid.flat[len(effects) :]:
         axes.remove()
-    names = [short_label(target.categories[at]) for at in outputs if target.categories]
-    quantity = f"Predicted {short_label(target.name)}"
-    if len(names) == 1:
-        quantity = f"Probability of {names[0]}"
-    elif names:
-        quantity = "Probability"
-        title = "The classes that move most" if len(names) < len(moved) else None
+    if len(names) > 1:
+        title = "The classes that move most" if len(names) < len(inspection.model.classes) else None
         figure.legend(grid[0, 0].lines, names, loc="outside lower center", ncols=3, title=title)
     for axes in grid[:, 0]:
         axes.set_ylabel(quantity)
@@ -201,6 +240,9 @@ def _draw_effect(axes: Axes, effect: Effect, outputs: list[int]) -> None:
     if column.kind == "category":
         labels = [short_label(column.categories[int(code)]) for code in effect.values]
         axes.plot(predictions, "o", markersize=6)
+        if len(labels) < len(column.categories):
+            some = f"{len(labels)} commonest of {len(column.categories):,}"
+            axes.set_xlabel(f"{short_label(column.name)}\n({some})")
         axes.set_xticks(range(len(labels)), labels)
         axes.set_xlim(-0.5, len(labels) - 0.5)
         if len(labels) * max(map(len, labels)) > 28:

@@ -10,12 +10,16 @@ from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.data.cells.dates import HOURS, MINUTES, SECONDS_A_DAY
+from contnet.data.files import MAX_CATEGORIES
+from contnet.errors import listed, written_cell
 from contnet.models.fits.importance import predict_each, sample_rows
+from contnet.models.reports.metrics import DEFAULT_LEVEL, ClassScores, RegressionScores
 from contnet.models.reports.summary import how_judged
 from contnet.models.table.model import TableModel
 from contnet.models.table.schema import Column
 
 _EFFECTS, _POINTS, _CATEGORIES = 6, 20, 12
+_CATEGORIES_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Inspection:
         """The features in use, the most important first."""
         return self._used[np.argsort(-self.importances[self._used], kind="stable")]
 
+    @cached_property
     def effects(self) -> list[Effect]:
         """The partial dependence on each of the most important features."""
         features = self.model.schema.features
@@ -83,15 +88,28 @@ class Inspection:
         grid = np.unique(np.quantile(values, levels, method="nearest"))
         return grid if len(grid) > 2 else np.quantile(distinct, levels, method="nearest")
 
+    def held_out_scores(self) -> ClassScores | RegressionScores | None:
+        """Of the training rows that the error was measured on, if the model keeps them."""
+        held_out, target = self.model.fit.held_out, self.model.schema.target
+        if held_out is None:
+            return None
+        actual, made = held_out.targets[held_out.judged], held_out.predictions[held_out.judged]
+        if target.categories:
+            answers = made.argmax(axis=1), made, np.array(target.means)
+            return ClassScores(target.name, target.categories, actual, *answers)
+        return RegressionScores(target.name, actual, made[:, 0], DEFAULT_LEVEL, None, *target.means)
+
     def summary(self) -> dict[str, Any]:
         schema, fit = self.model.schema, self.model.fit
         taken = {column.position for column in (*schema.features, schema.target)}
         made, error = fit.summary(), fit.error if math.isfinite(fit.error) else None
         prior = {"learned_share": made.learned_share}
         prior |= {name: made.solve.get(name) for name in ("sigma", "lambda")}
-        estimate = {"rmse": error}
+        plain = self.model.provenance.baseline_error if self.model.provenance else None
+        estimate = {"rmse": error, "baseline_rmse": plain}
         if schema.target.categories:
             estimate = {"error_percent": error and 100 * error}
+            estimate["baseline_error_percent"] = plain and 100 * plain
         if made.log_loss is not None:
             estimate["log_loss"] = made.log_loss
         return {
@@ -129,16 +147,31 @@ class Inspection:
             span = [str(moment).removesuffix("T00:00:00") for moment in as_dates(np.array(span))]
         elif span and holds_times(column):
             span = list(map(as_clock, span))
+        # Earlier releases listed every category, and allowed no more than this.
+        listed_categories = None if len(column.categories) <= MAX_CATEGORIES else _CATEGORIES
         return {
             "name": column.name,
             "kind": column.kind,
             "unit": column.unit,
             "date_order": column.date_order,
-            "categories": list(column.categories),
+            "categories": list(column.categories[:listed_categories]),
+            "category_count": len(column.categories),
             "range": span and list(span),
             "used": is_used,
             "importance": float(self.importances[feature]),
         }
+
+
+def how_read(column: dict[str, Any]) -> str:
+    """A column of the `summary` in a few words: its kind, and its range or first categories."""
+    kind = column["kind"] + "".join(
+        f" ({column[key]})" for key in ("unit", "date_order") if column[key]
+    )
+    if count := column["category_count"]:
+        more = f" and {count - _CATEGORIES_NAMED:,} more" if count > _CATEGORIES_NAMED else ""
+        return f"{kind}: {listed(column['categories'][:_CATEGORIES_NAMED])}{more}"
+    ends = [end if isinstance(end, str) else written_cell(end) for end in column["range"] or ()]
+    return ", ".join(filter(None, [kind, " to ".join(ends)]))
 
 
 def holds_times(column: Column) -> bool:

@@ -1,6 +1,8 @@
 """`inspect`: what it says of a model, and its effects against predictions made the plain way."""
 
 import json
+import re
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +53,7 @@ def test_a_model_is_described_and_its_effects_are_mean_predictions(contnet, prio
 
     model = load_model("model.npz")
     monkeypatch.setattr("contnet.models.fits.importance._CELLS_AT_ONCE", 5000)
-    effects = inspection.Inspection(model).effects()
+    effects = inspection.Inspection(model).effects
     assert len(effects) == 4
     for effect in effects:
         column, value = effect.column, effect.values[-1]
@@ -98,3 +100,33 @@ def test_units_times_and_date_orders_are_shown(contnet):
     assert "number (h:mm), 8:30:00 to 19:30:00" in shown
     assert "number (kg), 0.5 to 6.5" in shown
     assert all(label in Path("plot.svg").read_text() for label in ("14:00:00", "load (kg)"))
+
+
+def test_the_page_stands_alone_and_users_text_stays_text(contnet):
+    name, label = "<script>alert(1)</script>", '"><img src=x onerror=alert(1)>'
+    frame = sales().rename(columns={"price": name, "note": "<b>"})
+    frame["sold"] = np.where(frame["sold"] > frame["sold"].median(), label, "few")
+    frame.loc[3, "sold"] = None
+    frame.to_csv("sales.csv", index=False)
+    fitted = contnet(
+        "fit", Path("sales.csv").resolve(), "--drop", "<b>", "--prior", "fixed", "-o", "m"
+    )
+    assert contnet("inspect", "m", "--html", "page.html").status == 0
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed(Path("page.html").read_text("utf-8"))
+    assert not {"script", "b", "link", "a"} & {tag for tag, _ in tags}
+    images = {own["alt"]: own["src"] for tag, own in tags if tag == "img"}
+    assert {"Calibration", f"The effect of {name}"} < set(images)
+    assert all(source.startswith("data:image/svg") for source in images.values())
+    assert {name, "Not features: '<b>'", "Constant or empty, ignored: 'flat'"} < set(texts)
+    assert "Left out 1 row with no target, the first at line 5." in texts
+    assert set(re.findall(r"\d+\.\d\d%", fitted.out)) < set(texts)
+    assert str(Path.cwd()) not in "".join(texts)
+
+
+def test_the_page_of_a_released_model_says_what_needs_a_new_fit(contnet):
+    contnet("inspect", ROOT / "tests/fixtures/regressor-v1.npz", "--html", "page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert (page.count("Fit it again"), "The effect of" in page) == (2, True)

@@ -17,7 +17,14 @@ from support.manual import PAGES, blocks
 from support.tables import read_table, small_letters
 
 CONTRIBUTING = ROOT / "docs/contributing.md"
-SLOW_PAGES = ("own-data.md", "library.md", "learners.md", "commands.md", "what-if.md")
+SLOW_PAGES = (
+    "tutorial.md",
+    "own-data.md",
+    "library.md",
+    "learners.md",
+    "commands.md",
+    "what-if.md",
+)
 
 
 def lines(text):
