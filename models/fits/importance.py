@@ -14,7 +14,7 @@ _FEWEST_ROWS, _MOST_ROWS = 8, 150
 _PRODUCTS = 2e10
 """Roughly what one measurement may cost: a larger model is measured on fewer rows."""
 _CELLS_AT_ONCE = 2**24
-_PAIRS, _FEWEST_PAIRS, _DRAWS_A_PAIR = 2000, 3, 20
+_PAIRS, _FEWEST_PAIRS, _DRAWS_A_PAIR = 4000, 4, 20
 _FIRST_SHARE = 0.3
 _LEAST_PROBABILITY = 1e-4
 
@@ -22,9 +22,10 @@ _LEAST_PROBABILITY = 1e-4
 def measured_importances(fit: Fit, sources: Indices) -> Floats:
     """A share for each distinct column of `sources` (inputs,). All are 0 if nothing matters.
 
-    A column is filled from other rows twice over. Its importance is the root of the loss that one
-    prediction has if the other is right, which foretells what shuffling it costs on new rows. The
-    training rows themselves are not compared with, since the fit may follow their noise.
+    A row is predicted with two values of the column. The importance is the root of the loss that
+    one prediction has if the other is right, which foretells what shuffling costs on new rows.
+    In half the pairs one value is the row's own, as in a shuffle. In the rest both come from other
+    rows, since at a training row the fit may follow the noise, and any change would seem to matter.
     """
     masks, random = sources == np.unique(sources)[:, None], np.random.default_rng(0)
 
@@ -68,7 +69,10 @@ def _pairs(
     order = np.argsort(chances, kind="stable")
     ends = np.cumsum(chances[order])
     chosen = order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
-    versions = np.tile(rows[random.integers(len(rows), size=count)], (2, 1))
+    hosts = np.where(
+        random.random(count) < 0.5, drawn[0, chosen], random.permutation(drawn[0])[:count]
+    )
+    versions = np.tile(rows[hosts], (2, 1))
     versions[:, inputs] = np.vstack([first[chosen], second[chosen]])
     return versions, chances.mean() / chances[chosen]
 
