@@ -49,7 +49,9 @@ def agreement(importances: pd.Series, rises: pd.DataFrame) -> dict[str, float]:
     count = max(_FEWEST_COLUMNS, int((losses >= _MATTERS * losses.max()).sum()))
     names = losses.nlargest(count).index
     halves = (rises[names].iloc[start::2].mean() for start in (0, 1))
+    clear = names[losses[names] > 3 * rises[names].sem()]  # Those that chance cannot explain.
     return {
+        "clear": spearmanr(importances[clear], losses[clear]).statistic,
         "columns": len(names),
         "agreement": spearmanr(importances[names], losses[names]).statistic,
         "halves": spearmanr(*halves).statistic,
@@ -88,6 +90,7 @@ def run() -> None:
     titles = {
         "columns": "Columns that matter",
         "agreement": "Importance against permutation",
+        "clear": "The same, on clear columns",
         "halves": "Permutation against itself",
         "seconds": "CPU seconds to explain 100 rows",
         "error": "Relative error of the contributions",
