@@ -1,6 +1,7 @@
 """What a model is, from its file alone: its columns, its error, and what moves its predictions."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -62,16 +63,32 @@ class Inspection:
         grids = {at: grid for at in drawn if len(grid := self._grid(at))}
         if not grids:
             return []
-        fit, steps, changes = self.model.fit, self.model.preprocessing, []
-        for at, grid in grids.items():
-            values = np.full((len(grid), len(features)), np.nan)
-            values[:, at] = grid
-            changes += [(steps.sources == at, row) for row in steps(values)]
-        sample = sample_rows(fit, len(changes))
-        changed = (np.where(mask, row, sample) for mask, row in changes)
-        means = np.array([made.mean(axis=0) for made in predict_each(fit, changed)])
+        fit, steps = self.model.fit, self.model.preprocessing
+        sample = sample_rows(fit, sum(map(len, grids.values())))
+
+        def changed() -> Iterator[Floats]:
+            for at, grid in grids.items():
+                for cells in self._settings(at, grid, len(sample)):
+                    values = np.full((len(cells), len(features)), np.nan)
+                    values[:, at] = cells
+                    yield np.where(steps.sources == at, steps(values), sample)
+
+        means = np.array([made.mean(axis=0) for made in predict_each(fit, changed())])
         parts = np.split(means, np.cumsum(list(map(len, grids.values())))[:-1])
         return [Effect(features[at], grids[at], own) for at, own in zip(grids, parts, strict=True)]
+
+    def _settings(self, feature: int, grid: Floats, rows: int) -> list[Floats]:
+        """What the rows get for each value of the grid: that value or, for a date, those around it.
+
+        A single day would show its weekday, and pass that off as the trend.
+        """
+        if self.model.schema.features[feature].kind != "date":
+            return list(grid[:, None])
+        days, levels = self._stored(feature), (np.arange(rows) + 0.5) / rows
+        nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, days)
+        return [
+            np.quantile(days[nearest == at], levels, method="nearest") for at in range(len(grid))
+        ]
 
     def _stored(self, feature: int) -> Floats:
         """The feature's numbers, days or codes in the stored rows that have any."""

@@ -60,9 +60,17 @@ def test_a_model_is_described_and_its_effects_are_mean_predictions(contnet, prio
         if column.kind == "category":
             value = column.categories[int(value)]
         elif column.kind == "date":
-            value = str(np.datetime64(round(value), "D"))
+            continue
         plain = model.predict(frame.assign(**{column.name: value})).mean()
         assert effect.predictions[-1, 0] == pytest.approx(plain, rel=1e-5)
+
+
+def test_the_effect_of_a_date_is_not_that_of_one_weekday(contnet):
+    days = np.datetime64("2024-01-01") + np.arange(280)
+    pd.DataFrame({"day": days, "y": 10.5 * np.is_busday(days)}).to_csv("t.csv", index=False)
+    contnet("fit", "t.csv", "--prior", "fixed", "--lambda", 0, "-o", "model.npz")
+    (effect,) = inspection.Inspection(load_model("model.npz")).effects
+    assert np.abs(effect.predictions - 7.5).max() < 2
 
 
 def test_the_figure_shows_dates_and_categories(contnet):
