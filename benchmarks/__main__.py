@@ -2,7 +2,17 @@
 
 import argparse
 
-from benchmarks import accuracy, answers, explanations, large, local_fits, suite, sureness, tables, wider
+from benchmarks import (
+    accuracy,
+    answers,
+    explanations,
+    large,
+    local_fits,
+    suite,
+    sureness,
+    tables,
+    wider,
+)
 from benchmarks.measuring import describe_machine
 from contnet import InputError, RunError
 

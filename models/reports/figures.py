@@ -66,11 +66,12 @@ def effect_pictures(inspection: Inspection) -> dict[str, bytes]:
         return {}
     outputs, names, quantity = _effects_shown(inspection)
     every, pictures = np.vstack([effect.predictions[:, outputs] for effect in effects]), {}
+    margin = 0.06 * (np.ptp(every) or abs(every.max()) or 1)
     with figure_style():
         for effect in effects:
             figure = new_figure(2.6 if len(names) < 2 else 3.1, 3.3)
             _draw_effect(axes := figure.subplots(), effect, outputs)
-            axes.update_datalim([(0, every.min()), (0, every.max())], updatex=False)
+            axes.set_ylim(every.min() - margin, every.max() + margin)
             axes.set_ylabel(quantity)
             plain_ticks(axes.yaxis)
             if len(names) > 1:

@@ -24,7 +24,8 @@ ul { padding-left: 1.2rem }
 table { border-collapse: collapse }
 th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0;
   border-bottom: 1px solid #eee; font-variant-numeric: tabular-nums }
-th, td:first-child { min-width: 6rem }
+th { overflow-wrap: normal }
+td:first-child { min-width: 6rem }
 .bar { display: block; height: .4rem; background: #0072b2 }
 .warnings li::marker { color: #d55e00 }
 .pictures { display: grid; gap: 1rem; align-items: start;
@@ -41,7 +42,7 @@ class _Markup(str):
     __slots__ = ()
 
 
-def _tag(name: str, *content: str, **attributes: str) -> _Markup:
+def _tag(name: str, /, *content: str, **attributes: str) -> _Markup:
     def safe(text: str) -> str:
         return text if isinstance(text, _Markup) else escape(visible(text))
 

@@ -31,6 +31,7 @@ def sales():
     return pd.DataFrame(columns)
 
 
+@pytest.mark.filterwarnings("ignore:These rows do not look like")
 @pytest.mark.parametrize("prior", ["fixed", "learned"])
 def test_a_model_is_described_and_its_effects_are_mean_predictions(contnet, prior, monkeypatch):
     frame = sales()
