@@ -48,13 +48,13 @@ def agreement(importances: pd.Series, rises: pd.DataFrame) -> dict[str, float]:
     losses = rises.mean()
     count = max(_FEWEST_COLUMNS, int((losses >= _MATTERS * losses.max()).sum()))
     names = losses.nlargest(count).index
-    halves = (rises[names].iloc[start::2].mean() for start in (0, 1))
+    first, second = (rises[names].iloc[start::2].mean() for start in (0, 1))
     clear = names[losses[names] > 3 * rises[names].sem()]  # Those that chance cannot explain.
     return {
         "clear": spearmanr(importances[clear], losses[clear]).statistic,
         "columns": len(names),
         "agreement": spearmanr(importances[names], losses[names]).statistic,
-        "halves": spearmanr(*halves).statistic,
+        "halves": spearmanr(first, second).statistic,
     }
 
 

@@ -114,7 +114,9 @@ class Inspection:
         if target.categories:
             answers = made.argmax(axis=1), made, np.array(target.means)
             return ClassScores(target.name, target.categories, actual, *answers)
-        return RegressionScores(target.name, actual, made[:, 0], DEFAULT_LEVEL, None, *target.means)
+        return RegressionScores(
+            target.name, actual, made[:, 0], DEFAULT_LEVEL, None, target.means[0]
+        )
 
     def summary(self) -> dict[str, Any]:
         schema, fit = self.model.schema, self.model.fit

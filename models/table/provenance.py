@@ -69,7 +69,8 @@ class Provenance:
             if not (is_sound and np.isfinite(array).all() and (array > 0).all()):
                 raise ValueError(f"provenance.{name} does not suit the rows")
         widened = {name: array.astype(f"{_ARRAYS[name]}8") for name, array in own.items()}
-        return cls(**(record | widened))
+        fields: dict[str, Any] = record | widened
+        return cls(**fields)
 
 
 def baseline_error(training: TrainingTable) -> float:
