@@ -192,11 +192,12 @@ def test_a_sparse_matrix_is_made_dense_if_there_is_room():
 
 
 def test_times_give_the_error_on_later_rows():
+    """The wave is easy to fill in, but has no trend or fixed period by which to go on."""
     random = np.random.default_rng(0)
     days = random.permutation(150)
-    x, y = np.c_[days, random.normal(size=150)], days / 10.0
+    x, y = np.c_[days, random.normal(size=150)], np.sin(days**1.5 / 150)
     naive, timed = (LearnedPriorRegressor().fit(x, y, times=given) for given in (None, days))
-    assert timed.held_out_error_ > max(1, 10 * naive.held_out_error_)
+    assert timed.held_out_error_ > max(0.3, 10 * naive.held_out_error_)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import re
 import tracemalloc
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -94,10 +95,10 @@ def test_a_wide_fit_stays_within_a_budget_that_it_nearly_needs():
 def test_the_table_and_the_learning_sample_count_against_the_budget():
     numbers(500, 10)
     dataset = read_training_table(PATH, DataOptions())
-    assert dataset.size == 40_000
-    with pytest.raises(InputError, match=r"The table needs 40.0 kB"):
+    assert dataset.size == 44_000  # Ten numbers and a line number for each row.
+    with pytest.raises(InputError, match=r"The table needs 44.0 kB"):
         fit_model(dataset, no_progress, FitSettings(memory="30kB"))
-    with pytest.raises(InputError, match=r"Learning a prior .* 60.0 kB is available"):
+    with pytest.raises(InputError, match=r"Learning a prior .* 56.0 kB is available"):
         fit_model(dataset, no_progress, FitSettings(memory="100kB", prior="learned"))
 
 
@@ -141,7 +142,7 @@ def test_a_model_file_holds_categories_as_codes():
     model = fit_model(categories(200, 4), no_progress, FitSettings())
     model.save(Path("m.npz"))
     assert Path("m.npz").stat().st_size < model.fit.rows.size
-    np.testing.assert_equal(vars(load_model("m.npz").fit), vars(model.fit))
+    np.testing.assert_equal(asdict(load_model("m.npz").fit), asdict(model.fit))
 
 
 def test_local_fits_get_batches_as_large_as_their_training_rows(monkeypatch):
