@@ -197,7 +197,7 @@ def fit(
     from contnet.models.fits.fixed import FitSettings
     from contnet.models.reports.metrics import require_scorable, score_model
     from contnet.models.reports.summary import describe_fits, fit_figures
-    from contnet.models.table.fit_table import fit_targets
+    from contnet.models.table.fit_table import fit_targets, with_warnings
     from contnet.models.table.roles import DataOptions
     from contnet.models.table.training_table import read_training_tables
 
@@ -261,9 +261,11 @@ def fit(
                 "or no prior could be learnt on it.",
                 stacklevel=1,
             )
-    for warning in caught:
-        console.show_warning(str(warning.message))
-        said["warnings"].append(str(warning.message))
+    raised = [str(warning.message) for warning in caught]
+    for warning in raised:
+        console.show_warning(warning)
+    said["warnings"] += raised
+    model = with_warnings(model, raised)
     model.save(out)
     wrote = [f"Wrote {out}"]
     if held_out:
@@ -273,8 +275,13 @@ def fit(
         console.show("\n".join([*describe_fits(model, tables), *wrote]))
     tested = []
     if test:
-        with console.progress_display() as progress:
-            scores = score_model(model, unseen, progress)
+        try:
+            with console.progress_display() as progress:
+                scores = score_model(model, unseen, progress)
+        except InputError as error:
+            raise InputError(
+                f"{error} The model is in {out}, so `contnet evaluate` can then score it."
+            ) from None
         options.show_notes(unseen.notes)
         tested = [own.summary() | {"target": own.target} for own in scores]
     if as_json:

@@ -113,7 +113,7 @@ def _noise_features(basis: Basis, inputs: Floats) -> Floats:
 
 def check_level(level: float) -> None:
     if not (is_finite_number(level) and 0 < level < 1):
-        raise InputError(f"An interval's level must lie between 0 and 1, such as 0.9, not {level}.")
+        raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
 
 
 def conformal_radius(

@@ -98,7 +98,7 @@ def _about(inspection: Inspection) -> Iterator[_Markup]:
     if known and known.warnings:
         yield _list(known.warnings, class_="warnings")
     else:
-        yield _tag("p", "Reading the table gave none." if known else _NEEDS_A_FIT.format("them"))
+        yield _tag("p", "There were none." if known else _NEEDS_A_FIT.format("them"))
     scores = inspection.held_out_scores()
     yield from _errors(summary, scores)
     if summary["estimate"].get("rmse", 0) is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from contnet.arrays import Floats, Indices, Progress, Scaling, one_against_all
 from contnet.data.files import MAX_CATEGORIES
 from contnet.data.table import column_phrase, listed_columns
-from contnet.errors import InputError, quoted, written_cell
+from contnet.errors import InputError, quoted, visible, written_cell
 from contnet.folds import periods
 from contnet.learned.examples import Examples
 from contnet.learned.features import MANY_LEVELS, Basis
@@ -51,6 +51,18 @@ def fit_targets(
         return replace(model, provenance=Provenance.of(training, model.preprocessing, model.fit))
 
     first, *further = map(fitted, tables)
+    return replace(first, further=tuple(further))
+
+
+def with_warnings(model: TableModel, raised: Sequence[str]) -> TableModel:
+    """The model, which now remembers the warnings that were raised while it was fitted."""
+
+    def warned(own: TableModel) -> TableModel:
+        assert own.provenance is not None
+        kept = (*own.provenance.warnings, *dict.fromkeys(map(visible, raised)))
+        return replace(own, provenance=replace(own.provenance, warnings=kept))
+
+    first, *further = map(warned, model.per_target)
     return replace(first, further=tuple(further))
 
 

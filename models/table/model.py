@@ -143,13 +143,12 @@ class TableModel:
 
         With several targets they are (rows, quantiles, targets). They never cross.
         """
-        return self._typed(
-            self._frame_scores(frame, quantiles=as_list(quantiles), **reading)[:, 1:]
-        )
+        levels = _one_or_more("quantiles", quantiles)
+        return self._typed(self._frame_scores(frame, quantiles=levels, **reading)[:, 1:])
 
     def predict_chance_above(self, frame: Any, values: Any, **reading: Any) -> Floats:
         """The chances (rows, values) that the target exceeds each, shaped as the quantiles."""
-        return self._frame_scores(frame, above=as_list(values), **reading)[:, 1:]
+        return self._frame_scores(frame, above=_one_or_more("values", values), **reading)[:, 1:]
 
     def predict_label_set(
         self, frame: Any, level: float = 0.9, **reading: Any
@@ -178,7 +177,7 @@ class TableModel:
 
     def _held_out(self, labels: NDArray[Any]) -> pd.DataFrame:
         fits = zip(self.targets, (model.fit for model in self.per_target), strict=True)
-        parts = {name: fit.require_held_out("This table") for name, fit in fits}
+        parts = {name: fit.require_held_out("`held_out()`") for name, fit in fits}
         return held_out_frame(parts, self.schema.target.categories, labels)
 
     def score(self, frame: Any, y: Any, sample_weight: Any = None, **reading: Any) -> float:
@@ -366,6 +365,12 @@ def _scores(
     if above:
         columns.append(fit.chances_above(matrix, scores, above))
     return np.hstack(columns)
+
+
+def _one_or_more(name: str, given: Any) -> list[Any]:
+    if numbers := as_list(given):
+        return numbers
+    raise InputError(f"`{name}` needs at least one number.")
 
 
 def _check_distribution(

@@ -57,6 +57,8 @@ class ShiftWatch:
                 after = after[after != UNSEEN]
             if min(len(before), len(after)) < _FEWEST_ROWS:
                 continue
+            if not is_forecast and (after == after[0]).all():
+                continue  # One value in every row is a what-if, as in partial dependence.
             compare = _beyond if is_forecast else _mixed if kind == "category" else _moved
             gap, ways, how = compare(before, after)
             if kind == "text":

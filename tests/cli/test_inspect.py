@@ -135,6 +135,15 @@ def test_the_page_stands_alone_and_users_text_stays_text(contnet):
     assert str(Path.cwd()) not in "".join(texts)
 
 
+def test_the_page_has_the_warnings_of_the_fit(contnet, monkeypatch):
+    monkeypatch.setattr("contnet.models.fits.fixed.ITERATIVE_RESIDUAL", -1.0)
+    sales().to_csv("sales.csv", index=False)
+    fitted = contnet("fit", "sales.csv", "--solver", "iterative", "-o", "m")
+    contnet("inspect", "m", "--html", "page.html")
+    assert "Conjugate gradients stopped" in fitted.err
+    assert Path("page.html").read_text("utf-8").count("Conjugate gradients stopped") == 1
+
+
 def test_the_page_of_a_released_model_says_what_needs_a_new_fit(contnet):
     contnet("inspect", ROOT / "tests/fixtures/regressor-v1.npz", "--html", "page.html")
     page = Path("page.html").read_text("utf-8")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import spearmanr
+from sklearn.inspection import partial_dependence, permutation_importance
 
 from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.models.fits import shapley
@@ -163,6 +164,30 @@ def test_a_shift_is_named_and_a_fresh_sample_is_not(valuer):
     moved = new.assign(area=new["area"] * 1.8, town=np.where(new["age"] > 20, "Rome", new["town"]))
     assert "in 'town' (another mix), 'area' (higher)." in said(valuer, moved)
     assert not said(valuer, moved.head(10))
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_ifs_are_no_shift(valuer):
+    new, prices = houses(100, 1)
+    assert not said(valuer, new.assign(area=190.0, town="Rome"))
+    assert "in 'age' (higher)." in said(valuer, new.assign(area=190.0, age=new["age"] / 2 + 40))
+    partial_dependence(valuer, new, ["area"], grid_resolution=3)
+    partial_dependence(valuer, new, ["town"], categorical_features=["town"])
+    permutation_importance(valuer, new, prices, n_repeats=1, random_state=0)
+
+
+@pytest.mark.parametrize("method", ["predict_quantiles", "predict_chance_above"])
+def test_an_empty_list_of_levels_is_refused(valuer, method):
+    with pytest.raises(InputError, match="needs at least one number"):
+        getattr(valuer, method)(houses(3)[0], [])
+
+
+def test_refusals_name_what_was_asked_for():
+    with pytest.raises(InputError, match=r"^`held_out\(\)` needs .* Fit it again"):
+        load_model(ROOT / "tests/fixtures/regressor-v1.npz").held_out()
+    rows = np.arange(20)[:, None]
+    with pytest.raises(InputError, match=r"^The level must lie between 0 and 1"):
+        LearnedPriorClassifier().fit(rows, rows[:, 0] > 9).predict_label_set(rows, 90)
 
 
 def test_copies_count_in_the_training_rows(contnet):

@@ -116,6 +116,18 @@ def test_fit_names_wrong_labels_by_line_and_scores_a_test_file(prior, contnet, t
     np.testing.assert_allclose(load_model(model).held_out()["surprise"], rows["surprise"])
 
 
+def test_a_bad_test_file_leaves_the_model_and_says_so(contnet, tmp_path):
+    train, test, model = tmp_path / "t.csv", tmp_path / "new.csv", tmp_path / "m.npz"
+    table = pd.DataFrame({"x": np.arange(60), "y": np.sin(np.arange(60) / 9)})
+    table.to_csv(train, index=False)
+    test.write_text(train.read_text() + "3,abc\n")
+    said = contnet("fit", train, "--prior", "fixed", "-o", model, "--test", test, "--json")
+    assert (said.status, said.out) == (2, "")
+    assert "'abc' is not a number" in said.err
+    assert "The model is in" in said.err
+    assert len(load_model(model).held_out()) == 60
+
+
 def test_several_targets_have_a_row_for_each_line(contnet, tmp_path):
     train, model, out = tmp_path / "t.csv", tmp_path / "m.npz", tmp_path / "held.csv"
     x, noise = np.random.default_rng(0).normal(size=(2, 80))
