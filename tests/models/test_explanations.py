@@ -185,7 +185,7 @@ def test_an_empty_list_of_levels_is_refused(valuer, method):
 def test_refusals_name_what_was_asked_for():
     with pytest.raises(InputError, match=r"^`held_out\(\)` needs .* Fit it again"):
         load_model(ROOT / "tests/fixtures/regressor-v1.npz").held_out()
-    rows = np.arange(20)[:, None]
+    rows = np.linspace(0, 20, 20)[:, None]
     with pytest.raises(InputError, match=r"^The level must lie between 0 and 1"):
         LearnedPriorClassifier().fit(rows, rows[:, 0] > 9).predict_label_set(rows, 90)
 
