@@ -129,7 +129,7 @@ def fit(
         _option(
             "--cluster",
             "ADDRESS",
-            "Fit a large table's neighbourhoods through this Dask scheduler.",
+            "Share a large table's fit through this Dask scheduler.",
         ),
     ] = None,
     seed: Annotated[
@@ -198,8 +198,9 @@ def fit(
     from contnet.models.reports.metrics import require_scorable, score_model
     from contnet.models.reports.summary import describe_fits, fit_figures
     from contnet.models.table.fit_table import fit_targets, with_warnings
+    from contnet.models.table.large_table import tables_to_fit
     from contnet.models.table.roles import DataOptions
-    from contnet.models.table.training_table import read_training_tables
+    from contnet.models.table.work_folder import WorkFolder
 
     kernel = kernel or ("gaussian" if sigma else "sign")
     require_choice("--kernel", kernel, KERNELS)
@@ -238,8 +239,11 @@ def fit(
         numeric=numeric or (),
         for_fixed_prior=is_fixed,
     )
+    stack = context.with_resource(ExitStack())
+    work = stack.enter_context(WorkFolder(out))
     with console.progress_display() as progress:
-        tables = read_training_tables(train, roles, memory, progress)
+        table = stack.enter_context(open_table(train, roles.reading, targets=roles.targets))
+        tables = tables_to_fit(table, roles, settings, progress, stack, work)
     if for_numbers and tables[0].classes:
         raise InputError(
             f"{for_numbers} is for a target of numbers, and this one was read as classes. "
@@ -267,6 +271,7 @@ def fit(
     said["warnings"] += raised
     model = with_warnings(model, raised)
     model.save(out)
+    work.is_finished = True
     wrote = [f"Wrote {out}"]
     if held_out:
         _write_held_out(model, held_out)
@@ -302,7 +307,7 @@ def _write_held_out(model: "TableModel", out: Path) -> None:
     typed, notes = out.suffix.lower() == ".parquet", Notes()
     write = write_parquet if typed else write_csv
     with atomic_writer(out) as stream:
-        write([held_out_columns(model, typed=typed)], stream, notes)
+        write(held_out_columns(model, typed=typed), stream, notes)
     options.show_notes(notes)
 
 

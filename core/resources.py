@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from contnet.arrays import Progress, no_progress
@@ -30,6 +31,9 @@ class Remote(Protocol):
         receive: Callable[[Result], object],
         memory: float,
     ) -> None: ...
+
+    def sees(self, files: Sequence[Path]) -> bool:
+        """Whether every worker has these files, by the same paths and of the same sizes."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,15 @@ class Resources:
             return
         waiting: deque[Future[Result]] = deque()
         with self.serial_blas(), ThreadPoolExecutor(self.threads) as pool:
-            for item in items:
-                waiting.append(pool.submit(function, item))
-                if len(waiting) > 2 * self.threads:
+            try:
+                for item in items:
+                    waiting.append(pool.submit(function, item))
+                    if len(waiting) > 2 * self.threads:
+                        receive(waiting.popleft().result())
+                while waiting:
                     receive(waiting.popleft().result())
-            while waiting:
-                receive(waiting.popleft().result())
+            finally:  # After an error or an interruption, start no more.
+                pool.shutdown(cancel_futures=True)
 
     def distribute(
         self,

@@ -103,7 +103,7 @@ def temporary_file(stack: ExitStack) -> IO[bytes]:
 def copied(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
     copy = temporary_file(stack)
     while chunk := stream.read(_CHUNK_BYTES):
-        _require_unpackable(copy.tell() + len(chunk), path)
+        require_unpackable(copy.tell() + len(chunk), path)
         try:
             copy.write(chunk)
         except OSError as error:
@@ -114,7 +114,7 @@ def copied(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _require_unpackable(size: int, path: Path) -> None:
+def require_unpackable(size: int, path: Path) -> None:
     require_at_most(MAX_UNPACKED_BYTES, size, "unpacked bytes", path, "Split it into parts.")
 
 
@@ -132,7 +132,7 @@ def peek(stream: IO[bytes], count: int) -> bytes:
 def open_archive(stream: IO[bytes], path: Path, kind: str) -> zipfile.ZipFile:
     with reporting_damage(path, kind):
         archive = zipfile.ZipFile(stream)
-    _require_unpackable(sum(member.file_size for member in archive.infolist()), path)
+    require_unpackable(sum(member.file_size for member in archive.infolist()), path)
     return archive
 
 
@@ -244,7 +244,7 @@ def require_writable_folder(folder: Path) -> None:
 def require_writable_file(path: Path) -> None:
     """Refuse, before any long work, a file that could not be written."""
     real_path(path)
-    if _is_stream(path) and not path.exists():
+    if is_stream(path) and not path.exists():
         raise InputError(f"Cannot write {path}: it is not open. Name a file.")
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
@@ -257,7 +257,7 @@ def require_writable_file(path: Path) -> None:
             raise InputError(
                 f"Cannot write {path}: another program has it open. Close it."
             ) from error
-    if not _is_stream(path):
+    if not is_stream(path):
         require_writable_folder(path.parent)
 
 
@@ -267,7 +267,7 @@ def atomic_writer(path: Path, *, tidy: bool = True) -> Iterator[BinaryIO]:
 
     With `tidy`, it first lists the folder and removes what killed runs have left there.
     """
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("ab") as stream:
             yield stream
         return
@@ -294,7 +294,7 @@ def atomic_writer(path: Path, *, tidy: bool = True) -> Iterator[BinaryIO]:
 def seekable_writer(path: Path) -> Iterator[BinaryIO]:
     """As `atomic_writer`, for a format such as ZIP that goes back over what it has written."""
     with atomic_writer(path) as stream:
-        if not _is_stream(path):
+        if not is_stream(path):
             yield stream
             return
         with tempfile.TemporaryFile() as whole:
@@ -305,7 +305,7 @@ def seekable_writer(path: Path) -> Iterator[BinaryIO]:
 
 def require_sole_writer(path: Path) -> None:
     """Refuse a stream in which a binary file would be mixed with something else."""
-    if not _is_stream(path) or path.samefile(os.devnull):
+    if not is_stream(path) or path.samefile(os.devnull):
         return
     if leads_to(path, sys.stderr):
         raise InputError(f"Cannot write {path}: messages go there too. Name a file, or a pipe.")
@@ -359,7 +359,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         for path, content in reversed(list(contents.items())):
             stream = renames.enter_context(atomic_writer(path))
             stream.write(content)
-            if not _is_stream(path):
+            if not is_stream(path):
                 _flush_to_disk(stream)
 
 
@@ -368,7 +368,7 @@ def _flush_to_disk(stream: BinaryIO) -> None:
     os.fsync(stream.fileno())
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether the path is a device or a pipe, which must be written to and never replaced."""
     # A descriptor may lead to a plain file.
     descriptor = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))

@@ -72,7 +72,7 @@ def frame_table(
     has_header = not (is_numbered and frame.columns.is_monotonic_increasing)
     if expected:
         has_header = bool(expected.names) and (has_header or set(names) <= set(expected.names))
-    table = Table(path, FRAME, names, iter(()), Notes(), has_header)
+    table = Table(path, FRAME, names, iter(()), Notes(), has_header, row_count=len(frame))
     if not has_header:
         table = replace(table, names=tuple(map(numbered_name, range(width))))
     for column in beside:
@@ -93,22 +93,29 @@ def with_typed_blocks(
     if (first := next(parts, None)) is None:
         raise InputError(f"{table.path} is damaged: its rows are absent. Copy or save it again.")
     declared = {at: kind for at, (_, kind) in enumerate(first) if kind} | table.declared
-    step = rows_per_block(len(first))
-
-    def blocks() -> Iterator[pd.DataFrame]:
-        done = 0
-        for columns in chain([first], parts):
-            for start in range(0, len(columns[0][0]), step):
-                some = [cells[start : start + step] for cells, _ in columns]
-                index = pd.RangeIndex(done + 1, (done := done + len(some[0])) + 1)
-                # pandas would give bare arrays of text a type of its own.
-                some = [pd.Series(c, index, object) if c.dtype == object else c for c in some]
-                yield pd.DataFrame(dict(enumerate(some)), index, copy=False)
-
-    table = replace(table, blocks=blocks(), declared=declared, date_order=options.date_order)
+    step, blocks = rows_per_block(len(first)), _blocks(chain([first], parts), 0)
+    table = replace(table, blocks=blocks, declared=declared, date_order=options.date_order)
     texts = [list(dict.fromkeys(cells[:step])) for cells, kind in first if kind in ("text", None)]
     likely = "." if any(cells.dtype.kind == "f" for cells, _ in first) else None
     return with_decimal_mark(table, texts, options.decimal, expected, likely)
+
+
+def typed_blocks(frames: Iterable[pd.DataFrame], done: int) -> Iterator[pd.DataFrame]:
+    """The frames as blocks of a table, which come after `done` rows."""
+    return _blocks(([_typed(own, False) for _, own in frame.items()] for frame in frames), done)
+
+
+def _blocks(
+    parts: Iterable[list[tuple[Any, Declared | None]]], done: int
+) -> Iterator[pd.DataFrame]:
+    for columns in parts:
+        step = rows_per_block(len(columns))
+        for start in range(0, len(columns[0][0]), step):
+            some = [cells[start : start + step] for cells, _ in columns]
+            index = pd.RangeIndex(done + 1, (done := done + len(some[0])) + 1)
+            # pandas would give bare arrays of text a type of its own.
+            some = [pd.Series(c, index, object) if c.dtype == object else c for c in some]
+            yield pd.DataFrame(dict(enumerate(some)), index, copy=False)
 
 
 def _typed(column: pd.Series, as_text: bool) -> tuple[Any, Declared | None]:

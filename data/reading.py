@@ -21,7 +21,7 @@ from contnet.data.cells.values import is_value
 from contnet.data.files import TextFile, share_read
 from contnet.data.formats.arff import is_arff, read_arff
 from contnet.data.formats.arrays import is_idx, read_idx, read_npy, read_npz
-from contnet.data.formats.arrow import arrow_format, read_arrow
+from contnet.data.formats.arrow import arrow_format, read_arrow, read_parquet_folder
 from contnet.data.formats.delimited import LinesTest, read_delimited, sample_lines
 from contnet.data.formats.libsvm import is_libsvm, read_libsvm
 from contnet.data.header import without_row_names
@@ -81,13 +81,16 @@ def read_table(
 def open_table(
     path: Path, options: ReadOptions, expected: Expected | None = None, targets: Sequence[str] = ()
 ) -> Iterator[Table]:
-    """The table in a file, with the labels of `options.labels` as its last column.
+    """The table in a file or a Parquet folder, with any `options.labels` as its last column.
 
     If that file has several columns, `targets` chooses among them, or else the model's do.
     Every fault of the file is an `InputError`, raised here or while its blocks are read.
     """
     with ExitStack() as stack:
-        table = _read(files.open_file(path, stack), path, stack, options, expected)
+        if os.path.isdir(path):  # noqa: PTH112 - unlike `is_dir`, it never raises
+            table = read_parquet_folder(path, options, expected)
+        else:
+            table = _read(files.open_file(path, stack), path, stack, options, expected)
         table = replace(table, date_order=options.date_order)
         if options.labels:
             if table.has_labels:
@@ -100,7 +103,7 @@ def open_table(
             labels = _read(file, options.labels, stack, shared, layout, are_whole)
             if expected:  # The file need not hold every target, nor the weights.
                 wanted = [n for n in wanted if position_of(n, labels.names) is not None] or wanted
-            table = with_labels(table, labels, wanted)
+            table = replace(with_labels(table, labels, wanted), pieces=(), files=())
         yield table.without(options.missing + (expected.missing if expected else ()))
 
 
@@ -136,13 +139,15 @@ def _read(
         from contnet.data.formats.workbook import read_workbook  # openpyxl is slow to load.
 
         return read_workbook(stream, path, stack, options, expected)
+    is_on_disk = stream is file and not is_member and files.real_path(path).is_file()
     if start.startswith(np.lib.format.MAGIC_PREFIX):
-        is_on_disk = stream is file and not is_member and path.is_file()
         return read_npy(path if is_on_disk else stream, path)
     if is_idx(start):
         return read_idx(stream, path)
     if described := arrow_format(start):
-        return read_arrow(stream, path, described, options, expected)
+        return read_arrow(
+            path.resolve() if is_on_disk else stream, path, described, options, expected
+        )
     if start[257:].startswith((b"ustar\0", b"ustar  ")):
         raise InputError(f"{path} is a tar archive. Unpack it, and name the table.")
     for magic, described in _OTHER_FORMATS.items():

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -17,6 +18,8 @@ from contnet.errors import InputError, did_you_mean, listed, quoted
 from contnet.resources import Resources
 
 Declared: TypeAlias = Literal["number", "date", "category", "text"]
+Piece: TypeAlias = Callable[[], Iterator[pd.DataFrame]]
+"""Gives some consecutive blocks of a table, each time that it is called."""
 LABEL, FRAME = "label", "data frame"
 _LIST_WIDTH = 56
 _NUMBERED = re.compile(r"(?:column|index) (\d{1,9})")
@@ -122,6 +125,12 @@ class Table:
     """The order that each column's dates have shown so far, by the column's position."""
     warned_columns: set[int] = field(default_factory=set)
     """The positions of those whose odd cells need no further warning."""
+    row_count: int | None = None
+    """If it is known before the blocks are read."""
+    pieces: Sequence[Piece] = ()
+    """All the blocks again, if they can be read in any order."""
+    files: tuple[Path, ...] = ()
+    """If there are any, the pieces need only these, so another process can read them."""
 
     def place(self, row: object, column: int) -> str:
         return f"{self.path}, {self.row_word} {row}, {column_phrase(self.names[column])}"
@@ -141,14 +150,11 @@ class Table:
 
     def without(self, codes: Sequence[str]) -> "Table":
         """The table in which these words or numbers are empty cells."""
-        mark, width = self.decimal_marks[0], len(self.names)
-        blocks = (
-            pd.DataFrame({at: emptied(block[at], codes, mark) for at in range(width)}).join(
-                block.iloc[:, width:]
-            )
-            for block in self.blocks
-        )
-        return replace(self, blocks=blocks) if codes else self
+        if not codes:
+            return self
+        empty = partial(_emptied, codes, self.decimal_marks[0], len(self.names))
+        pieces = [partial(empty, piece) for piece in self.pieces]
+        return replace(self, blocks=empty(lambda: self.blocks), pieces=pieces)
 
     def read_whole(
         self, resources: Resources | None = None, numbers: Collection[int] = ()
@@ -167,6 +173,12 @@ class Table:
             resources.progress("Reading", 1, 1)
 
         return hold(blocks(), numbers, self.decimal_marks, resources, self.path)
+
+
+def _emptied(codes: Sequence[str], mark: str, width: int, piece: Piece) -> Iterator[pd.DataFrame]:
+    for block in piece():
+        columns = {at: emptied(block[at], codes, mark) for at in range(width)}
+        yield pd.DataFrame(columns).join(block.iloc[:, width:])
 
 
 def numbered_name(position: int) -> str:

@@ -13,6 +13,7 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from contnet.errors import InputError, RunError
@@ -85,7 +86,7 @@ class Cluster:
         memory: float,
     ) -> None:
         """As `Resources.stream`. An item is drawn only when a worker will soon be free for it."""
-        self._require_room(memory, "One neighbourhood")
+        self._require_room(memory, "One part of the fit")
         waiting: deque[Any] = deque()
         for item in items:
             waiting.append(self._submit(pickle.dumps(partial(_serially, function, item)), None))
@@ -93,6 +94,10 @@ class Cluster:
                 receive(self._watched(waiting.popleft().result))
         while waiting:
             receive(self._watched(waiting.popleft().result))
+
+    def sees(self, files: Sequence[Path]) -> bool:
+        far = partial(self._client.run, _sizes, files, on_error="return")
+        return all(own == _sizes(files) for own in self._watched(far, _CHECK_SECONDS).values())
 
     def as_finished(
         self, tasks: Sequence[bytes], data: Mapping[str, Any], memory: float
@@ -209,6 +214,10 @@ def _in_background(call: Callable[[], Result]) -> Future[Result]:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome
+
+
+def _sizes(files: Sequence[Path]) -> list[int | None]:
+    return [file.stat().st_size if file.is_file() else None for file in files]
 
 
 def _minor(version: str) -> str:

@@ -12,6 +12,7 @@ class Examples:
     """`values` (n, inputs or features), `targets` (n, k) of unit size, and weights of mean 1.
 
     Rows of one block are held out together. With `times`, only later rows may judge a fit.
+    `offsets` (n, outputs) are what another machine gives, to which a fit has only to add.
     """
 
     values: Reals
@@ -19,6 +20,7 @@ class Examples:
     weights: Floats
     blocks: Indices
     times: Floats | None = None
+    offsets: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)

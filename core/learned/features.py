@@ -132,9 +132,7 @@ class Basis:
         for shape, part in self._parts:
             if shape == Shape.CODE:
                 coded, which = np.unique(self.sources[part], return_inverse=True)
-                bits = _scrambled(values[:, coded])[:, which] >> self.origins[part].astype(
-                    np.uint64
-                )
+                bits = scrambled(values[:, coded])[:, which] >> self.origins[part].astype(np.uint64)
                 features[:, part] = 2.0 * (bits & 1) - 1
                 continue
             z = filled.take(self.sources[part], axis=1)
@@ -158,7 +156,7 @@ class Basis:
         return features
 
 
-def _scrambled(codes: Floats) -> NDArray[np.uint64]:
+def scrambled(codes: Floats) -> NDArray[np.uint64]:
     """64 bits for each category that look random, by the SplitMix64 generator's mixing."""
     bits = (np.nan_to_num(codes, nan=-2) + 3).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

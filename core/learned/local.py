@@ -63,7 +63,7 @@ class Atlas:
         if count == 1:
             return cls(np.empty((mixture(values[:1]).shape[1], 0)), np.empty((1, 0)))
         drawn = np.random.default_rng(seed).permutation(len(values))[: max(20 * count, 4000)]
-        axes, parts = _main_axes(mixture, values[drawn[:4000]]), blocks(len(drawn), _ROWS_AT_ONCE)
+        axes, parts = main_axes(mixture, values[drawn[:4000]]), blocks(len(drawn), _ROWS_AT_ONCE)
         points = np.vstack([mixture(values[drawn[part]]) @ axes for part in parts])
         atlas = cls(axes, np.unique(points[:count], axis=0))
         for _ in range(5):
@@ -119,7 +119,7 @@ class Atlas:
         return np.vstack(near), np.vstack(squares)
 
 
-def _main_axes(mixture: Mixture, values: Floats) -> Floats:
+def main_axes(mixture: Mixture, values: Floats) -> Floats:
     """The principal axes of these rows' points, of which only a few are held at once."""
     parts = blocks(len(values), _ROWS_AT_ONCE)
     mean = np.sum([mixture(values[part]).sum(axis=0) for part in parts], axis=0) / len(values)
@@ -290,7 +290,15 @@ def fit_locally(
         points = (points - points.mean(axis=0)).astype(np.float32)
         trusted = None if judged is None else judged[rows]
         return Patch(
-            points, layout, some.targets, some.weights, some.blocks, lam, sharpness, trusted
+            points,
+            layout,
+            some.targets,
+            some.weights,
+            some.blocks,
+            lam,
+            sharpness,
+            trusted,
+            some.offsets,
         )
 
     lam = prior.lam
@@ -324,6 +332,7 @@ def fit_locally(
     if len(left_out) and not examples.grouped:  # No neighbourhood has room for them.
         quiet = replace(resources, progress=no_progress)
         held_out[left_out] = fit.predict(examples.values, examples.values[left_out], quiet)
+        held_out[left_out] += 0 if examples.offsets is None else examples.offsets[left_out]
     return fit, held_out
 
 

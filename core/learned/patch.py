@@ -26,7 +26,7 @@ LEAST_PENALTY = 2e-3
 
 _SMALL = 96
 _NEWTON_STEPS = 3
-_LOGIT_GAIN = 8.0
+LOGIT_GAIN = 8.0
 """Logits range wider than targets of ±1, so their λ is smaller by this factor."""
 
 
@@ -121,6 +121,8 @@ class Patch:
     sharpness: float = 0.0
     judged: NDArray[np.bool_] | None = None
     """The rows whose held-out scores will be trusted."""
+    offsets: Floats | None = None
+    """(n, outputs): the fit is what must be added to these. Held-out scores include them."""
 
     def fit(self) -> PatchFit:
         # Holding out a large block is too ill-conditioned for float32.
@@ -128,11 +130,18 @@ class Patch:
         gaps = self.layout.gaps(self.points.astype(dtype, copy=False))
         penalty = self.lam / self.weights + LEAST_PENALTY * float(gaps.mean())
         targets: Reals = self.targets.astype(dtype)
-        squared = _solve(gaps, penalty, targets, self.blocks)
+        squared = _solve(gaps, penalty, targets, self.blocks, self._offsets(0))
         if not self.sharpness:
             return squared
         logistic = self._logistic(gaps, penalty, squared.held_out.astype(dtype))
         return PatchFit(*map(np.hstack, zip(squared, logistic, strict=True)))
+
+    def _offsets(self, loss: int) -> Floats:
+        """Those (n, k) of the squared loss, which is 0, or of the logistic one, which is 1."""
+        outputs = self.targets.shape[1]
+        if self.offsets is None:
+            return np.zeros(self.targets.shape)
+        return self.offsets[:, loss * outputs : (loss + 1) * outputs]
 
     def _logistic(self, gaps: Reals, penalty: Floats, held_out: Reals) -> PatchFit:
         """A few of Newton's steps, with one curvature a row so that the classes share one system.
@@ -147,18 +156,20 @@ class Patch:
         to_early = gaps[:, early]
         among_early, blocks = to_early[early], self.blocks[early]
         if len(among_early) < len(gaps):
-            targets = self.targets[early].astype(gaps.dtype)
-            held_out[early] = _solve(among_early, penalty[early], targets, blocks).held_out
-        logits, penalty = self.sharpness * held_out, penalty / _LOGIT_GAIN
+            targets, offsets = self.targets[early].astype(gaps.dtype), self._offsets(0)[early]
+            held_out[early] = _solve(among_early, penalty[early], targets, blocks, offsets).held_out
+        logits, penalty = self.sharpness * held_out, penalty / LOGIT_GAIN
+        offsets = self._offsets(1)
         for _ in range(_NEWTON_STEPS - 1):
-            goal, curvature = _newton_goal(logits[early], self.targets[early] > 0)
-            fit = _solve(among_early, penalty[early] / curvature, goal, blocks)
-            logits = (fit.bias - to_early @ fit.coefficients.astype(gaps.dtype)).astype(gaps.dtype)
-        goal, curvature = _newton_goal(logits, self.targets > 0)
-        return _solve(gaps, penalty / curvature, goal, self.blocks)
+            goal, curvature = newton_goal(logits[early], self.targets[early] > 0)
+            fit = _solve(among_early, penalty[early] / curvature, goal, blocks, offsets[early])
+            added = fit.bias - to_early @ fit.coefficients.astype(gaps.dtype)
+            logits = (offsets + added).astype(gaps.dtype)
+        goal, curvature = newton_goal(logits, self.targets > 0)
+        return _solve(gaps, penalty / curvature, goal, self.blocks, offsets)
 
 
-def _newton_goal(logits: Reals, truth: NDArray[np.bool_]) -> tuple[Reals, Reals]:
+def newton_goal(logits: Reals, truth: NDArray[np.bool_]) -> tuple[Reals, Reals]:
     """The targets (n, k) and the weights (n,) of the least-squares fit that is the next step."""
     shares = scipy.special.softmax(logits, axis=1)
     slope: Reals = truth - shares
@@ -167,11 +178,13 @@ def _newton_goal(logits: Reals, truth: NDArray[np.bool_]) -> tuple[Reals, Reals]
     return logits - logits.mean(axis=1, keepdims=True) + slope / curvature[:, None], curvature
 
 
-def _solve(gaps: Reals, penalty: Floats, targets: Reals, blocks: Indices) -> PatchFit:
-    inverse = Inverse(gaps, penalty)
+def _solve(
+    gaps: Reals, penalty: Floats, targets: Reals, blocks: Indices, offsets: Floats
+) -> PatchFit:
+    inverse, targets = Inverse(gaps, penalty), targets - offsets.astype(targets.dtype)
     alpha = inverse(targets - targets.mean(axis=0))
     left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
     alpha += inverse(left - left.mean(axis=0))  # One refinement wins back float32's digits.
     left = targets + gaps @ alpha - inverse.penalty[:, None] * alpha
     bias = np.average(left, axis=0, weights=1 / inverse.penalty)
-    return PatchFit(alpha, bias, inverse.held_out(targets, alpha, blocks))
+    return PatchFit(alpha, bias, inverse.held_out(targets, alpha, blocks) + offsets)

@@ -1,19 +1,31 @@
-"""Parquet and Feather, the files of Apache Arrow. They declare their columns' names and types."""
+"""Parquet and Feather, the files of Apache Arrow. They declare their columns' names and types.
+
+A Parquet table may also be a folder of files, as Spark, Dask and pandas write it.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pandas as pd
 
 from contnet.data.files import reporting_damage, require_few_columns, rows_per_block
-from contnet.data.frames import with_typed_blocks
+from contnet.data.frames import typed_blocks, with_typed_blocks
 from contnet.data.layout import column_names
+from contnet.data.pieces import in_runs
 from contnet.data.table import Declared, Expected, Notes, ReadOptions, Table
-from contnet.errors import InputError
+from contnet.errors import InputError, listed
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_SUFFIXES = (".parquet", ".parq", ".pq")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_BUFFER_BYTES = 2**18
 
 
 def arrow_format(start: bytes) -> str | None:
@@ -22,26 +34,180 @@ def arrow_format(start: bytes) -> str | None:
     return found and ("Parquet" if found[1] == b"PAR1" else "Feather")
 
 
-def read_arrow(
-    stream: IO[bytes], path: Path, name: str, options: ReadOptions, expected: Expected | None
-) -> Table:
+@dataclass(frozen=True)
+class _RowGroups:
+    """Consecutive row groups of a Parquet file. `constants` are columns that its folders name."""
+
+    source: Path | IO[bytes]
+    name: Path
+    indices: Sequence[int]
+    rows: int
+    constants: dict[str, str]
+
+    def batches(self, schema: Any) -> Iterator[Any]:
+        """Arrow's batches, with the columns and the types of the whole table's `schema`."""
+        import pyarrow as pa
+
+        with reporting_damage(self.name, "a Parquet file"), _opened(self.source) as stream:
+            size = rows_per_block(len(schema))
+            for batch in _parquet_file(stream).iter_batches(size, self.indices, use_threads=False):
+                for name, value in self.constants.items():
+                    batch = batch.append_column(name, pa.repeat(value, len(batch)))
+                yield batch if batch.schema == schema else batch.select(schema.names).cast(schema)
+
+
+def _opened(source: Path | IO[bytes]) -> Any:
+    return source.open("rb") if isinstance(source, Path) else nullcontext(source)
+
+
+def _parquet_file(stream: IO[bytes]) -> Any:
+    from pyarrow import parquet
+
+    # With a buffer, a row group of any size is read a page at a time.
+    return parquet.ParquetFile(
+        stream, pre_buffer=False, buffer_size=_BUFFER_BYTES, page_checksum_verification=True
+    )
+
+
+def _require_pyarrow(path: Path, kind: str) -> None:
     try:
-        from pyarrow import feather, parquet
+        from pyarrow import feather, parquet  # noqa: F401
     except ImportError as error:
         raise InputError(
-            f"{path} is a {name} file, which needs pyarrow: in a clone, pip install '.[parquet]'."
+            f"{path} is a {kind}, which needs pyarrow: in a clone, pip install '.[parquet]'."
         ) from error
-    with reporting_damage(path, f"a {name} file"):
-        if name == "Parquet":
-            file = parquet.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
-            schema, rows = file.schema_arrow, file.metadata.num_rows
-            batches = file.iter_batches(rows_per_block(len(schema)), use_threads=False)
-            complete = _without_nulls(file.metadata)
-        else:
-            whole = feather.read_table(stream, use_threads=False)
-            whole.validate(full=True)
-            schema, rows, batches = whole.schema, len(whole), whole.to_batches()
-            complete = {own for own in schema.names if not whole[own].null_count}
+
+
+def read_arrow(
+    source: Path | IO[bytes], path: Path, name: str, options: ReadOptions, expected: Expected | None
+) -> Table:
+    """The table in one file. If the `source` is a path to Parquet, the table has pieces."""
+    _require_pyarrow(path, f"{name} file")
+    if name == "Parquet":
+        return _parquet_table({path: source}, path, options, expected)
+    from pyarrow import feather
+
+    with reporting_damage(path, "a Feather file"), _opened(source) as stream:
+        whole = feather.read_table(stream, use_threads=False)
+        whole.validate(full=True)
+        complete = {own for own in whole.schema.names if not whole[own].null_count}
+        layout = _Layout.of(path, name, whole.schema, len(whole), complete, expected)
+    return layout.table(whole.to_batches(), options, expected)
+
+
+def read_parquet_folder(folder: Path, options: ReadOptions, expected: Expected | None) -> Table:
+    """The files in a folder and below it, in the order of their names: 2 comes before 10."""
+
+    def order(file: Path) -> list[Any]:
+        parts = re.split(r"([0-9]+)", file.as_posix())
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+    files = [
+        file
+        for file in sorted(folder.rglob("*"), key=order)
+        if file.suffix.lower() in _SUFFIXES and file.is_file()
+        if not any(part[0] in "._" for part in file.relative_to(folder).parts)
+    ]
+    if not files:
+        raise InputError(f"{folder} is a folder, with no .parquet file in it. Name a file.")
+    _require_pyarrow(folder, "folder of Parquet files")
+    table = _parquet_table({file: file.resolve() for file in files}, folder, options, expected)
+    return replace(table, format=f"Parquet, {len(files):,} file{'s' * (len(files) > 1)}")
+
+
+def _parquet_table(
+    sources: dict[Path, Any], path: Path, options: ReadOptions, expected: Expected | None
+) -> Table:
+    """The table at `path`. The keys of `sources` are its files, as messages name them."""
+    import pyarrow as pa
+
+    parts: list[_RowGroups] = []
+    schemas: dict[Path, Any] = {}
+    gappy: set[str] = set()
+    for name, source in sources.items():
+        with reporting_damage(name, "a Parquet file"), _opened(source) as stream:
+            file = _parquet_file(stream)
+            schema, groups = file.schema_arrow, range(file.metadata.num_row_groups)
+            sizes = [file.metadata.row_group(at).num_rows for at in groups]
+            gappy |= set(schema.names) - _without_nulls(file.metadata)
+        named = (own.split("=", 1) for own in name.relative_to(path).parts[:-1] if "=" in own)
+        constants = {
+            unquote(key): "" if value == _NO_PARTITION else unquote(value)
+            for key, value in named
+            if unquote(key) not in schema.names
+        }
+        for key in reversed(constants):  # In front, where none is taken for the target.
+            schema = schema.insert(0, pa.field(key, pa.string()))
+        if sum(sizes):
+            schemas[name] = schema
+            parts += [
+                _RowGroups(source, name, groups[run], sum(sizes[run]), constants)
+                for run in in_runs(sizes, len(schema))
+            ]
+    schema, sizes = _common_schema(schemas, path), [part.rows for part in parts]
+    with reporting_damage(path, "a Parquet file"):
+        layout = _Layout.of(path, "Parquet", schema, sum(sizes), {*schema.names} - gappy, expected)
+    table = layout.table(_batches(parts, schema), options, expected)
+    if not all(isinstance(source, Path) for source in sources.values()):
+        return table
+    starts, runs = [0, *accumulate(sizes)], in_runs(sizes, len(schema))
+    pieces = [partial(_piece, layout, parts[run], starts[run.start]) for run in runs]
+    return replace(table, pieces=pieces, files=tuple(sources.values()))
+
+
+def _common_schema(schemas: dict[Path, Any], path: Path) -> Any:
+    """The one schema of all the files. A column of whole numbers in one may have fractions too."""
+    import pyarrow as pa
+
+    if not schemas:
+        raise InputError(f"{path} has no rows or no columns. Check the file.")
+    (first, common), *others = schemas.items()
+    for name, schema in others:
+        if odd := sorted(set(schema.names) ^ set(common.names)):
+            raise InputError(
+                f"{name} and {first} are not parts of one table: only one has {listed(odd)}. "
+                "Name one file, or move the other out of the folder."
+            )
+        try:
+            common = pa.unify_schemas([common, schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{name} has other types than the files before it ({error}). Save them alike."
+            ) from error
+    return common
+
+
+def _batches(parts: Iterable[_RowGroups], schema: Any) -> Iterator[Any]:
+    return chain.from_iterable(part.batches(schema) for part in parts)
+
+
+def _piece(layout: "_Layout", parts: Sequence[_RowGroups], start: int) -> Iterator[pd.DataFrame]:
+    return typed_blocks(layout.frames(_batches(parts, layout.schema), start), start)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """How Arrow's columns become a table's: the `counters` come first, and then the `kept` ones."""
+
+    path: Path
+    format: str
+    schema: Any
+    rows: int
+    kept: list[int]
+    counters: dict[str, pd.RangeIndex]
+    complete: set[str]
+    declared: dict[int, Declared]
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        name: str,
+        schema: Any,
+        rows: int,
+        complete: set[str],
+        expected: Expected | None,
+    ) -> "_Layout":
         from_pandas, known = schema.pandas_metadata or {}, expected.names if expected else ()
         index = from_pandas.get("index_columns", [])
         # pandas stores its index last, where it would be taken for the target.
@@ -64,31 +230,36 @@ def read_arrow(
             for own in from_pandas.get("columns", [])
             if own["pandas_type"] == "categorical" and own["field_name"] in fields
         }
-    if not (rows and fields):
-        raise InputError(f"{path} has no rows or no columns. Check the file.")
-    require_few_columns(len(fields), path)
-    names, done = column_names([*counters, *fields], path, "Rename them."), 0
+        if not (rows and fields):
+            raise InputError(f"{path} has no rows or no columns. Check the file.")
+        require_few_columns(len(fields), path)
+        return cls(path, name, schema, rows, kept, counters, complete, declared)
 
-    def frames() -> Iterator[pd.DataFrame]:
-        nonlocal done
-        with reporting_damage(path, f"a {name} file"):
+    def frames(self, batches: Iterable[Any], done: int = 0) -> Iterator[pd.DataFrame]:
+        """A frame for each of the batches, which come after `done` rows."""
+        names = self.schema.names
+        with reporting_damage(self.path, f"a {self.format} file"):
             for batch in batches:
-                columns = [pd.Series(own[done : done + len(batch)]) for own in counters.values()]
-                columns += [_series(batch[at], schema.names[at] in complete) for at in kept]
+                rows = slice(done, done := done + len(batch))
+                columns = [pd.Series(own[rows]) for own in self.counters.values()]
+                columns += [_series(batch[at], names[at] in self.complete) for at in self.kept]
                 yield pd.DataFrame(dict(enumerate(columns)), copy=False)
-                done += len(batch)
 
-    table = Table(
-        path,
-        name,
-        names,
-        iter(()),
-        Notes(),
-        True,
-        declared=declared,
-        share_read=lambda: done / rows,
-    )
-    return with_typed_blocks(table, frames(), options, expected)
+    def table(
+        self, batches: Iterable[Any], options: ReadOptions, expected: Expected | None
+    ) -> Table:
+        fields, done = [self.schema.names[at] for at in self.kept], 0
+        names = column_names([*self.counters, *fields], self.path, "Rename them.")
+
+        def frames() -> Iterator[pd.DataFrame]:
+            nonlocal done
+            for frame in self.frames(batches):
+                yield frame
+                done += len(frame)
+
+        table = Table(self.path, self.format, names, iter(()), Notes(), True, row_count=self.rows)
+        table = replace(table, declared=self.declared, share_read=lambda: done / self.rows)
+        return with_typed_blocks(table, frames(), options, expected)
 
 
 def _series(column: Any, is_complete: bool) -> pd.Series:

@@ -1,7 +1,9 @@
 """The infinite network with a learned prior, as scikit-learn estimators that take any table."""
 
+import copy
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -28,9 +30,10 @@ from contnet.models import validation
 from contnet.models.fits.fixed import FitSettings, Scale
 from contnet.models.table.decisions import Rule, decided
 from contnet.models.table.fit_table import fit_targets
+from contnet.models.table.large_table import tables_to_fit
 from contnet.models.table.model import TableModel
 from contnet.models.table.roles import DataOptions
-from contnet.models.table.training_table import training_tables
+from contnet.models.table.work_folder import WorkFolder
 from contnet.models.validation import all_or_nothing, as_input_error, checked_data
 
 __all__ = ["LearnedPriorClassifier", "LearnedPriorRegressor"]
@@ -161,7 +164,7 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
         if classes and targets[0][counts].nunique() < 2:
             raise InputError("Classification needs at least two classes, and y has only one class.")
         start, stop = frame.shape[1], frame.shape[1] + len(targets)
-        with in_python(stacklevel=4) as notes:
+        with in_python(stacklevel=4) as notes, ExitStack() as stack:
             reading = ReadOptions(decimal=self.decimal, date_order=self.date_order)
             reading = replace(reading, missing=tuple(map(str, as_list(self.missing))))
             table = frame_table(frame, None, reading, [*targets, *others.values()])
@@ -182,12 +185,15 @@ class _LearnedPriorEstimator(BaseEstimator):  # type: ignore[misc]
                 text=named("text", self.text),
                 numeric=named("numeric", self.numeric),
             )
-            tables = training_tables(table, options, self.memory, progress or no_progress)
-            notes.warnings = table.notes.warnings
+            progress, work = progress or no_progress, stack.enter_context(WorkFolder())
+            tables = tables_to_fit(table, options, settings, progress, stack, work)
+            notes.warnings = tables[0].notes.warnings
             # New rows come without the weights, groups and times.
             layout: Any = {"names": table.names[:stop], "outcomes": tuple(range(start, stop))}
             tables = [replace(each, schema=replace(each.schema, **layout)) for each in tables]
-            self._model = fit_targets(tables, progress or no_progress, settings)
+            model = fit_targets(tables, progress, settings)
+            # A copy holds its regions itself, and no longer needs their files.
+            self._model = copy.deepcopy(model) if tables[0].whole else model
 
 
 def _one_model(models: Sequence[TableModel], classes: Sequence[Any]) -> TableModel:

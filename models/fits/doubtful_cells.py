@@ -27,20 +27,23 @@ class Experience:
     """What training has seen: it finds the doubtful cells of new rows, and stand-ins for them.
 
     `basis` gives features of the training `rows` (m, inputs). Only `numbers` can be too far out.
+    `all_rows` are the same or, if those are a sample, rows with the whole table's range and gaps.
     """
 
     rows: Floats
     basis: Basis
     numbers: Indices
+    all_rows: Floats
 
     @cached_property
     def complete(self) -> NDArray[np.bool_]:
         """Which inputs were never missing."""
-        return np.asarray(~np.isnan(self.rows.min(axis=0)))
+        return np.asarray(~np.isnan(self.all_rows.min(axis=0)))
 
     @cached_property
     def _spans(self) -> Floats:
-        spans = np.array([np.fmin.reduce(self.rows), np.fmax.reduce(self.rows)])[:, self.numbers]
+        spans = np.array([np.fmin.reduce(self.all_rows), np.fmax.reduce(self.all_rows)])
+        spans = spans[:, self.numbers]
         return np.where(spans[0] < spans[1], spans, [[-np.inf], [np.inf]])
 
     @cached_property

@@ -25,8 +25,10 @@ from contnet.models.fits.judging import (
 )
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.learned_costs import MOST_ROWS_USED, learning_seconds, solving_seconds
-from contnet.models.fits.parts import Trial
+from contnet.models.fits.parts import Trial, without_copies
 from contnet.models.fits.recall import Recall, often_seen
+from contnet.models.fits.regional_fit import WholeTable, blended_regions, fit_regions
+from contnet.models.fits.regions import Regions
 from contnet.models.fits.target_form import with_best_form
 from contnet.models.fits.target_scale import ScaleName
 from contnet.resources import Resources
@@ -38,8 +40,6 @@ _ALL_FOLDS_ROWS = 1600
 """Up to this many rows, every fold gets a prior. Larger tables need, and can afford, fewer."""
 _COPIES_AS_EVIDENCE = 20
 """If so many rows have copies with their own target, any row's copy is likely to have it too."""
-_LEAST_WEIGHT = 1e-12
-"""Over the mean weight. A lighter row counts for nothing either, but λ over it overflows."""
 
 
 class CannotLearnError(Exception):
@@ -54,21 +54,27 @@ def fit_learned_prior(
     scale: ScaleName | None = None,
     floor: float = -math.inf,
     sample: int = MOST_ROWS_USED,
+    whole: WholeTable | None = None,
 ) -> LearnedFit:
     """Fit a table's inputs, with positive weights, to ±1 for each class or to one number.
 
     The blocks of `given` are its groups, if it has any. A number is fitted on the `scale`, which by
     default is chosen, and is never predicted below `floor`. A prior learns from at most `sample`
-    rows.
+    rows. If `given` is a sample of a `whole` table, the machine is fitted to all of that.
     """
     resources.progress("Preparing", 0, 1)
     problem = Problem(MergedRows.of(given.values), given.targets, given.weights)
-    examples, kept = _without_copies(given, problem)
+    examples, kept = without_copies(given, problem)
     distinct, classify = problem.merged.group[kept], given.targets.shape[1] > 1
     trial = replace(_trial(examples, inputs, seed), sample=sample)
     if not classify:
         trial = with_best_form(trial, scale, floor, resources)
-    parts, own_outputs, priors = _fit_parts(trial, resources)
+    regions = None
+    if whole:
+        regions, held = _fit_whole(trial, whole, given.values, kept, resources)
+        parts, own_outputs, priors = [regions.coarse], [held], 1
+    else:
+        parts, own_outputs, priors = _fit_parts(trial, resources)
     outputs, judged, claiming = _held_out(trial, own_outputs, priors)
     rows = trial.scored[judged]
     judges = trial.examples[rows[:claiming]]
@@ -87,13 +93,19 @@ def fit_learned_prior(
         ),
         bias=bias,
         learned_share=float(sizes[:own].sum() / (sizes.sum() or 1)),
-        training_rows=len(given),
+        training_rows=whole.rows if whole else len(given),
         validation="time" if given.times is not None else "groups" if given.grouped else "rows",
         judged_rows=claiming,
         error=math.nan,
         drift=trial.drift,
         numbers=np.array([at for at in inputs.numbers if at != inputs.time], np.intp),
     )
+    if regions and fit.parts:
+        regions = replace(regions, coarse=fit.parts[0], gain=1.0 if classify else float(slopes[0]))
+        if classify:  # Only the squared loss has exact held-out outputs for every row.
+            exact, shift = best_blend(outputs[judged, :, :1], judges, examples)
+            regions = blended_regions(regions, slopes, np.r_[exact, 0], shift - bias)
+        fit = replace(fit, regions=regions)
     if trial.scale:
         scores = trial.scores(blended, trial.scored)
         fit = replace(fit, scale=trial.calibrated(scores[judged], rows))
@@ -105,7 +117,7 @@ def fit_learned_prior(
             from_squared_loss(outputs, judged, judges, examples),
         )
         unseen[judged] = cross_validated(outputs[judged], judges, examples)
-    if recall := _recall(problem, distinct[trial.scored], fitted):
+    if not whole and (recall := _recall(problem, distinct[trial.scored], fitted)):
         fit = replace(fit, recalled_rows=recall.rows, recalled_scores=recall.scores)
         if fit.validation == "rows":
             unseen = recall.left_out(problem, kept, unseen)
@@ -116,17 +128,6 @@ def fit_learned_prior(
     if classify:
         return with_class_errors(fit, held_out, judges)
     return with_intervals(fit, held_out, trial, rows)
-
-
-def _without_copies(given: Examples, problem: Problem) -> tuple[Examples, Indices]:
-    """The examples with copies turned into weight, and which of the given rows are kept.
-
-    One copy would give another away when it is held out.
-    """
-    kept = np.unique(problem.originals)
-    weights = np.bincount(problem.originals, given.weights)[kept]
-    examples = given if len(kept) == len(given) else given[kept]
-    return replace(examples, weights=np.maximum(weights / weights.mean(), _LEAST_WEIGHT)), kept
 
 
 def _trial(examples: Examples, inputs: Inputs, seed: int) -> Trial:
@@ -191,6 +192,23 @@ def _fit_parts(trial: Trial, resources: Resources) -> tuple[list[LocalFit], list
     parts, held_out = zip(*outer.map(fit_part, range(priors + is_small)), strict=True)
     resources.progress("Fitting", 1, 1)
     return list(parts), list(held_out), priors
+
+
+def _fit_whole(
+    trial: Trial, whole: WholeTable, sample: Floats, kept: Indices, resources: Resources
+) -> tuple[Regions, Floats]:
+    """One prior's machine on a whole table, and the held-out outputs of the trial's rows."""
+    done = 0.0
+
+    def advance(share: float) -> None:
+        nonlocal done
+        resources.progress("Learning the prior", done := min(done + share, 0.999), 1)
+
+    prior = trial.learn(0, resources, advance)
+    regions, held_out = fit_regions(trial, prior, whole, sample, kept, resources)
+    if trial.given.times is not None:
+        held_out = trial.forecast(prior, resources, lambda _: None)
+    return regions, held_out
 
 
 def _held_out(trial: Trial, outputs: list[Floats], priors: int) -> tuple[Floats, Indices, int]:

@@ -1,7 +1,7 @@
 """A fitted model with a learned prior: how it predicts, and what a model file keeps of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,12 +15,14 @@ from contnet.errors import counted
 from contnet.learned.embedding import Embedding, Mixture
 from contnet.learned.features import Basis
 from contnet.learned.local import Atlas, LocalFit
+from contnet.learned.partition import Partition
 from contnet.learned.predictor import Predictor
 from contnet.models.fits.calibration import Noise
 from contnet.models.fits.doubtful_cells import DONORS, Experience
 from contnet.models.fits.drift import Drift
 from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
+from contnet.models.fits.regions import Regions
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation
@@ -59,16 +61,26 @@ class LearnedFit(Fit):
     numbers: Indices | None = None
     """The inputs in which a far value is doubted. With None, as in format 2, no cell is doubted."""
     held_out: HeldOut | None = None
+    regions: Regions | None = None
+    """Of a very large table. They add to the one part, and `rows` and `held_out` are a sample's."""
+
+    @property
+    def stored_rows(self) -> int:
+        return self.training_rows if self.regions else len(self.rows)
 
     @property
     def neighbourhoods(self) -> int:
+        if self.regions:
+            return self.regions.neighbourhoods
         return max((len(part.atlas) for part in self.parts), default=1)
 
     @cached_property
     def _experience(self) -> Experience | None:
         if self.numbers is None or not self.parts:
             return None
-        return Experience(self.rows, self.parts[0].mixture.embeddings[0].basis, self.numbers)
+        basis = self.parts[0].mixture.embeddings[0].basis
+        every = self.regions.extremes if self.regions else self.rows
+        return Experience(self.rows, basis, self.numbers, every)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -88,6 +100,9 @@ class LearnedFit(Fit):
 
     def _sum(self, queries: Floats, resources: Resources) -> Floats:
         scores = np.tile(self.bias, (len(queries), 1))
+        if self.regions:
+            scores += self.regions(queries, resources)
+            resources = replace(resources, progress=no_progress)
         if self.parts:
             scores += self._predictor(queries, resources)
         return scores + self.drift.trend(queries) if self.drift else scores
@@ -140,6 +155,7 @@ class LearnedFit(Fit):
             lines[0] += f", blended with {1 - self.learned_share:.0%} of the fixed one"
         if self.neighbourhoods > 1:
             lines.append(f"Local fits: {counted(self.neighbourhoods, 'overlapping neighbourhood')}")
+            lines[-1] += f", in {counted(len(self.regions), 'region')}" if self.regions else ""
         if self.scale.name != "plain":
             lines.append(
                 f"Target's scale: {'logarithm' if self.scale.name == 'log' else 'square root'}"
@@ -158,7 +174,7 @@ class LearnedFit(Fit):
         )
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
-        drift = self.drift
+        drift, regions = self.drift, self.regions
         record = {
             "lams": tuple(part.lam for part in self.parts),
             "learned_share": self.learned_share,
@@ -181,6 +197,7 @@ class LearnedFit(Fit):
                 "horizon": drift.horizon,
                 "nearest": drift.nearest,
             },
+            "regions": regions and {"neighbourhoods": regions.neighbourhoods, "gain": regions.gain},
         }
         arrays: Arrays = {
             "rows": self.rows,
@@ -195,20 +212,38 @@ class LearnedFit(Fit):
         if self.noise:
             arrays |= _basis_arrays(self.noise.basis, "noise.basis.")
             arrays["noise.parameters"] = self.noise.parameters
+        if regions:
+            cuts = regions.partition
+            own = cuts.axes, cuts.normals, cuts.thresholds, cuts.sides
+            arrays |= dict(zip(_PARTITION_ARRAYS, own, strict=True))
+            arrays["extremes"] = regions.extremes
         return {"learned": record}, arrays
 
+    def stored_apart(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        for index, arrays in enumerate(self.regions.arrays if self.regions else ()):
+            yield from ((f"regions.{index}.{name}", array) for name, array in arrays.items())
+
     @classmethod
-    def restored(cls, record: dict[str, Any], arrays: Arrays, scale: TargetScale) -> Self:
-        """The fit whose `stored` gave these."""
+    def restored(
+        cls, record: dict[str, Any], arrays: Arrays, scale: TargetScale, apart: Sequence[Arrays]
+    ) -> Self:
+        """The fit whose `stored` gave these. Each region's arrays are `apart`."""
         noise, softness = None, record["softness"] or [(0.0,)] * len(record["lams"])
         if record["log_loss"] is None:
             noise = Noise(_basis(arrays, "noise.basis."), arrays["noise.parameters"])
+        parts = tuple(
+            _part(arrays, f"parts.{at}.", *own)
+            for at, own in enumerate(zip(record["lams"], softness, strict=True))
+        )
+        regions = None
+        if own := record["regions"]:
+            cuts = Partition(parts[0].mixture, *(arrays[name] for name in _PARTITION_ARRAYS))
+            sizes = own["neighbourhoods"], arrays["extremes"], own["gain"]
+            regions = Regions(cuts, parts[0], apart, *sizes)
         return cls(
             rows=arrays["rows"],
-            parts=tuple(
-                _part(arrays, f"parts.{at}.", *own)
-                for at, own in enumerate(zip(record["lams"], softness, strict=True))
-            ),
+            parts=parts,
+            regions=regions,
             bias=arrays["bias"],
             learned_share=record["learned_share"],
             training_rows=record["training_rows"],
@@ -227,6 +262,7 @@ class LearnedFit(Fit):
         )
 
 
+_PARTITION_ARRAYS = ("cuts.axes", "cuts.normals", "cuts.thresholds", "cuts.sides")
 _BASIS_ARRAYS = ("sources", "shapes", "origins", "factors", "quantiles")
 
 

@@ -21,11 +21,25 @@ from contnet.models.fits.drift import Drift
 from contnet.models.fits.learned_costs import MOST_ROWS_USED
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import Resources
+from contnet.solvers.problem import Problem
 
 _FURTHER_ORIGINS, _REACH = (0.4, 0.55, 0.7, 0.9), 0.2
 """Forecasts also start after these shares of the rows, and each covers such a further share."""
 _TIMED_SIZE, _FURTHER_ROWS = 1280, 2000
+_LEAST_WEIGHT = 1e-12
+"""Over the mean weight. A lighter row counts for nothing either, but λ over it overflows."""
 Stepped = Callable[[float], None]
+
+
+def without_copies(given: Examples, problem: Problem) -> tuple[Examples, Indices]:
+    """The examples with copies turned into weight, and which of the given rows are kept.
+
+    One copy would give another away when it is held out.
+    """
+    kept = np.unique(problem.originals)
+    weights = np.bincount(problem.originals, given.weights)[kept]
+    examples = given if len(kept) == len(given) else given[kept]
+    return replace(examples, weights=np.maximum(weights / weights.mean(), _LEAST_WEIGHT)), kept
 
 
 @dataclass(frozen=True)
@@ -200,8 +214,14 @@ class Trial:
         def step(share: float) -> None:
             stepped(share / (1 + len(self.forecasts)))
 
-        outputs = [self._forecast(prior, *rows, resources, step) for rows in self.forecasts]
-        return self._timed_fit(prior, self.examples, resources, step), np.vstack(outputs)
+        outputs = self.forecast(prior, resources, step)
+        return self._timed_fit(prior, self.examples, resources, step), outputs
+
+    def forecast(self, prior: Prior, resources: Resources, stepped: Stepped) -> Floats:
+        """The outputs for the `scored` rows of a table with times."""
+        return np.vstack(
+            [self._forecast(prior, *own, resources, stepped) for own in self.forecasts]
+        )
 
     def _timed_fit(
         self, prior: Prior, examples: Examples, resources: Resources, stepped: Stepped

@@ -1,7 +1,7 @@
 """The one interface of a fitted model, whichever its prior."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NoReturn, TypeAlias
@@ -49,7 +49,7 @@ class Fit(ABC):
     """
 
     rows: Floats
-    """(m, inputs): the distinct training rows."""
+    """(m, inputs): the distinct training rows or, of a very large table, those of a sample."""
     bias: Floats
     training_rows: int
     recalled_rows: Indices
@@ -78,6 +78,15 @@ class Fit(ABC):
     @abstractmethod
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """Its entries in a model file's JSON, and its arrays, by the names in docs/files.md."""
+
+    def stored_apart(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Further arrays for the file, which may be too large to hold at once."""
+        return iter(())
+
+    @property
+    def stored_rows(self) -> int:
+        """How many rows it holds. Rows with the same features may be one."""
+        return len(self.rows)
 
     def require_held_out(self, purpose: str) -> HeldOut:
         if self.held_out is None:

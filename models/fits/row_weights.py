@@ -5,7 +5,7 @@ off quickly with distance, so they are found from an exact fit to the rows that 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,21 @@ class _Machine:
     kernel: Callable[[Floats, Floats], Floats]
     lam: float
     least_penalty: float = 0.0
+
+
+def heaviest_lines(
+    fit: Fit, lines: Indices, weights: Floats, queries: Floats, count: int
+) -> list[tuple[Indices, Floats]]:
+    """As `heaviest_rows`, with each row given by its line. Regions know their own rows' lines."""
+    if not (isinstance(fit, LearnedFit) and fit.regions):
+        return [(lines[rows], own) for rows, own in heaviest_rows(fit, weights, queries, count)]
+    found: dict[int, tuple[Indices, Floats]] = {}
+    for index, asked in fit.regions.with_rows_in(queries):
+        region = fit.regions[index]
+        alone = replace(fit, rows=region.rows, regions=None)
+        each = heaviest_lines(alone, region.lines, region.weights, queries[asked], count)
+        found |= dict(zip(asked.tolist(), each, strict=True))
+    return [found[at] for at in range(len(queries))]
 
 
 def heaviest_rows(

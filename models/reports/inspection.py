@@ -136,7 +136,7 @@ class Inspection:
             "target": schema.target.name,
             "classes": list(schema.target.categories),
             "training_rows": fit.training_rows,
-            "stored_rows": len(fit.rows),
+            "stored_rows": fit.stored_rows,
             "prior": made.prior,
             "kernel": made.kernel,
             **{name: value for name, value in prior.items() if value is not None},

@@ -13,8 +13,9 @@ import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
-from contnet.arrays import Floats, Progress
+from contnet.arrays import Floats, Progress, blocks
 from contnet.data.cells.values import holds_plain_numbers, is_number, spelt
+from contnet.data.files import rows_per_block
 from contnet.data.table import Notes, Table
 from contnet.errors import InputError, listed, quoted, visible
 from contnet.models.table.decisions import Rule, decided
@@ -140,20 +141,21 @@ def _own_names(model: TableModel, wanted: Wanted) -> list[str]:
     return names
 
 
-def held_out_columns(model: TableModel, *, typed: bool) -> Columns:
-    """What `fit --held-out` writes: `typed`, or else all as text."""
+def held_out_columns(model: TableModel, *, typed: bool) -> Iterator[Columns]:
+    """What `fit --held-out` writes, in batches: `typed`, or else all as text."""
     classes = model.schema.target.categories
     frame = model.held_out() if typed else model._held_out(np.array(classes, object))
 
     def text(cell: Any) -> str:
         return cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.15g}"
 
-    return {
-        str(name): cells.to_numpy()
-        if typed and cells.dtype.kind in "biuf"
-        else np.array(list(map(text, cells.tolist())), object)
-        for name, cells in frame.items()
-    }
+    for rows in blocks(len(frame), rows_per_block(frame.shape[1])):
+        yield {
+            str(name): cells.to_numpy()
+            if typed and cells.dtype.kind in "biuf"
+            else np.array(list(map(text, cells.tolist())), object)
+            for name, cells in frame.iloc[rows].items()
+        }
 
 
 def write_csv(batches: Iterable[Columns], stream: BinaryIO, notes: Notes) -> int:

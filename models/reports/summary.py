@@ -23,7 +23,7 @@ def describe_fits(model: TableModel, tables: Sequence[TrainingTable]) -> list[st
     lines = []
     for each, training in zip(model.per_target, tables, strict=True):
         own = [*training.notes.facts, *_describe_fit(each, training)]
-        title = f"Target {quoted(each.targets[0])}, on {counted(len(training.targets), 'row')}:"
+        title = f"Target {quoted(each.targets[0])}, on {counted(each.fit.training_rows, 'row')}:"
         lines += [title, *(f"  {line}" for line in own)] if model.further else own
     return lines
 
@@ -36,7 +36,7 @@ def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
         "task": training.task,
         "classes": list(training.classes),
         "rows": fit.training_rows,
-        "merged_rows": fit.training_rows - len(fit.rows),
+        "merged_rows": fit.training_rows - fit.stored_rows,
         "recalled_rows": len(fit.recalled_rows),
         "prior": made.prior,
         "learned_share": made.learned_share or 0.0,
@@ -72,7 +72,7 @@ def how_judged(model: TableModel, noun: str = "row") -> str:
 def _describe_fit(model: TableModel, training: TrainingTable) -> list[str]:
     fit, made = model.fit, model.fit.summary()
     lines = made.lines
-    if merged := fit.training_rows - len(fit.rows):
+    if merged := fit.training_rows - fit.stored_rows:
         lines.insert(1, f"Merged: {counted(merged, 'row')} with another row's features")
     if made.prior == "learned":
         shares = model.importances.sort_values(ascending=False, kind="stable")
@@ -97,11 +97,10 @@ def _suspects(model: TableModel, training: TrainingTable) -> list[str]:
         return []
     first = ", ".join(map(str, held_out.lines[rows[:_SUSPECTS_NAMED]]))
     where = training.row_word if len(rows) == 1 else f"{training.row_word}s"
+    title = f"Targets {'in the sample ' * bool(training.whole)}that look wrong"
     if len(rows) <= _SUSPECTS_NAMED:
-        return [f"Targets that look wrong: {where} {first}"]
-    return [
-        f"Targets that look wrong: {len(rows):,}, most of all at {where} {first} (see --held-out)"
-    ]
+        return [f"{title}: {where} {first}"]
+    return [f"{title}: {len(rows):,}, most of all at {where} {first} (see --held-out)"]
 
 
 def _error(model: TableModel, training: TrainingTable) -> list[str]:
@@ -118,6 +117,8 @@ def _error(model: TableModel, training: TrainingTable) -> list[str]:
         lines.append(f"Held-out log loss: {written(made.log_loss)}")
     if not is_leave_one_out:
         lines.append(how_judged(model))
+        if training.whole and fit.validation == "time":
+            lines.append("Only the sample's earlier rows were used, so the model may do better.")
     elif made.judged_rows < fit.training_rows:
         calibrated = "probabilities" if training.classes else "intervals"
         rows = counted(made.judged_rows, "row")

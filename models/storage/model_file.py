@@ -3,9 +3,14 @@
 import io
 import json
 import math
+import mmap
+import re
 import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,9 +29,10 @@ from contnet.models.computer import available_memory, local_resources
 from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.learned import LearnedFit
+from contnet.models.fits.packing import unpacked
 from contnet.models.fits.protocol import Arrays
+from contnet.models.fits.regions import OnDemand
 from contnet.models.fits.target_scale import TargetScale
-from contnet.models.storage.packing import unpacked
 from contnet.models.storage.records import (
     ARRAYS,
     FORMAT,
@@ -36,6 +42,7 @@ from contnet.models.storage.records import (
     Document,
     check_fixed,
     check_learned,
+    check_region,
 )
 from contnet.models.storage.writing import JSON_NAME, one_hot_inputs
 from contnet.models.table.encoders import restored_encoder
@@ -49,6 +56,9 @@ from contnet.solvers.fit import Status
 __all__ = ["load_model"]
 
 _KIND = "a contnet model"
+_Apart = Callable[[int, int, int], Sequence[Arrays]]
+"""Gives a target's regions, which must have so many inputs, outputs and coordinates of a point."""
+_OF_A_REGION = re.compile(r"((?:further\.\d+\.)?)regions\.(\d+)\.\w+")
 
 
 def load_model(path: str | PathLike[str]) -> TableModel:
@@ -68,16 +78,49 @@ def load_model(path: str | PathLike[str]) -> TableModel:
     path = Path(path).expanduser()
     with ExitStack() as stack:
         file = files.open_file(path, stack)
-        is_archive = files.peek(file, 2) == b"PK"
-        archive = files.open_archive(file, path, _KIND) if is_archive else None
+        with files.reporting_damage(path, _KIND):
+            archive = zipfile.ZipFile(file) if files.peek(file, 2) == b"PK" else None
         if archive is None or JSON_NAME not in archive.namelist():
             raise InputError(
                 f"{path} is not {_KIND}. Name the file that `contnet fit` wrote, then the data."
             )
         with files.reporting_damage(path, _KIND):
             document = _read_document(archive, path)
-            names = (name.removesuffix(".npy") for name in archive.namelist() if name != JSON_NAME)
-            return _whole_model(document, {name: _read_array(archive, name) for name in names})
+            names = [name.removesuffix(".npy") for name in archive.namelist() if name != JSON_NAME]
+            at_once = [name for name in names if not _OF_A_REGION.fullmatch(name)]
+            arrays, regions = _read_arrays(archive, at_once, path), {}
+            if len(at_once) < len(names):
+                regions = _regions(_Mapped(file.fileno(), 0, access=mmap.ACCESS_READ), names, path)
+            return _whole_model(document, arrays, regions)
+
+
+class _Mapped(mmap.mmap):
+    """A file that stays readable once it is closed or replaced, and in a forked process too."""
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _regions(file: Any, names: Sequence[str], path: Path) -> dict[str, _Apart]:
+    """The regions of each target that has any, by the prefix of that target's arrays."""
+    archive = zipfile.ZipFile(file)
+    found: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for match in filter(None, map(_OF_A_REGION.fullmatch, names)):
+        found[match[1]][int(match[2])].append(match[0])
+
+    def read(prefix: str, sizes: tuple[int, int, int], index: int) -> Arrays:
+        with files.reporting_damage(path, _KIND):
+            if file.size() < len(file):  # Reading past its end would kill the process.
+                raise ValueError("it was overwritten while in use")
+            arrays = _read_arrays(archive, found[prefix][index], path)
+            arrays = {name.rpartition(".")[2]: array for name, array in arrays.items()}
+            check_region(arrays, *sizes)
+        return arrays
+
+    def apart(prefix: str, *sizes: Any) -> OnDemand:
+        return OnDemand(partial(read, prefix, sizes), len(found[prefix]))
+
+    return {prefix: partial(apart, prefix) for prefix in found}
 
 
 def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
@@ -99,6 +142,11 @@ def _read_document(archive: zipfile.ZipFile, path: Path) -> Document:
         raise ValueError(
             f"{'.'.join(map(str, first['loc'])) or JSON_NAME}: {first['msg']}"
         ) from error
+
+
+def _read_arrays(archive: zipfile.ZipFile, names: Sequence[str], path: Path) -> Arrays:
+    files.require_unpackable(sum(archive.getinfo(f"{own}.npy").file_size for own in names), path)
+    return {name: _read_array(archive, name) for name in names}
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
@@ -128,24 +176,23 @@ def _one_hot_rows(arrays: Arrays) -> Floats:
     return rows
 
 
-def _whole_model(document: Document, arrays: Arrays) -> TableModel:
+def _whole_model(document: Document, arrays: Arrays, regions: dict[str, _Apart]) -> TableModel:
     further = []
     for index, other in enumerate(document.further):
         prefix = f"further.{index}."
         names = [name for name in arrays if name.startswith(prefix)]
-        further.append(
-            _with_provenance(other, {name[len(prefix) :]: arrays.pop(name) for name in names})
-        )
-    return replace(_with_provenance(document, arrays), further=tuple(further))
+        own = {name[len(prefix) :]: arrays.pop(name) for name in names}
+        further.append(_with_provenance(other, own, regions.get(prefix)))
+    return replace(_with_provenance(document, arrays, regions.get("")), further=tuple(further))
 
 
-def _with_provenance(document: Document, arrays: Arrays) -> TableModel:
-    model, record = _model(document, arrays), document.provenance
+def _with_provenance(document: Document, arrays: Arrays, apart: _Apart | None) -> TableModel:
+    model, record = _model(document, arrays, apart), document.provenance
     known = Provenance.restored(dict(record), arrays, len(model.fit.rows)) if record else None
     return replace(model, provenance=known)
 
 
-def _model(document: Document, arrays: Arrays) -> TableModel:
+def _model(document: Document, arrays: Arrays, apart: _Apart | None) -> TableModel:
     held_out = HeldOut.taken_from(arrays, len(document.target.categories))
     if (
         held_out
@@ -189,13 +236,10 @@ def _model(document: Document, arrays: Arrays) -> TableModel:
     kept = document.scale
     scale = TargetScale(kept.name, kept.shift, kept.gain, 0.0 if kept.never_negative else -math.inf)
     if document.learned:
-        fit, steps = (
-            LearnedFit.restored(document.learned.model_dump(), arrays, scale),
-            _encoding(arrays),
-        )
-        check_learned(
-            fit, steps, arrays, len(document.features), len(document.target.categories) or 1
-        )
+        steps, outputs = _encoding(arrays), len(document.target.categories) or 1
+        regions = apart(len(steps.sources), outputs, len(arrays["cuts.axes"])) if apart else ()
+        fit = LearnedFit.restored(document.learned.model_dump(), arrays, scale, regions)
+        check_learned(fit, steps, arrays, len(document.features), outputs)
         return TableModel(schema, steps, replace(fit, held_out=held_out))
     scaling = Scaling(arrays["mean"], arrays["factor"])
     steps = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)

@@ -1,5 +1,6 @@
 """What a model file may hold: the records of its JSON, and the checks of its arrays."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -89,6 +90,11 @@ class ScaleRecord(_Record):
     never_negative: bool = False
 
 
+class RegionsRecord(_Record):
+    neighbourhoods: Annotated[int, Field(ge=1)]
+    gain: float
+
+
 class LearnedRecord(_Record):
     lams: tuple[_Size, ...]
     """One for each part."""
@@ -102,6 +108,7 @@ class LearnedRecord(_Record):
     """For each part, that of each embedding. In format 2 a part has one, of sign units."""
     drift: DriftRecord | None = None
     numbers: tuple[_Count, ...] | None = None
+    regions: RegionsRecord | None = None
 
 
 class ProvenanceRecord(_Record):
@@ -203,7 +210,7 @@ def check_learned(
 ) -> None:
     """Raise `ValueError` unless the arrays of a learned prior suit each other."""
     for name, array in arrays.items():
-        may_lack = name == "rows" or name.endswith("quantiles")
+        may_lack = name in ("rows", "extremes") or name.endswith("quantiles")
         if (np.isinf(array) if may_lack else ~np.isfinite(array)).any():
             raise ValueError(f"{name} is not finite")
     count, columns = len(fit.rows), arrays["sources"].size
@@ -226,12 +233,15 @@ def check_learned(
         shapes[f"{prefix}bias"] = (centres, outputs)
         ends |= {f"{prefix}members": count, f"{prefix}starts": members + 1}
         ends[f"{prefix}embedding.basis.shapes"] = len(Shape)
-    for name, shape in shapes.items():
-        if arrays[name].shape != shape:
-            raise ValueError(f"{name} has the shape {arrays[name].shape}, not {shape}")
-    for name, end in ends.items():
-        if arrays[name].dtype.kind != "i" or ((arrays[name] < 0) | (arrays[name] >= end)).any():
-            raise ValueError(f"{name} refers to something that the model lacks")
+    if fit.regions:
+        cuts = len(fit.regions.arrays) - 1
+        shapes |= {"cuts.thresholds": (cuts,), "cuts.sides": (cuts, 2), "extremes": (3, columns)}
+    _check_shapes(arrays, shapes, ends)
+    if fit.regions:
+        sides = arrays["cuts.sides"]
+        is_later = (sides > np.arange(cuts)[:, None]) & (sides < cuts)
+        if sides.dtype.kind != "i" or not (is_later | ((sides < 0) & (sides >= -1 - cuts))).all():
+            raise ValueError("cuts.sides refers to something that the model lacks")
     if any((np.diff(part.starts) <= 0).any() for part in fit.parts):
         raise ValueError("a neighbourhood has no rows")
     if (fit.residual_weights <= 0).any() or (fit.noise and not fit.residual_weights.size):
@@ -246,3 +256,37 @@ def check_learned(
         raise ValueError("its arrays do not suit each other") from error
     if not np.isfinite(trial).all():
         raise ValueError("it gives no prediction")
+
+
+def check_region(arrays: Arrays, inputs: int, outputs: int, width: int) -> None:
+    """Raise `ValueError` unless a region's arrays suit each other. A point has this `width`."""
+    rows, members = arrays["lines"].size, arrays["members"].size
+    (centres, axes), packing = arrays["centres"].shape, arrays["packing"]
+    shapes = {
+        "packed_rows": (packing[:, 2].sum(), rows),
+        "packing": (inputs + 2, 3),
+        "held_out": (rows, outputs),
+        "axes": (width, axes),
+        "starts": (centres + 1,),
+        "members": (members,),
+        "coefficients": (members, outputs),
+        "bias": (centres, outputs),
+    }
+    _check_shapes(arrays, shapes, {"members": rows, "starts": members + 1})
+    if arrays["starts"][[0, -1]].tolist() != [0, members] or (np.diff(arrays["starts"]) <= 0).any():
+        raise ValueError("a neighbourhood has no rows")
+    if not all(np.isfinite(array).all() for name, array in arrays.items() if name != "held_out"):
+        raise ValueError("a region is not finite")
+
+
+def _check_shapes(
+    arrays: Arrays, shapes: Mapping[str, tuple[int, ...]], ends: dict[str, int]
+) -> None:
+    """Those of the arrays that have `ends` must be indices below them."""
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape:
+            raise ValueError(f"{name} has the shape {arrays[name].shape}, not {shape}")
+    for name, end in ends.items():
+        own = arrays[name]
+        if own.dtype.kind not in "iu" or ((own < 0) | (own >= end)).any():
+            raise ValueError(f"{name} refers to something that the model lacks")

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from contnet import __version__
 from contnet.arrays import Indices
 from contnet.data import files
+from contnet.models.fits.packing import packed
 from contnet.models.fits.protocol import Arrays, Fit
-from contnet.models.storage.packing import packed
 from contnet.models.storage.records import (
     FORMAT,
     VERSION,
@@ -34,9 +35,21 @@ _Part = tuple[Schema, Preprocessing, Fit, Provenance | None]
 def write_model(parts: Sequence[_Part], path: Path) -> None:
     """Write the file whole or not at all. The same model gives the same bytes."""
     document, arrays = _stored(*parts)
-    with files.seekable_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    prefixes = ["", *(f"further.{index}." for index in range(len(parts) - 1))]
+    apart = (
+        (prefix + name, array)
+        for prefix, (_, _, fit, _) in zip(prefixes, parts, strict=True)
+        for name, array in fit.stored_apart()
+    )
+    with (
+        files.seekable_writer(path) as stream,
+        zipfile.ZipFile(stream, "w", compresslevel=1) as archive,
+    ):
         archive.writestr(zipfile.ZipInfo(JSON_NAME), document.model_dump_json(indent=1))
-        for name, array in arrays.items():
+        for name, array in chain(arrays.items(), apart):
+            # The bytes of packed rows are seldom all in use.
+            is_packed = name.endswith("packed_rows")
+            archive.compression = zipfile.ZIP_DEFLATED if is_packed else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 

@@ -16,7 +16,7 @@ from contnet.data.table import Table
 from contnet.errors import InputError, did_you_mean, quoted, written
 from contnet.models.fits.importance import predicted
 from contnet.models.fits.protocol import Fit
-from contnet.models.fits.row_weights import NEAREST, heaviest_rows
+from contnet.models.fits.row_weights import NEAREST, heaviest_lines
 from contnet.models.fits.shapley import contributions, typical_rows
 from contnet.models.table.batches import read_batches
 from contnet.models.table.encoders import TextEncoder
@@ -108,8 +108,8 @@ class Explainer:
     def _heaviest_lines(self, matrix: Floats) -> list[list[tuple[int, float]]]:
         if not (self.training_rows and (known := self.provenance)):
             return [[] for _ in matrix]
-        found = heaviest_rows(self.fit, known.weights, matrix, self.training_rows)
-        return [list(zip(known.lines[rows], weights, strict=True)) for rows, weights in found]
+        found = heaviest_lines(self.fit, known.lines, known.weights, matrix, self.training_rows)
+        return [list(zip(*own, strict=True)) for own in found]
 
     def _words(self, feature: int, text: str, row: Floats, label: int) -> list[tuple[str, float]]:
         """What a word adds is the value with the whole text, less the value without that word."""

@@ -89,6 +89,8 @@ def fit_model(training: TrainingTable, progress: Progress, settings: FitSettings
             return _fit_learned(training, weights, progress, settings)
         except CannotLearnError as reason:
             training.notes.facts.append(f"Prior: fixed, since {reason}")
+            if training.whole:
+                training.notes.facts.append("The fixed prior is fitted to the sample alone.")
             training = _without_text(training)
     targets, classify = _target_matrix(training), bool(training.classes)
     weighted = slice(None) if weights.all() else np.flatnonzero(weights)
@@ -173,9 +175,8 @@ def _fit_learned(
     if inputs.time is not None:  # So that horizons are in the column's own units.
         examples = replace(examples, times=examples.values[:, inputs.time])
     examples = examples if weights.all() else examples[np.flatnonzero(weights)]
-    fit = fit_learned_prior(
-        examples, inputs, resources, seed, scale, _floor(training, settings), sample
-    )
+    floor, whole = _floor(training, settings), training.whole and training.whole(steps)
+    fit = fit_learned_prior(examples, inputs, resources, seed, scale, floor, sample, whole)
     return TableModel(training.schema, steps, with_rows(fit, training, examples.values))
 
 

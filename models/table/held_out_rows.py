@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats
 from contnet.models.fits.fixed import FixedFit
 from contnet.models.fits.held_out import LOOKS_WRONG, HeldOut, class_surprises, number_surprises
 from contnet.models.fits.learned import LearnedFit
+from contnet.models.fits.protocol import Fit
 from contnet.models.table.training_table import TrainingTable
 
 _AnyFit = TypeVar("_AnyFit", FixedFit, LearnedFit)
@@ -28,10 +30,45 @@ def with_rows(fit: _AnyFit, training: TrainingTable, inputs: Floats) -> _AnyFit:
         surprises = class_surprises(predictions, targets)
     else:
         targets = targets.astype(np.float64)
-        errors = fit.scale.scores(targets) - fit.scale.centres(predictions[:, 0])
-        surprises = number_surprises(errors, fit.spread(inputs, np.nan_to_num(predictions))[:, 0])
+        surprises = _surprises(fit, predictions, targets, _sizes(fit, inputs, predictions))
     own = HeldOut(predictions, fit.held_out.judged, targets, weights, training.lines, surprises)
     return replace(fit, held_out=own)
+
+
+def _sizes(fit: Fit, inputs: Floats, predictions: Floats) -> Floats:
+    return fit.spread(inputs, np.nan_to_num(predictions))[:, 0]
+
+
+def _surprises(fit: Fit, predictions: Floats, targets: Floats, sizes: Floats) -> Floats:
+    return number_surprises(fit.scale.scores(targets) - fit.scale.centres(predictions[:, 0]), sizes)
+
+
+def of_every_row(fit: Fit) -> HeldOut:
+    """The fit's `held_out` or, if that is a sample's, one that is gathered from all its regions."""
+    sample = fit.require_held_out("`held_out()`")
+    if not (isinstance(fit, LearnedFit) and fit.regions):
+        return sample
+    parts, classify = [], len(fit.bias) > 1
+    for region in fit.regions:
+        scores = fit.regions.gain * region.held_out + fit.bias
+        predictions = scipy.special.softmax(scores, axis=1) if classify else fit.scale.means(scores)
+        if fit.validation == "time":  # A row's neighbours in time would flatter it.
+            predictions[:] = np.nan
+        _, at, there = np.intersect1d(region.lines, sample.lines, True, return_indices=True)
+        predictions[at] = sample.predictions[there]
+        sizes = np.ones(len(scores)) if classify else _sizes(fit, region.rows, predictions)
+        parts.append((region.lines, predictions, region.targets.copy(), sizes))
+    order = np.argsort(np.concatenate([part[0] for part in parts]))
+    lines, predictions, targets, sizes = (
+        np.concatenate(own)[order] for own in zip(*parts, strict=True)
+    )
+    if classify:
+        targets = targets.astype(np.intp)
+        surprises = class_surprises(predictions, targets)
+    else:
+        surprises = _surprises(fit, predictions, targets, sizes)
+    judged = np.flatnonzero(np.isin(lines, sample.lines[sample.judged]))
+    return HeldOut(predictions, judged, targets, lines=lines, surprises=surprises)
 
 
 def held_out_frame(

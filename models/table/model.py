@@ -29,7 +29,7 @@ from contnet.models.table.batches import read_batches
 from contnet.models.table.decisions import Rule, decided
 from contnet.models.table.explanations import Explainer, explain_table, explanation_columns
 from contnet.models.table.few_rows import FewRows
-from contnet.models.table.held_out_rows import held_out_frame
+from contnet.models.table.held_out_rows import held_out_frame, of_every_row
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.provenance import Provenance
 from contnet.models.table.schema import Schema
@@ -177,7 +177,7 @@ class TableModel:
 
     def _held_out(self, labels: NDArray[Any]) -> pd.DataFrame:
         fits = zip(self.targets, (model.fit for model in self.per_target), strict=True)
-        parts = {name: fit.require_held_out("`held_out()`") for name, fit in fits}
+        parts = {name: of_every_row(fit) for name, fit in fits}
         return held_out_frame(parts, self.schema.target.categories, labels)
 
     def score(self, frame: Any, y: Any, sample_weight: Any = None, **reading: Any) -> float:
@@ -323,7 +323,7 @@ def score_targets(
     targets_at = [_locate_target(each, table) for each in models] if with_targets else []
     # Local fits embed their training rows again for each batch, so they need as many new rows.
     fits = [each.fit for each in models if each.fit.summary().neighbourhoods > 1]
-    gathered = max((len(fit.rows) for fit in fits), default=0)
+    gathered = max((fit.stored_rows for fit in fits), default=0)
 
     watch = ShiftWatch(*model._parts)
 

@@ -1,7 +1,7 @@
 """Reading a table for a fit: its values as numbers and codes, and what to tell the user."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
@@ -19,6 +19,7 @@ from contnet.data.reading import open_table
 from contnet.data.table import Notes, Table, column_phrase, listed_columns
 from contnet.errors import InputError, counted, quoted
 from contnet.models.computer import local_resources, parse_size
+from contnet.models.fits.regional_fit import WholeTable
 from contnet.models.table import column_kinds
 from contnet.models.table.far_values import span_of, warn_of_codes, warn_of_wild_targets
 from contnet.models.table.identifiers import names_its_row
@@ -37,6 +38,8 @@ from contnet.models.table.schema import (
 from contnet.models.table.weights import balanced, read_weights, without_weightless_rows
 from contnet.resources import Resources
 from contnet.solvers.problem import TILE
+
+FEATURE_REMEDY = ", or name the column in --categorical or --drop"
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class TrainingTable:
     """The notes as they stood once the file was read, with no folder in its name."""
     class_weights: Floats | None = None
     """(classes,): the factor in `weights` that a row has from its class."""
+    whole: Callable[[Preprocessing], WholeTable] | None = None
+    """If these rows are a sample, it gives all the rows, as the inputs of that preprocessing."""
 
     @property
     def task(self) -> Task:
@@ -119,7 +124,7 @@ def read_training_table(path: Path, options: DataOptions) -> TrainingTable:
 def read_training_tables(
     path: Path, options: DataOptions, memory: str | None = None, progress: Progress = no_progress
 ) -> list[TrainingTable]:
-    """The training tables of a file. See `training_tables`."""
+    """The training tables of a file, with all its rows. See `training_tables`."""
     with open_table(path, options.reading, targets=options.targets) as table:
         return training_tables(table, options, memory, progress)
 
@@ -136,7 +141,7 @@ def training_tables(
     as_spelt = {at for at, kind in (table.declared | roles.kinds).items() if kind != "number"}
     frame = table.read_whole(resources, set(roles.features) - as_spelt - {roles.time})
     header = ", with a header" if table.has_header else ""
-    size = f"{counted(len(frame), 'row')}, {counted(len(table.names), 'column')}"
+    size = f"{counted(table.row_count or len(frame), 'row')}, {counted(len(table.names), 'column')}"
     table.notes.facts.append(f"Read {table.path}: {size} ({table.format}{header})")
 
     if roles.weight is not None:
@@ -325,8 +330,7 @@ def _read_features(
         )
         for position in positions
     )
-    remedy = ", or name the column in --categorical or --drop"
-    values = read_values(table, frame, features, positions, remedy)
+    values = read_values(table, frame, features, positions, FEATURE_REMEDY)
     with_spans = (
         column if column.kind in ("category", "text") else replace(column, span=span_of(cells))
         for column, cells in zip(

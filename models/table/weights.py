@@ -27,7 +27,7 @@ def without_weightless_rows(table: Table, frame: pd.DataFrame, position: int) ->
     return frame[~weightless]
 
 
-def read_weights(table: Table, frame: pd.DataFrame, position: int) -> Floats:
+def checked_weights(table: Table, frame: pd.DataFrame, position: int) -> Floats:
     weights = read_numbers(table, frame[position], "number", _REMEDY)
     for fault, is_faulty in (("missing", np.isnan(weights)), ("negative", weights < 0)):
         if len(rows := frame.index[is_faulty]):
@@ -35,7 +35,11 @@ def read_weights(table: Table, frame: pd.DataFrame, position: int) -> Floats:
                 f"{table.place(rows[0], position)}: the weight is {fault}, and --weight needs a "
                 f"number from 0 up. Correct or delete {counted(len(rows), 'such row')}."
             )
-    column = column_phrase(table.names[position])
+    return weights
+
+
+def read_weights(table: Table, frame: pd.DataFrame, position: int) -> Floats:
+    weights, column = checked_weights(table, frame, position), column_phrase(table.names[position])
     table.notes.facts.append(f"Weights, in the fit and in its error: {column}")
     return weights
 

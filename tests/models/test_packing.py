@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from contnet import LearnedPriorRegressor, load_model
+from contnet.models.fits.packing import packed, unpacked
 from contnet.models.storage import writing
-from contnet.models.storage.packing import packed, unpacked
 
 
 def test_every_kind_of_column_comes_back_exactly():
