@@ -32,6 +32,9 @@ class Remote(Protocol):
         memory: float,
     ) -> None: ...
 
+    def room(self) -> float:
+        """The bytes that a job may take on any worker."""
+
     def sees(self, files: Sequence[Path]) -> bool:
         """Whether every worker has these files, by the same paths and of the same sizes."""
 

@@ -1,5 +1,6 @@
 """A data frame as a `Table`. Its columns keep their types, whichever library made it."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -93,7 +94,8 @@ def with_typed_blocks(
     if (first := next(parts, None)) is None:
         raise InputError(f"{table.path} is damaged: its rows are absent. Copy or save it again.")
     declared = {at: kind for at, (_, kind) in enumerate(first) if kind} | table.declared
-    step, blocks = rows_per_block(len(first)), _blocks(chain([first], parts), 0)
+    step = rows_per_block(len(first))
+    blocks = _blocks(chain([first], parts), 0, step)
     table = replace(table, blocks=blocks, declared=declared, date_order=options.date_order)
     texts = [list(dict.fromkeys(cells[:step])) for cells, kind in first if kind in ("text", None)]
     likely = "." if any(cells.dtype.kind == "f" for cells, _ in first) else None
@@ -101,15 +103,15 @@ def with_typed_blocks(
 
 
 def typed_blocks(frames: Iterable[pd.DataFrame], done: int) -> Iterator[pd.DataFrame]:
-    """The frames as blocks of a table, which come after `done` rows."""
-    return _blocks(([_typed(own, False) for _, own in frame.items()] for frame in frames), done)
+    """Each frame as one block of a table. They come after `done` rows."""
+    parts = ([_typed(own, False) for _, own in frame.items()] for frame in frames)
+    return _blocks(parts, done, sys.maxsize)
 
 
 def _blocks(
-    parts: Iterable[list[tuple[Any, Declared | None]]], done: int
+    parts: Iterable[list[tuple[Any, Declared | None]]], done: int, step: int
 ) -> Iterator[pd.DataFrame]:
     for columns in parts:
-        step = rows_per_block(len(columns))
         for start in range(0, len(columns[0][0]), step):
             some = [cells[start : start + step] for cells, _ in columns]
             index = pd.RangeIndex(done + 1, (done := done + len(some[0])) + 1)

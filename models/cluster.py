@@ -95,6 +95,10 @@ class Cluster:
         while waiting:
             receive(self._watched(waiting.popleft().result))
 
+    def room(self) -> float:
+        rooms = (_room(own["memory_limit"], own["nthreads"]) for own in self._workers().values())
+        return min(rooms, default=math.inf)
+
     def sees(self, files: Sequence[Path]) -> bool:
         far = partial(self._client.run, _sizes, files, on_error="return")
         return all(own == _sizes(files) for own in self._watched(far, _CHECK_SECONDS).values())

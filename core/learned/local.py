@@ -25,7 +25,8 @@ ONE_FIT_ROWS = 4500
 """Up to this many rows, one fit to them all is the quicker way."""
 MEDIUM_ROWS = 25_000
 """Up to this many, larger neighbourhoods and a second prior are worth their time."""
-_SIZES = (ONE_FIT_ROWS, ONE_FIT_ROWS), (MEDIUM_ROWS, 2560), (100_000, 1280), (math.inf, 1024)
+_SIZES = (ONE_FIT_ROWS, ONE_FIT_ROWS), (MEDIUM_ROWS, 2560), (100_000, 1280), (math.inf, 1000)
+"""With 1,024 rows, a matrix's columns would all compete for the same places in the cache."""
 LEAST_ROWS = 256
 """However little memory there is, a neighbourhood gets this many."""
 BYTES_A_PAIR = 40
@@ -345,4 +346,6 @@ def _choose_lambda(patches: list[Patch], resources: Resources) -> float:
         return sum(resources.map(partial(loss_of, lam), patches))
 
     ladder = [patches[0].lam * 3.0**power for power in range(-8, 9)]
-    return search_lambda(loss, ladder, patches[0].lam, gain=2e-3)
+    # Where offsets leave little but noise, the loss falls slowly and for many steps.
+    gain = 2e-3 if patches[0].offsets is None else 2e-4
+    return search_lambda(loss, ladder, patches[0].lam, gain)

@@ -44,12 +44,11 @@ class _RowGroups:
     rows: int
     constants: dict[str, str]
 
-    def batches(self, schema: Any) -> Iterator[Any]:
+    def batches(self, schema: Any, size: int) -> Iterator[Any]:
         """Arrow's batches, with the columns and the types of the whole table's `schema`."""
         import pyarrow as pa
 
         with reporting_damage(self.name, "a Parquet file"), _opened(self.source) as stream:
-            size = rows_per_block(len(schema))
             for batch in _parquet_file(stream).iter_batches(size, self.indices, use_threads=False):
                 for name, value in self.constants.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)))
@@ -177,12 +176,14 @@ def _common_schema(schemas: dict[Path, Any], path: Path) -> Any:
     return common
 
 
-def _batches(parts: Iterable[_RowGroups], schema: Any) -> Iterator[Any]:
-    return chain.from_iterable(part.batches(schema) for part in parts)
+def _batches(parts: Iterable[_RowGroups], schema: Any, blocks: int = 1) -> Iterator[Any]:
+    size = blocks * rows_per_block(len(schema))
+    return chain.from_iterable(part.batches(schema, size) for part in parts)
 
 
 def _piece(layout: "_Layout", parts: Sequence[_RowGroups], start: int) -> Iterator[pd.DataFrame]:
-    return typed_blocks(layout.frames(_batches(parts, layout.schema), start), start)
+    # Every column of a block has a fixed cost, and a piece is read several times.
+    return typed_blocks(layout.frames(_batches(parts, layout.schema, 6), start), start)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ interrupted goes on where it stopped.
 
 import hashlib
 import shutil
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,7 +44,7 @@ Records: TypeAlias = Floats
 _TARGET, _WEIGHT, _BLOCK, _LINE = range(-4, 0)
 _INPUTS = slice(_TARGET)
 
-_REGION_ROWS, _FEWEST_REGION_ROWS, _NEIGHBOURHOOD = 55_000, 2000, 1024
+_REGION_ROWS, _FEWEST_REGION_ROWS, _NEIGHBOURHOOD = 55_000, 2000, 1000
 _MOST_EXCESS = 2
 """A region that cannot be cut, since its rows are equal, keeps so many times the usual rows."""
 _COARSE_ROWS, _COARSE_MEMBERS, _ROWS_A_MEMBER = 160_000, 1024, 10
@@ -59,7 +60,7 @@ class WholeTable:
     """The `rows` of which a fit was given a sample: those at the `sample_lines`.
 
     Each of the `pieces` gives some records. If `are_shared`, the cluster's workers can call them.
-    The fit keeps its files in `folder`, and adds to `facts` what the user should know.
+    The fit keeps its files in `folder`, and adds to `about_run` if it resumes.
     """
 
     pieces: Sequence[Callable[[], Iterator[Records]]]
@@ -67,7 +68,7 @@ class WholeTable:
     sample_lines: Indices
     folder: Path
     are_shared: bool
-    facts: list[str]
+    about_run: list[str]
 
 
 def fit_regions(
@@ -88,6 +89,12 @@ def fit_regions(
         with atomic_writer(marker := folder / "marker") as stream:
             stream.write(b"contnet")
         is_shared = own.cluster is not None and own.cluster.sees([marker])
+        if whole.are_shared and not is_shared:
+            warnings.warn(
+                f"Not every worker can see {whole.folder.parent}, so the rows pass through this "
+                "machine. To avoid that, write the model to a shared disk.",
+                stacklevel=1,
+            )
         drawn = max(_COARSE_ROWS * plan.coarse_share, 1.1 * len(sample)) / whole.rows
         sorter = _Sorter(partition, shares, drawn, plan.cells, folder)
         found = _sorted(sorter, whole, own if is_shared and whole.are_shared else _here(own))
@@ -143,12 +150,14 @@ class _Plan:
     @classmethod
     def of(cls, inputs: int, outputs: int, prior: Prior, resources: Resources) -> "_Plan":
         room = resources.memory / resources.threads
+        room = min(room, resources.cluster.room()) if resources.cluster else room
         width = sum(embedding.width for embedding in prior.mixture.embeddings)
         row = _MOST_EXCESS * (40 * inputs + 600 + 250 * outputs)
-        rows = int(np.clip(0.6 * room / row, _FEWEST_REGION_ROWS, _REGION_ROWS))
+        embedding = 40 * _NEIGHBOURHOOD * width
+        rows = int(np.clip((0.6 * room - embedding) / row, _FEWEST_REGION_ROWS, _REGION_ROWS))
         size = int(np.clip((0.4 * room / BYTES_A_PAIR) ** 0.5, LEAST_ROWS, _NEIGHBOURHOOD))
         coarse = _COARSE_ROWS * (4 * _COARSE_MEMBERS + row)
-        task = rows * row + BYTES_A_PAIR * size**2 + 40 * 1024 * width
+        task = rows * row + BYTES_A_PAIR * size**2 + embedding
         cells = int(min(CELLS_A_PIECE, room / 40))
         return cls(rows, size, min(0.6 * resources.memory / coarse, 1), cells, task)
 
@@ -327,7 +336,7 @@ def _fitted(
         stale.unlink()
     wanted = [at for at, file in enumerate(files) if not file.exists()]
     if finished := len(files) - len(wanted):
-        whole.facts.append(f"Resumed: {finished:,} of {len(files):,} regions were fitted already")
+        whole.about_run.append(f"Resumed: {finished:,} of {len(files):,} regions were fitted")
     work, written = np.cumsum(sizes[wanted]), 0
 
     def source(region: int) -> Records | Callable[[], Records]:

@@ -114,7 +114,7 @@ class Regions:
 
     @cached_property
     def _predictor(self) -> Callable[[int], Predictor]:
-        members = 1024 * self.neighbourhoods / len(self)
+        members = 1000 * self.neighbourhoods / len(self)
         size = members * (3 * self.extremes.shape[1] + 8 * self.coarse.bias.shape[1] + 4)
         kept = max(int(_BYTES_KEPT / (size + _BYTES_OF_NEIGHBOURHOODS)), 1)
         return lru_cache(kept)(partial(_predictor, self.arrays, self.coarse))

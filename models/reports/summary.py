@@ -22,7 +22,7 @@ def describe_fits(model: TableModel, tables: Sequence[TrainingTable]) -> list[st
     """The summary's lines. Those of several targets are indented under their names."""
     lines = []
     for each, training in zip(model.per_target, tables, strict=True):
-        own = [*training.notes.facts, *_describe_fit(each, training)]
+        own = [*training.notes.facts, *training.about_run, *_describe_fit(each, training)]
         title = f"Target {quoted(each.targets[0])}, on {counted(each.fit.training_rows, 'row')}:"
         lines += [title, *(f"  {line}" for line in own)] if model.further else own
     return lines
@@ -51,7 +51,7 @@ def fit_figures(model: TableModel, training: TrainingTable) -> dict[str, Any]:
         "scale": None if training.classes else fit.scale.name,
         "fixed_prior": {"kernel": made.kernel, **made.solve} if made.solve else None,
         "look_wrong": fit.held_out and fit.held_out.lines[fit.held_out.suspects].tolist(),
-        "notes": training.notes.facts,
+        "notes": training.notes.facts + training.about_run,
     }
 
 

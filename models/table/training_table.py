@@ -74,6 +74,8 @@ class TrainingTable:
     """(classes,): the factor in `weights` that a row has from its class."""
     whole: Callable[[Preprocessing], WholeTable] | None = None
     """If these rows are a sample, it gives all the rows, as the inputs of that preprocessing."""
+    about_run: list[str] = field(default_factory=list)
+    """What to say of this run of the fit, such as that it resumed. The model does not keep it."""
 
     @property
     def task(self) -> Task:
@@ -238,7 +240,7 @@ def _for_target(shared: TrainingTable, target: Column, cells: Floats) -> Trainin
     means = np.bincount(targets, minlength=classes) / len(targets) if classes else [targets.mean()]
     schema = replace(shared.schema, target=replace(target, means=tuple(map(float, means))))
     values, notes = shared.values[rows], shared.notes if target == shared.schema.target else Notes()
-    own = replace(shared, schema=schema, values=values, targets=targets, notes=notes)
+    own = replace(shared, schema=schema, values=values, targets=targets, notes=notes, about_run=[])
     return replace(own, weights=weights, groups=groups, times=times, lines=shared.lines[rows])
 
 

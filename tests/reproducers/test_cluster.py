@@ -8,19 +8,25 @@ import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import distributed
 import numpy as np
+import pandas as pd
+import psutil
 import pytest
 
-from contnet import InputError, RunError
+from contnet import InputError, RunError, load_model
+from contnet.data.files import CELLS_PER_BLOCK
+from contnet.data.formats import arrow
 from contnet.models import cluster as _cluster
+from contnet.models.fits import regional_fit
 from contnet.reproducers.cache import cached_cells
 from contnet.reproducers.cells import Context
 from contnet.reproducers.workers import RunOptions
 
 from support.own_code import write_own_code
-from support.tables import read_table, small_letters, use_local_fits
+from support.tables import read_table, small_letters, use_local_fits, use_regions
 
 pytestmark = pytest.mark.slow
 
@@ -119,6 +125,55 @@ def test_a_fit_is_the_same_byte_for_byte_though_a_worker_is_killed(cluster, cont
     assert len(received) >= 20 > 8 >= max(in_flight)
     assert cluster.workers[0].wait(5) < 0
     assert "too small" in contnet("fit", "small.csv", "-o", "m", "--cluster", cluster.address).err
+
+
+def test_workers_smaller_than_the_table_read_it_themselves(cluster, contnet, monkeypatch):
+    limit, random = 700e6, np.random.default_rng(0)
+    Path("parts").mkdir()
+    for at in range(8):
+        rows = np.zeros((12_000, 1000))  # Constant columns take room, and little time.
+        rows[:, -3:] = random.normal(size=(len(rows), 3))
+        rows[:, -1] += 3 * np.sin(rows[:, -2])
+        pd.DataFrame(rows).add_prefix("x").to_parquet(f"parts/{at}.parquet")
+    assert 8 * rows.nbytes > limit
+    use_regions(monkeypatch, sample=1000, region=10_000, cells=4_000_000)
+    monkeypatch.setattr("contnet.data.files.CELLS_PER_BLOCK", CELLS_PER_BLOCK)
+    assert contnet("fit", "parts", "-o", "here").status == 0
+
+    cluster.add_workers(2, "--memory-limit", str(limit))
+    write, written = regional_fit.atomic_writer, []
+
+    def write_and_kill(path, **more):
+        written.append(path.suffix)
+        if written.count(".npz") == 2:
+            cluster.workers[0].kill()
+        return write(path, **more)
+
+    batches, read_here = arrow._RowGroups.batches, []
+
+    def watched(part, *more):
+        for batch in batches(part, *more):
+            read_here.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(regional_fit, "atomic_writer", write_and_kill)
+    monkeypatch.setattr(arrow._RowGroups, "batches", watched)
+    monkeypatch.setattr(np, "load", loading := Mock(wraps=np.load))
+    outcome = contnet("fit", "parts", "-o", "far", "--cluster", cluster.address)
+    assert (outcome.status, "Warning" in outcome.err) == (0, False)
+    assert Path("far").read_bytes() == Path("here").read_bytes()
+    assert (len(read_here), ".npy" in written) == (1, False)  # One block shows the types.
+    assert {call.args[0].suffix for call in loading.call_args_list} == {".npz"}
+    assert cluster.workers[0].wait(5) < 0
+    assert psutil.Process(cluster.workers[1].pid).memory_info().rss < limit
+
+    monkeypatch.setattr("contnet.models.fits.regional_fit._REGION_ROWS", 3000)
+    monkeypatch.setattr(_cluster.Cluster, "sees", lambda *_: False)
+    pd.read_parquet("parts/0.parquet").iloc[:, -3:].to_parquet("narrow.parquet")
+    contnet("fit", "narrow.parquet", "-o", "here")
+    outcome = contnet("fit", "narrow.parquet", "-o", "far", "--cluster", cluster.address)
+    assert "this machine reads it all" in outcome.err
+    assert load_model("far").fit.error == load_model("here").fit.error
 
 
 def test_a_frozen_scheduler_ends_the_run_and_finished_cells_stay(cluster, monkeypatch):

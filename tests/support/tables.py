@@ -33,3 +33,18 @@ def use_local_fits(monkeypatch, size):
     ):
         monkeypatch.setattr(f"contnet.models.fits.{name}", 100)
     monkeypatch.setattr("contnet.learned.local._SIZES", [(10**9, size)])
+
+
+def use_regions(monkeypatch, sample=400, region=500, cells=10_000):
+    """Makes a table of over 1,000 rows too large to hold. Its prior is learnt in a few steps."""
+    for name, value in {
+        "models.table.large_table.MOST_ROWS_HELD": 1000,
+        "models.table.large_table.SAMPLE_ROWS": sample,
+        "models.fits.regional_fit._REGION_ROWS": region,
+        "models.fits.regional_fit._NEIGHBOURHOOD": 256,
+        "models.fits.regional_fit._COARSE_MEMBERS": 64,
+        "data.pieces.CELLS_A_PIECE": cells,
+        "data.files.CELLS_PER_BLOCK": cells // 2,
+        "learned.learn._STEPS": dict.fromkeys(["quick", "small", "dense"], 20),
+    }.items():
+        monkeypatch.setattr(f"contnet.{name}", value)
