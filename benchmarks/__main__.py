@@ -8,6 +8,7 @@ from benchmarks import (
     explanations,
     large,
     local_fits,
+    many_rows,
     suite,
     sureness,
     tables,
@@ -24,7 +25,7 @@ USUAL = {
     "wrong-labels": sureness.wrong_labels,
     "explanations": explanations.run,
     "local": local_fits.run,
-    "million": local_fits.million,
+    "million": many_rows.million,
     "accuracy": accuracy.run,
     "fit-time": accuracy.fit_time,
     "large": large.run,
@@ -32,6 +33,8 @@ USUAL = {
     "scaling": large.scaling,
 }
 EVERY = USUAL | {
+    "ten-million": many_rows.ten_million,
+    "ten-million-csv": many_rows.ten_million_from_csv,
     "flights": local_fits.flights,
     "suite-shuffled": suite.shuffled,
     "wider-catboost": wider.time_catboost,
@@ -42,7 +45,7 @@ EVERY = USUAL | {
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="The data is in $CONTNET_DATA.")
 parser.add_argument(
-    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last six"
+    "names", nargs="*", help=f"any of {', '.join(EVERY)}; default: all but the last eight"
 )
 names = parser.parse_args().names or list(USUAL)
 if unknown := [name for name in names if name not in EVERY]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import contnet, data_file, show
+from benchmarks.measuring import data_file, show
 from benchmarks.suite import score_catboost, score_contnet
 from contnet import RunError
 
@@ -51,20 +51,3 @@ def synthetic(rows: int, seed: int) -> pd.DataFrame:
     for a, b, c, d, e in (x[:, :5].T, x[:, 5:10].T):
         y += 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
     return pd.DataFrame(x).add_prefix("x").assign(y=y.round(4))
-
-
-def million() -> None:
-    """Whole commands, from a CSV file. Each model predicts as many new rows as it was fitted to."""
-    rows = []
-    for size in (100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as folder:
-            train, test, model, out = (Path(folder, name) for name in ("a.csv", "b.csv", "m", "o"))
-            synthetic(size, 0).to_csv(train, index=False)
-            (new := synthetic(size, 1)).to_csv(test, index=False)
-            runs = contnet("fit", train, "-o", model), contnet("predict", model, test, "-o", out)
-            error = np.sqrt(np.mean((pd.read_csv(out)["prediction"] - new["y"]) ** 2))
-            costs = [f"{run.seconds:.0f} s, {run.gigabytes:.1f} GB" for run in runs]
-            rows.append(
-                [f"{size:,}", *costs, f"{model.stat().st_size / 1e6:.0f} MB", f"{error:.3f}"]
-            )
-    show(["Rows", "Fit", "Predict", "Model file", f"RMSE (the noise is {_NOISE:g})"], rows)

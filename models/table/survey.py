@@ -87,7 +87,9 @@ class Survey:
         notes = Notes()
         if self.unseen.any():
             cells = counted(int(self.unseen.sum()), "cell")
-            names = listed_columns([features[at].name for at in np.flatnonzero(self.unseen)])
+            names = listed_columns(
+                [features[at].name for at in np.flatnonzero(self.unseen).tolist()]
+            )
             notes.facts.append(
                 f"Categories that the sample lacks, taken as one: {cells} in {names}"
             )
