@@ -3,6 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from contnet.arrays import Floats, Indices
 from contnet.learned.patch import ALONE, Reals
 
@@ -12,7 +15,8 @@ class Examples:
     """`values` (n, inputs or features), `targets` (n, k) of unit size, and weights of mean 1.
 
     Rows of one block are held out together. With `times`, only later rows may judge a fit.
-    `offsets` (n, outputs) are what another machine gives, to which a fit has only to add.
+    `offsets` (n, outputs) are what another machine gives, to which a fit has only to add. It was
+    not fitted to the rows that are `unseen`.
     """
 
     values: Reals
@@ -21,6 +25,7 @@ class Examples:
     blocks: Indices
     times: Floats | None = None
     offsets: Floats | None = None
+    unseen: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.values)

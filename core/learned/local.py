@@ -308,7 +308,9 @@ def fit_locally(
         lam = max(lam, LEAST_PENALTY * typical)
         random = np.random.default_rng(seed)
         trials = [random.permutation(rows)[:1000] for rows in members[:: len(members) // 6 + 1]]
-        lam = _choose_lambda([patch(lam, 0, rows) for rows in trials], resources)
+        # A row that has shaped its own offset would make every local fit look harmful.
+        counted = examples.weights * (1 if examples.unseen is None else examples.unseen)
+        lam = _choose_lambda([(patch(lam, 0, rows), counted[rows]) for rows in trials], resources)
 
     fits: list[PatchFit] = []
     outputs = examples.targets.shape[1] * (2 if prior.sharpness else 1)
@@ -337,15 +339,18 @@ def fit_locally(
     return fit, held_out
 
 
-def _choose_lambda(patches: list[Patch], resources: Resources) -> float:
-    def loss_of(lam: float, patch: Patch) -> float:
+def _choose_lambda(trials: list[tuple[Patch, Floats]], resources: Resources) -> float:
+    """Each trial is a patch, and the weights of its rows' held-out errors."""
+
+    def loss_of(lam: float, trial: tuple[Patch, Floats]) -> float:
+        patch, weights = trial
         errors = (replace(patch, lam=lam).fit().held_out - patch.targets) ** 2
-        return float(patch.weights @ errors.sum(axis=1))
+        return float(weights @ errors.sum(axis=1))
 
     def loss(lam: float) -> float:
-        return sum(resources.map(partial(loss_of, lam), patches))
+        return sum(resources.map(partial(loss_of, lam), trials))
 
-    ladder = [patches[0].lam * 3.0**power for power in range(-8, 9)]
+    first = trials[0][0]
+    ladder = [first.lam * 3.0**power for power in range(-8, 9)]
     # Where offsets leave little but noise, the loss falls slowly and for many steps.
-    gain = 2e-3 if patches[0].offsets is None else 2e-4
-    return search_lambda(loss, ladder, patches[0].lam, gain)
+    return search_lambda(loss, ladder, first.lam, gain=2e-3 if first.offsets is None else 2e-4)

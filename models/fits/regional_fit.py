@@ -47,7 +47,7 @@ _INPUTS = slice(_TARGET)
 _REGION_ROWS, _FEWEST_REGION_ROWS, _NEIGHBOURHOOD = 55_000, 2000, 1000
 _MOST_EXCESS = 2
 """A region that cannot be cut, since its rows are equal, keeps so many times the usual rows."""
-_COARSE_ROWS, _COARSE_MEMBERS, _ROWS_A_MEMBER = 160_000, 1024, 10
+_COARSE_ROWS, _COARSE_MEMBERS, _ROWS_A_MEMBER = 160_000, 1024, 20
 
 
 def lots(lines: NDArray[np.number]) -> Floats:
@@ -95,13 +95,15 @@ def fit_regions(
                 "machine. To avoid that, write the model to a shared disk.",
                 stacklevel=1,
             )
-        drawn = max(_COARSE_ROWS * plan.coarse_share, 1.1 * len(sample)) / whole.rows
+        # At most about half of the rows, so that the others can choose the regions' λ.
+        drawn = min(_COARSE_ROWS * plan.coarse_share / whole.rows, 0.5)
+        drawn = max(drawn, 1.1 * len(sample) / whole.rows)
         sorter = _Sorter(partition, shares, drawn, plan.cells, folder)
         found = _sorted(sorter, whole, own if is_shared and whole.are_shared else _here(own))
         form = form.judging(lines[trial.folds == 0], found.drawn)
         members = np.random.default_rng(trial.seed).permutation(len(lines))
         coarse = _coarse(prior, form, found.drawn, trial.given.values, members, plan, own)
-        job = _Job(prior, coarse, trial.given.values[coarse.members], form, plan, trial.seed)
+        job = _Job(prior, coarse, trial.given.values[coarse.members], drawn, form, plan, trial.seed)
         files = _fitted(job, found, whole, own, is_shared=is_shared)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -290,11 +292,12 @@ def _coarse(
 
 @dataclass(frozen=True)
 class _Job:
-    """Fits one region. `rows` are the members of the `coarse` fit."""
+    """Fits one region. The `coarse` fit has these `rows`, and saw the lots below `drawn`."""
 
     prior: Prior
     coarse: LocalFit
     rows: Floats
+    drawn: float
     form: _Form
     plan: _Plan
     seed: int
@@ -304,9 +307,10 @@ class _Job:
         examples, of_record, judged = self.form(records)
         coarse = replace(self.coarse, members=np.arange(len(self.rows)))
         offsets = Predictor([coarse], self.rows)(examples.values, ONE_THREAD)
+        is_drawn = np.bincount(of_record, lots(records[:, _LINE]) < self.drawn) > 0
         fit, held_out = fit_locally(
             self.prior,
-            replace(examples, offsets=offsets),
+            replace(examples, offsets=offsets, unseen=judged | ~is_drawn),
             min(self.plan.neighbourhood, len(examples)),
             ONE_THREAD,
             self.seed,
