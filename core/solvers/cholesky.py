@@ -9,33 +9,34 @@ from numpy.typing import DTypeLike, NDArray
 
 from contnet.arrays import Floats, Indices, blocks
 from contnet.resources import LARGEST_SYMMETRIC, Resources
-from contnet.solvers.problem import PANEL, KernelOperator, RidgeSystems
+from contnet.solvers import blas
+from contnet.solvers.problem import KernelOperator, RidgeSystems
+
+PANEL = 768
+"""Columns that are eliminated at a time, in a matrix too large for one call."""
 
 
-def _factorise(matrix: NDArray[Any]) -> NDArray[Any]:
+def _factorise(matrix: NDArray[Any]) -> None:
     """L with LLᵀ = `matrix`, in place in its lower triangle. A large one goes panel by panel."""
-    routines: Any = scipy.linalg.get_lapack_funcs(("potrf",), (matrix,))
-    (trsm,) = scipy.linalg.get_blas_funcs(("trsm",), (matrix,))
-    for panel in blocks(len(matrix), PANEL if len(matrix) > LARGEST_SYMMETRIC else len(matrix)):
+    size = len(matrix)
+    for panel in blocks(size, PANEL if size > LARGEST_SYMMETRIC else max(size, 1)):
+        corner = matrix[panel, panel]
         if done := panel.start:
-            matrix[done:, panel] -= (matrix[panel, :done] @ matrix[done:, :done].T).T
-        corner, failed = routines[0](matrix[panel, panel], lower=1, overwrite_a=1, clean=done > 0)
-        if failed or not np.isfinite(corner.diagonal()).all():
-            raise scipy.linalg.LinAlgError("not positive definite in this precision")
-        matrix[panel, panel] = corner
-        if (below := matrix[panel.stop :, panel]).size:
-            below[:] = trsm(1.0, corner, below, side=1, lower=1, trans_a=1)
-    return matrix
+            blas.subtract_product(matrix[done:, panel], matrix[done:, :done], matrix[panel, :done])
+            corner[:] = np.tril(corner)
+        blas.factorise(corner)
+        blas.divide_from_right(matrix[panel.stop :, panel], corner)
 
 
 def _head_of_factor(gram: KernelOperator, shift: Floats, penalty: Floats) -> Floats:
     """The first columns of `Cholesky`'s L, in float64."""
-    columns = gram.first_columns()
-    width = columns.shape[1]
-    columns -= shift[:, None] + shift[:width]
-    corner = scipy.linalg.cholesky(columns[:width] + np.diag(penalty[:width]), lower=True)
-    head = np.asarray(scipy.linalg.solve_triangular(corner, columns.T, lower=True), np.float64).T
-    head[:width] = corner
+    head = gram.first_columns()
+    width = head.shape[1]
+    head -= shift[:width]
+    head -= shift[:, None]
+    head[:width] = np.tril(head[:width]) + np.diag(penalty[:width])
+    blas.factorise(head[:width])
+    blas.divide_from_right(head[width:], head[:width])
     return head
 
 
@@ -77,11 +78,11 @@ class Cholesky:
         head = _head_of_factor(gram, shift, penalty) if exact_head else None
         gram.fill_triangle(matrix, shift, head)
         matrix[np.diag_indices_from(matrix)] += penalty
-        if head is not None:  # The identity stands in for it, so that the rest is not copied.
-            matrix[:, : head.shape[1]] = np.eye(*head.shape, dtype=self.dtype)
-        self.lower: NDArray[Any] = _factorise(matrix)
+        done = 0 if head is None else head.shape[1]
         if head is not None:
-            self.lower[:, : head.shape[1]] = head
+            matrix[:, :done] = head
+        _factorise(matrix[done:, done:])
+        self.lower: NDArray[Any] = matrix
         self._inverted = False
         self._constraint = np.zeros(len(gram), dtype)
         if bias:
@@ -90,19 +91,8 @@ class Cholesky:
 
     def invert(self) -> None:
         """Replace L by L⁻¹, in place."""
-        if self._inverted:
-            return
-        lower = self.lower
-        routines: Any = scipy.linalg.get_lapack_funcs(("trtri",), (lower,))
-        (trmm,) = scipy.linalg.get_blas_funcs(("trmm",), (lower,))
-        # Wide panels leave nearly all the work to `trmm`, which is faster than `trtri`.
-        for panel in blocks(len(lower), PANEL):
-            lower[panel, panel] = corner = routines[0](lower[panel, panel], lower=1)[0]
-            if done := panel.start:
-                # Whole columns are contiguous, so not copied; `trmm` reads their top square.
-                left = trmm(-1.0, lower[:, :done], lower[panel, :done], side=1, lower=1)
-                lower[panel, :done] = trmm(1.0, corner, left, lower=1, overwrite_b=1)
-                del left  # Or two panels would be held at once.
+        if not self._inverted:
+            blas.invert(self.lower)
         self._inverted = True
 
     def whiten(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -126,7 +116,7 @@ class Cholesky:
         assert self._inverted
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         below = self.lower[rows[0] :]
-        columns = below[:, rows[0] : rows[-1] + 1] if consecutive else below[:, rows]
+        columns = below[:, rows[0] : rows[-1] + 1] if consecutive else below.T[rows].T
         along_constraint = self._constraint[rows[0] :] @ columns
         return columns, columns.T @ columns - np.outer(along_constraint, along_constraint)
 
@@ -134,17 +124,18 @@ class Cholesky:
         """(I − qqᵀ)·values."""
         # einsum, since waking NumPy's BLAS threads between SciPy's calls makes the two compete.
         along = np.einsum("i,ij->j", self._constraint, values)
-        return np.asarray(values - np.outer(self._constraint, along))
+        return np.asarray(values - np.outer(along, self._constraint).T)
 
     def _triangular(self, values: NDArray[Any], *, transposed: bool = False) -> NDArray[Any]:
         """L⁻¹·values or L⁻ᵀ·values."""
         names = ("trmv", "trmm") if self._inverted else ("trsv", "trsm")
         for_one, for_many = scipy.linalg.get_blas_funcs(names, (self.lower,))
-        rows = np.array(values, self.dtype, order="C").T
-        if len(rows) == 1:  # Several times as fast, since it does not repack the factor.
-            return np.asarray(for_one(self.lower, rows[0], lower=1, trans=transposed)[:, None])
-        side = {"side": 1, "lower": 1, "trans_a": not transposed}
-        return np.asarray(for_many(1.0, self.lower, rows, overwrite_b=1, **side).T)
+        columns = np.array(values, self.dtype, order="F")
+        if columns.shape[1] == 1:  # Several times as fast, since it does not repack the factor.
+            product = for_one(self.lower, columns[:, 0], lower=1, trans=transposed)[:, None]
+        else:
+            product = for_many(1.0, self.lower, columns, lower=1, trans_a=transposed, overwrite_b=1)
+        return np.asarray(product)
 
 
 @dataclass(frozen=True)
@@ -197,11 +188,12 @@ class FoldInverse:
             part = whole[downdate.first_row :]
             held: Any = 0.0
             # Nearly all of `part` cancels. In float32 a second pass removes what rounding left.
-            for _ in range(2 if white.dtype == np.float32 else 1):
+            for again in range(2 if white.dtype == np.float32 else 1):
+                if again:
+                    whole[:] = self.factor.constrain(whole)
                 gap = columns.T @ part - downdate.softness * held
-                step = scipy.linalg.cho_solve(downdate.block_factor, gap, check_finite=False)
-                part -= columns @ step
-                whole[:], held = self.factor.constrain(whole), held + step
+                held = scipy.linalg.cho_solve(downdate.block_factor, gap, check_finite=False)
+                blas.subtract_product(part, columns, np.asfortranarray(held.T))
 
         self._resources.map(correct, self._downdates)
         return self._systems.project(self.factor.unwhiten(white).reshape(values.shape))

@@ -275,19 +275,24 @@ class KernelOperator:
         return max(float(variance), 0.0) or 1.0
 
     def first_columns(self) -> Floats:
-        """A copy of K's columns in the first band. Needs every tile."""
-        return np.vstack([tiles[0] for tiles in self._stored])
+        """A copy of K's columns in the first band, stored by columns. Needs every tile."""
+        columns = np.empty((len(self), self._bands[0].stop), order="F")
+        return np.concatenate([tiles[0] for tiles in self._stored], out=columns)
 
     def fill_triangle(self, matrix: NDArray[Any], shift: Floats, head: Floats | None) -> None:
-        """Kᵢⱼ − shiftᵢ − shiftⱼ − headᵢ·headⱼ on and below the diagonal. Needs every tile."""
+        """Kᵢⱼ − shiftᵢ − shiftⱼ − headᵢ·headⱼ in the lower triangle, right of any head's columns.
 
+        Needs every tile.
+        """
         # One product gives all that is taken off.
         ones, parts = np.ones(len(self)), [] if head is None else [head]
         left, right = np.column_stack([shift, ones, *parts]), np.column_stack([ones, shift, *parts])
 
         def fill(index: int) -> None:
             band = self._bands[index]
-            for columns, tile in zip(self._bands, self._stored[index], strict=False):
+            for columns, tile in [*zip(self._bands, self._stored[index], strict=False)][
+                len(parts) :
+            ]:
                 rest = left[band] @ right[columns].T
                 np.subtract(tile, rest, out=rest)
                 matrix[band, columns] = np.tril(rest) if columns == band else rest
@@ -318,20 +323,15 @@ class KernelOperator:
         return part
 
 
-PANEL = 768
-"""Columns of a factor that are copied at a time, to invert it in place."""
-
-
 def triangle_size(rows: int, itemsize: int = 8) -> float:
     """A `KernelOperator` of so many rows, with all of it stored."""
     return itemsize * rows * (rows + min(rows, TILE)) / 2
 
 
 def direct_size(rows: int, outputs: int, folds: int = 1) -> float:
-    """The tiles, the factor, a panel or the folds' parts of it, and a dozen work vectors."""
+    """The tiles, the factor, the folds' parts of it, and a dozen work vectors."""
     fold_parts = rows * rows * (0.5 + 1 / folds) if folds > 1 else 0
-    copied = max(fold_parts, rows * min(rows, PANEL))
-    return triangle_size(rows) + 8.0 * (rows * rows + copied + 12 * rows * outputs * folds)
+    return triangle_size(rows) + 8.0 * (rows * rows + fold_parts + 12 * rows * outputs * folds)
 
 
 def iterative_size(rows: int, columns: int, outputs: int, threads: int) -> float:

@@ -278,5 +278,5 @@ def test_the_stated_size_is_what_a_solve_allocates(folds):
 
 def test_a_matrix_too_large_for_memory_is_refused_with_both_sizes():
     x, y = sample(1000)
-    with pytest.raises(InputError, match=r"needs 19\.5 MB .* 2\.0 MB is available"):
+    with pytest.raises(InputError, match=r"needs 13\.3 MB .* 2\.0 MB is available"):
         DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Resources(memory=2e6))
