@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from contnet.cli import console, options
 from contnet.cli.options import FINDING_USPS, GRID, RUNNING, SETTINGS, WORKERS, option, takes
+from contnet.cli.own_data import _lasting_imports
 from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -352,19 +353,20 @@ def _settings(given: dict[str, Any]) -> dict[str, Any]:
 
 def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None) -> None:
     """The steps of `contnet.run`, with a folder by default, and with the results shown."""
-    from contnet.reproducers.config import config_text
-    from contnet.reproducers.runner import default_folder, find_experiment, prepared, run_experiment
-    from contnet.reproducers.sweeps import resolve
+    with _lasting_imports():
+        from contnet.reproducers import runner
+        from contnet.reproducers.config import config_text
+        from contnet.reproducers.sweeps import resolve
 
-    found = find_experiment(name)
+    found = runner.find_experiment(name)
     config = resolve(found, given["config"], _settings(given))
     if given["print_config"]:
         console.show(config_text(config).rstrip())
         return
-    experiment = prepared(found, config, table, options.show_notes)
-    out = given["out"] or default_folder(experiment, config, found.config())
+    experiment = runner.prepared(found, config, table, options.show_notes)
+    out = given["out"] or runner.default_folder(experiment, config, found.config())
     with _options(given) as running:
-        done = run_experiment(experiment, config, running, out)
+        done = runner.run_experiment(experiment, config, running, out)
     _show(done, as_json=given["as_json"])
     _finish(done.context.omissions, experiment.failures(config, done.frames))
 

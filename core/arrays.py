@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -131,20 +132,27 @@ class Points:
         np.subtract(rows, centre, out=centred, casting="same_kind")
         self.extended[:, -2] = np.einsum("ij,ij->i", centred, centred)
 
+    @cached_property
+    def radius(self) -> float:
+        """The largest distance from the centre."""
+        return math.sqrt(self.extended[:, -2].max(initial=0))
+
 
 class Probe:
     """A block of rows whose distances to other rows are wanted."""
 
     def __init__(self, points: Points) -> None:
         self._rows, extended = points.rows, points.extended
-        self._left = np.hstack([-2 * extended[:, :-2], extended[:, -1:], extended[:, -2:-1]])
+        self.radius = points.radius
+        # The rows as (−2(x − centre), 1, ‖x − centre‖²).
+        self.left = np.hstack([-2 * extended[:, :-2], extended[:, -1:], extended[:, -2:-1]])
         self._close = CLOSE_PAIR[extended.dtype.name] * extended[:, -2]
 
     def squared_distances(
         self, others: Points, part: slice = slice(None), out: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """The matrix (rows here, rows in `part`). Equal rows are at distance exactly 0."""
-        squared: NDArray[Any] = np.matmul(self._left, others.extended[part].T, out=out)
+        squared: NDArray[Any] = np.matmul(self.left, others.extended[part].T, out=out)
         suspects = np.flatnonzero(squared.min(axis=1) <= self._close)
         if len(suspects):
             found, columns = np.nonzero(squared[suspects] <= self._close[suspects, None])

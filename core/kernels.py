@@ -145,12 +145,10 @@ class RadialKernel(Kernel):
 
     def against(self, rows: Floats, dtype: DTypeLike = np.float64) -> Callable[[Floats], Tiles]:
         points = Points(rows, rows.mean(axis=0), dtype)
+        return lambda queries: self._tiles(Probe(Points(queries, points.centre, dtype)), points)
 
-        def tiles(queries: Floats) -> Tiles:
-            probe = Probe(Points(queries, points.centre, dtype))
-            return lambda part, out: self.transform(probe.squared_distances(points, part, out))
-
-        return tiles
+    def _tiles(self, probe: Probe, points: Points) -> Tiles:
+        return lambda part, out: self.transform(probe.squared_distances(points, part, out))
 
 
 @_named("sign")
@@ -240,6 +238,21 @@ class GaussianKernel(KernelWithWidth):
 
     def transform(self, squared: NDArray[Any]) -> NDArray[Any]:
         return _decay(squared, 0.5 / self.sigma / self.sigma)
+
+    def _tiles(self, probe: Probe, points: Points) -> Tiles:
+        """Within a few σ of the centre, one product gives the exponent to float64's rounding."""
+        plain = type(self) is not GaussianKernel or points.extended.dtype != np.float64
+        near = probe.radius + points.radius < 25 * self.sigma  # So no value is subnormal, either.
+        if plain or not near or not 1e-100 < self.sigma < 1e100:
+            return super()._tiles(probe, points)
+        left = probe.left * (-0.5 / self.sigma**2)
+
+        def tile(part: slice, out: NDArray[Any] | None) -> NDArray[Any]:
+            exponents: NDArray[Any] = np.matmul(left, points.extended[part].T, out=out)
+            np.exp(exponents, out=exponents)
+            return exponents
+
+        return tile
 
 
 @_named("laplace")

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -205,9 +206,11 @@ def run_experiment(
     experiment: Experiment[AnyConfig], config: AnyConfig, options: RunOptions, out: Path | None
 ) -> Run[AnyConfig]:
     """Compute the frames and bring `out` up to date. The same numbers again rewrite nothing."""
-    started, context = time.perf_counter(), Context(options)
+    started = time.perf_counter()
     if out:
         require_own_folder(experiment, out)
+        options = replace(options, on_spare_cpu=_prepare_to_draw)
+    context = Context(options)
     frames = compute_frames(experiment, config, context)
     if not out:
         return Run(experiment, config, frames, context, None, rewritten=False)
@@ -271,6 +274,12 @@ def _contents(
     if kept and all(name in kept for name in names):
         return files | {name: kept[name] for name in names}
     return files | _draw(experiment, config, frames)
+
+
+def _prepare_to_draw() -> None:
+    """Matplotlib takes longer to load than to draw a table's figure."""
+    for module in ("contnet.models.reports.style", "matplotlib.backends.backend_pdf"):
+        import_module(module)
 
 
 def _draw(experiment: Experiment[AnyConfig], config: AnyConfig, frames: Frames) -> dict[str, bytes]:

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import gc
 import hashlib
 import io
 import json
@@ -14,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import getmodule
@@ -57,6 +58,8 @@ class RunOptions:
     progress: Progress = no_progress
     warn: Callable[[str], None] = lambda message: None
     note: Callable[[str], None] = lambda message: None
+    on_spare_cpu: Callable[[], None] = lambda: None
+    """Called when a worker process has run out of cells and others have not."""
 
 
 @dataclass(frozen=True)
@@ -179,12 +182,16 @@ def run_tasks(
         options.warn(
             f"Running {allowed} at a time, not {jobs}: there are no CPUs or memory for more."
         )
-    if min(allowed, len(tasks)) == 1:
+    if (jobs := min(allowed, len(tasks))) == 1:
         yield from enumerate(
             task(data, local_resources(progress=options.progress)) for task in tasks
         )
-    else:
-        yield from _run_in_processes(list(map(_pickled, tasks)), data, min(allowed, len(tasks)))
+        return
+    with closing(_run_in_processes(list(map(_pickled, tasks)), data, jobs)) as finished:
+        for count, result in enumerate(finished):
+            yield result
+            if count == len(tasks) - jobs:
+                options.on_spare_cpu()
 
 
 def affordable_jobs(jobs: int, memory: float) -> int:
@@ -213,7 +220,15 @@ def _run_in_processes(tasks: Sequence[bytes], data: Data, jobs: int) -> _Finishe
     from joblib import Parallel, delayed, parallel_config
 
     threads = cpu_count() // jobs
-    start = functools.partial(_follow_parent, os.getpid())
+    follow = pickle.dumps(functools.partial(_follow_parent, os.getpid()))
+
+    def start() -> None:
+        """Loading `follow` imports the libraries, which the collector would search over and over."""
+        gc.disable()
+        pickle.loads(follow)()
+        gc.freeze()
+        gc.enable()
+
     with parallel_config("loky", inner_max_num_threads=threads, initializer=start):
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         try:
