@@ -23,7 +23,6 @@ def _factorise(matrix: NDArray[Any]) -> None:
         corner = matrix[panel, panel]
         if done := panel.start:
             blas.subtract_product(matrix[done:, panel], matrix[done:, :done], matrix[panel, :done])
-            corner[:] = np.tril(corner)
         blas.factorise(corner)
         blas.divide_from_right(matrix[panel.stop :, panel], corner)
 
@@ -48,8 +47,7 @@ class Cholesky:
     The solution is then α = GY with G = L⁻ᵀ(I − qqᵀ)L⁻¹, for the unit vector q along L⁻¹1.
 
     Takes m³/3 operations, and as many again to `invert`. Raises `LinAlgError` if M is not
-    positive definite in the given precision. `space`, a discarded factor's `lower` of the same
-    type, saves the page faults of fresh memory.
+    positive definite in the given precision. `space`, if given, is flat memory for the factor.
 
     With `exact_head`, the first columns are eliminated in float64. What they leave of a smooth
     kernel is small, and so are its rounding errors: float32 then serves for a far smaller λ.
@@ -63,7 +61,7 @@ class Cholesky:
         bias: bool,
         dtype: DTypeLike = np.float64,
         exact_head: bool = False,
-        space: NDArray[Any] | None = None,
+        space: Floats | None = None,
     ) -> None:
         self.dtype = np.dtype(dtype)
         if bias:
@@ -74,7 +72,7 @@ class Cholesky:
             rounding = float(np.spacing(np.ones((), dtype)))
             shift = np.full(len(gram), -(rounding**1.5) / 2)
         # OpenBLAS is a tenth to a third faster on a lower triangle by columns than on one by rows.
-        matrix = np.zeros((len(gram), len(gram)), dtype, order="F") if space is None else space
+        matrix = np.ndarray((len(gram), len(gram)), dtype, space, order="F")
         head = _head_of_factor(gram, shift, penalty) if exact_head else None
         gram.fill_triangle(matrix, shift, head)
         matrix[np.diag_indices_from(matrix)] += penalty
@@ -93,6 +91,8 @@ class Cholesky:
         """Replace L by L⁻¹, in place."""
         if not self._inverted:
             blas.invert(self.lower)
+            for column in range(len(self.lower)):  # From now on whole columns are read.
+                self.lower[:column, column] = 0
         self._inverted = True
 
     def whiten(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -14,7 +14,13 @@ from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.cholesky import Cholesky, FoldInverse
 from contnet.solvers.fit import KernelFit, Status
 from contnet.solvers.iterative import Iterate, ridge_iterates
-from contnet.solvers.problem import KernelOperator, MergedRows, RidgeSystems, direct_size
+from contnet.solvers.problem import (
+    KernelOperator,
+    MergedRows,
+    RidgeSystems,
+    direct_size,
+    direct_space,
+)
 
 _SHORTCUTS_FROM_ROWS = 2000
 _MOST_REFINING_STEPS = 16
@@ -36,20 +42,28 @@ class DirectSolver:
 
     The plain way is a float64 factorisation for each λ. `solve` first tries two cheaper ones as
     preconditioners of float64 conjugate gradients, and keeps a result only if it has converged.
+
+    `space` is a `direct_space` for at least so many rows, which an earlier solver may have used.
     """
 
     fitted: Floats
     """The last solve's values (m, folds, k) at all the rows, those that a fold left out too."""
 
     def __init__(
-        self, kernel: Kernel, rows: Floats, systems: RidgeSystems, resources: Resources = ONE_THREAD
+        self,
+        kernel: Kernel,
+        rows: Floats,
+        systems: RidgeSystems,
+        resources: Resources = ONE_THREAD,
+        space: Floats | None = None,
     ) -> None:
         _, folds, outputs = systems.targets.shape
         require_direct_memory(len(rows), outputs, folds, resources)
         self.systems = systems
-        self.gram = KernelOperator(
-            kernel.without_constant() if systems.bias else kernel, rows, resources
-        )
+        space = direct_space(len(rows)) if space is None else space
+        self._factor_space = space[: len(rows) ** 2]
+        kernel = kernel.without_constant() if systems.bias else kernel
+        self.gram = KernelOperator(kernel, rows, resources, space=space[len(rows) ** 2 :])
         self._inverse: FoldInverse | None = None
         self._last: tuple[Floats, Floats] | None = None
 
@@ -85,8 +99,7 @@ class DirectSolver:
     def _factorise(
         self, lam: float, dtype: DTypeLike, exact_head: bool = False
     ) -> FoldInverse | None:
-        space = self.factor.lower if self._inverse and self.factor.dtype == dtype else None
-        self._inverse = None  # Frees the last factor before the next is allocated.
+        self._inverse, space = None, self._factor_space
         penalty, bias = lam / self.systems.full_weights, self.systems.bias
         try:
             factor = Cholesky(

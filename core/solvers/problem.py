@@ -214,6 +214,7 @@ class KernelOperator:
     """K (m, m). Bands of tiles are stored while they fit in `storage` bytes, the rest recomputed.
 
     `stage`, if given, names the first computation of the stored tiles in the progress display.
+    `space`, if given, is flat memory in which to store them.
     """
 
     def __init__(
@@ -225,6 +226,7 @@ class KernelOperator:
         storage: float = math.inf,
         dtype: DTypeLike = np.float64,
         stage: str = "",
+        space: NDArray[Any] | None = None,
     ) -> None:
         self.kernel, self.rows, self.resources = kernel, rows, resources
         self.dtype = np.dtype(dtype)
@@ -233,7 +235,9 @@ class KernelOperator:
         ends = np.cumsum([(band.stop - band.start) * band.stop for band in self._bands])
         ends = ends[ends * self.dtype.itemsize <= storage]
         # One allocation gets huge pages, and goes back to the system whole.
-        space = np.split(np.empty(ends.max(initial=0), dtype), ends[:-1])
+        parts = np.split(
+            np.empty(ends.max(initial=0), dtype) if space is None else space, ends[:-1]
+        )
         self._stored: list[list[NDArray[Any]]] = []
 
         def store(tiles: list[NDArray[Any]]) -> None:
@@ -241,7 +245,7 @@ class KernelOperator:
             if stage:
                 resources.progress(stage, ends[len(self._stored) - 1], ends[-1])
 
-        resources.stream(lambda i: list(self._tiles(i, space[i])), range(len(ends)), store)
+        resources.stream(lambda i: list(self._tiles(i, parts[i])), range(len(ends)), store)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -280,22 +284,22 @@ class KernelOperator:
         return np.concatenate([tiles[0] for tiles in self._stored], out=columns)
 
     def fill_triangle(self, matrix: NDArray[Any], shift: Floats, head: Floats | None) -> None:
-        """Kᵢⱼ − shiftᵢ − shiftⱼ − headᵢ·headⱼ in the lower triangle, right of any head's columns.
+        """Kᵢⱼ − shiftᵢ − shiftⱼ − headᵢ·headⱼ in the tiles on and below the diagonal.
 
-        Needs every tile.
+        It skips the columns of any `head`, and needs every tile.
         """
         # One product gives all that is taken off.
-        ones, parts = np.ones(len(self)), [] if head is None else [head]
-        left, right = np.column_stack([shift, ones, *parts]), np.column_stack([ones, shift, *parts])
+        ones, skipped = np.ones(len(self)), int(head is not None)
+        parts = () if head is None else head.T
+        left, right = np.vstack([shift, ones, *parts]), np.vstack([ones, shift, *parts])
 
         def fill(index: int) -> None:
             band = self._bands[index]
-            for columns, tile in [*zip(self._bands, self._stored[index], strict=False)][
-                len(parts) :
-            ]:
-                rest = left[band] @ right[columns].T
-                np.subtract(tile, rest, out=rest)
-                matrix[band, columns] = np.tril(rest) if columns == band else rest
+            for columns, tile in zip(
+                self._bands[skipped:], self._stored[index][skipped:], strict=False
+            ):
+                rest = left[:, band].T @ right[:, columns]
+                matrix[band, columns] = np.subtract(tile, rest, out=rest)
 
         self.resources.map(fill, range(len(self._bands)))
 
@@ -326,6 +330,11 @@ class KernelOperator:
 def triangle_size(rows: int, itemsize: int = 8) -> float:
     """A `KernelOperator` of so many rows, with all of it stored."""
     return itemsize * rows * (rows + min(rows, TILE)) / 2
+
+
+def direct_space(rows: int) -> Floats:
+    """Flat memory for a direct solver's tiles and factor. Pages that it leaves alone are free."""
+    return np.empty(int(triangle_size(rows, 1)) + rows * rows)
 
 
 def direct_size(rows: int, outputs: int, folds: int = 1) -> float:

@@ -1,5 +1,6 @@
 """The cells of a table: each row and λ, fitted on each split."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,13 +25,16 @@ from contnet.reproducers.tables.learners import (
 from contnet.reproducers.workers import Data, Rows
 from contnet.resources import Resources
 from contnet.solvers.fit import predict_together
-from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size
+from contnet.solvers.problem import MergedRows, RidgeSystems, direct_size, direct_space
 from contnet.theta import ThetaRule
 
 BY_TEST_ROW = "by_test_row"
 
 _SLOW_FROM_ROWS = 1000
 """On so many, a learner that is trained run by run takes seconds."""
+
+_spare: dict[int, Floats] = {}
+"""The last batch's memory, by its rows. Fresh pages cost a virtual machine a tenth of a batch."""
 
 
 @dataclass(frozen=True)
@@ -106,13 +110,27 @@ def run_grid(
     if any(row.kernel for row in others):
         memory = max(memory, 24.0 * splits[0].train_size ** 2)
     slow = bool(others) and splits[0].train_size >= _SLOW_FROM_ROWS
-    return context.run_batches(stage, _fit_cells, batches, data, memory, work_of, slow=slow)
+    try:
+        return context.run_batches(stage, _fit_cells, batches, data, memory, work_of, slow=slow)
+    finally:
+        _spare.clear()
 
 
 def _fit_cells(cells: Sequence[Any], data: Data, resources: Resources) -> list[Rows]:
     if isinstance(cells[0], LearnerCell):
         return [_train_cell(cell, data, resources) for cell in cells]
-    return solve_cells(cells, data, resources)
+    if (rows := cells[0].setup.split.train_size) < _SLOW_FROM_ROWS:
+        return solve_cells(cells, data, resources)
+    if (space := _spare.pop(rows, None)) is None:
+        space = direct_space(rows)
+    else:  # It is ours to use, though the system counts it as taken.
+        resources = replace(resources, memory=resources.memory + space.nbytes)
+    results = solve_cells(cells, data, resources, space)
+    _spare[rows] = space
+    release = threading.Timer(1.0, _spare.clear)  # A worker is not told that its batches are over.
+    release.daemon = True
+    release.start()
+    return results
 
 
 def work_of(cells: Sequence[Cell | LearnerCell], data: Data) -> Work:
@@ -146,7 +164,9 @@ def _kernel_for(setup: Setup, rows: Floats) -> Kernel:
         raise InputError(f"The kernel {setup.kernel} fails as k(X, Y). {cause}") from error
 
 
-def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list[Rows]:
+def solve_cells(
+    cells: Sequence[Cell], data: Data, resources: Resources, space: Floats | None = None
+) -> list[Rows]:
     """The runs of cells that differ in λ alone."""
     from contnet.solvers.direct import DirectSolver
 
@@ -156,7 +176,7 @@ def solve_cells(cells: Sequence[Cell], data: Data, resources: Resources) -> list
     targets = _as_columns(truth)[part.train]
     systems = RidgeSystems(merged, targets, held_out=part.left_out, bias=setup.bias)
     kernel = _kernel_for(setup, merged.rows)
-    solver = DirectSolver(kernel, merged.rows, systems, resources)
+    solver = DirectSolver(kernel, merged.rows, systems, resources, space)
     fits, fitted = {}, {}
     for lam in sorted((cell.lam for cell in cells), reverse=True):
         fits[lam], fitted[lam] = solver.solve(lam), solver.fitted
