@@ -15,26 +15,30 @@ from sklearn.metrics import euclidean_distances
 from benchmarks.measuring import cholesky_seconds, contnet, seconds, show
 from contnet.arrays import Floats, largest_norm, one_against_all
 from contnet.kernels import sign_theta
+from contnet.models.computer import cpu_count
 from contnet.reproducers.cells import Context
 from contnet.reproducers.tables import LETTERS, USPS
 from contnet.reproducers.tables.fitting import Setup, prepared_rows
 from contnet.reproducers.workers import Data
 
 _FOUR_CELLS = "--kernel", "gaussian", "--sigma", "4", "--sigma", "6"
+_FIRST_COMMAND = "--lambda", "1e-12"
 
 
 def run() -> None:
-    rows = []
+    rows, took = [], {}
     for experiment, data in ((USPS, Context().usps()), (LETTERS, Context().letters())):
         config: Any = experiment.config()
         peer = _one_fit_of_each_kind(config, data, blur=experiment is USPS)
         commands: dict[str, tuple[str, ...]] = {experiment.title: ()}
         if experiment is USPS:
             commands["Four USPS cells"] = _FOUR_CELLS
+            commands["USPS at λ = 1e-12"] = _FIRST_COMMAND
         for title, flags in commands.items():
             with tempfile.TemporaryDirectory() as out:
                 ours = contnet(experiment.name, *flags, "--no-cache", "--out", out)
                 runs = pd.read_csv(Path(out, "runs.csv"))
+            took[flags] = ours.seconds
             kinds = list(zip(runs["kernel"], runs["lambda"], strict=True))
             theirs, floor = sum(peer[kind] for kind in kinds), _floor(config, data, runs)
             rows.append(
@@ -53,6 +57,21 @@ def run() -> None:
         "scikit-learn's time is that of one fit for each kernel and λ, at the middle σ, "
         "multiplied by the number of such fits."
     )
+    rest, whole = _seconds_without_arithmetic(), took[_FIRST_COMMAND]
+    print(
+        f"`contnet usps {' '.join(_FIRST_COMMAND)}` spends {rest:.1f} of its {whole:.1f} s, or "
+        f"{rest / whole:.0%}, on anything but arithmetic."
+    )
+
+
+def _seconds_without_arithmetic() -> float:
+    """The same command on 20 training rows, which leaves it next to nothing to compute.
+
+    It still starts, reads all of USPS, starts a worker for each kernel or CPU, and draws.
+    """
+    small = "--set", "train_size=20", "--jobs", cpu_count()
+    with tempfile.TemporaryDirectory() as out:
+        return contnet("usps", *_FIRST_COMMAND, *small, "--no-cache", "--out", out).seconds
 
 
 def _floor(config: Any, data: Data, runs: pd.DataFrame) -> float:

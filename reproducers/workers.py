@@ -223,7 +223,7 @@ def _run_in_processes(tasks: Sequence[bytes], data: Data, jobs: int) -> _Finishe
     follow = pickle.dumps(functools.partial(_follow_parent, os.getpid()))
 
     def start() -> None:
-        """Loading `follow` imports the libraries, which the collector would search over and over."""
+        """`follow` imports the libraries, which the collector would search over and over."""
         gc.disable()
         pickle.loads(follow)()
         gc.freeze()

@@ -280,3 +280,26 @@ def test_a_matrix_too_large_for_memory_is_refused_with_both_sizes():
     x, y = sample(1000)
     with pytest.raises(InputError, match=r"needs 13\.3 MB .* 2\.0 MB is available"):
         DirectSolver(KERNELS[0], x, RidgeSystems(MergedRows.of(x), y), Resources(memory=2e6))
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("folds", [1, 4])
+def test_what_a_given_space_held_before_changes_nothing(folds, monkeypatch):
+    monkeypatch.setattr(direct, "_SHORTCUTS_FROM_ROWS", 0)
+    x, y = sample(70)
+    held_out = [np.arange(fold, 70, folds) for fold in range(folds)] if folds > 1 else ()
+    systems = RidgeSystems(MergedRows.of(x), y, held_out=held_out)
+    clean, dirty = problems.direct_space(70), problems.direct_space(80)
+    clean[:], dirty.view(np.uint8)[:] = 0, 255  # NaN in either precision.
+    one, other = (DirectSolver(KERNELS[1], x, systems, space=space) for space in (clean, dirty))
+    for solve in (DirectSolver.solve, DirectSolver.solve_plainly):
+        assert solve(one, 0.1)[0].status.method == solve(other, 0.1)[0].status.method
+        assert_allclose(other.fitted, one.fitted, atol=1e-9)
+        assert_allclose(other.factor.inverse_diagonal(), one.factor.inverse_diagonal(), 1e-5)
+
+
+@pytest.mark.parametrize("sigma", [1e-200, 0.01, 0.4, 3, 1e200])
+def test_gaussian_tiles_are_the_plain_values_however_narrow(sigma):
+    x, kernel = 1e4 + sample(40)[0], GaussianKernel(sigma)
+    tile = kernel.against(x)(x[:9])(slice(5, 40), None)
+    assert_allclose(tile, kernel.matrix(x[:9], x[5:]), rtol=1e-11)

@@ -1,6 +1,7 @@
 """Caching cells, and running them in several processes."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from contnet.models.computer import cpu_count
 from contnet.reproducers import cells as _cache
 from contnet.reproducers import workers as _backends
 from contnet.reproducers.cells import Context
-from contnet.reproducers.tables import LETTERS
+from contnet.reproducers.tables import LETTERS, fitting
 from contnet.reproducers.workers import RunOptions
 
 SMALL = {"train_size": 100, "validation_size": 50, "test_size": 50, "runs": 2, "sigmas": [2]}
@@ -114,3 +115,20 @@ def test_jobs_share_the_cpus_and_give_the_same_numbers():
         assert row["process"] != os.getpid()
     config = LETTERS.config(flags=SMALL)
     assert LETTERS.compute(config, one)["table"].equals(LETTERS.compute(config, two)["table"])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two CPUs")
+def test_a_spare_cpu_is_offered_once_and_only_by_workers():
+    offers = []
+    for jobs in (1, 2):
+        run([1, 2, 4], cache=False, jobs=jobs, on_spare_cpu=partial(offers.append, jobs))
+    assert offers == [2]
+
+
+def test_batches_that_hand_on_their_memory_give_the_same_table_and_keep_none(monkeypatch):
+    config, options = LETTERS.config(flags=SMALL), RunOptions(cache=False, jobs=1)
+    plain = LETTERS.compute(config, Context(options))["table"]
+    monkeypatch.setattr(fitting, "_SLOW_FROM_ROWS", 0)
+    assert LETTERS.compute(config, Context(options))["table"].equals(plain)
+    assert not fitting._spare
