@@ -75,11 +75,12 @@ class Cholesky:
         matrix = np.ndarray((len(gram), len(gram)), dtype, space, order="F")
         head = _head_of_factor(gram, shift, penalty) if exact_head else None
         gram.fill_triangle(matrix, shift, head)
-        matrix[np.diag_indices_from(matrix)] += penalty
         done = 0 if head is None else head.shape[1]
         if head is not None:
             matrix[:, :done] = head
-        _factorise(matrix[done:, done:])
+        rest = matrix[done:, done:]
+        rest[np.diag_indices_from(rest)] += penalty[done:]
+        _factorise(rest)
         self.lower: NDArray[Any] = matrix
         self._inverted = False
         self._constraint = np.zeros(len(gram), dtype)

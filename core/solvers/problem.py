@@ -294,10 +294,8 @@ class KernelOperator:
         left, right = np.vstack([shift, ones, *parts]), np.vstack([ones, shift, *parts])
 
         def fill(index: int) -> None:
-            band = self._bands[index]
-            for columns, tile in zip(
-                self._bands[skipped:], self._stored[index][skipped:], strict=False
-            ):
+            band, tiles = self._bands[index], self._stored[index][skipped:]
+            for columns, tile in zip(self._bands[skipped:], tiles, strict=False):
                 rest = left[:, band].T @ right[:, columns]
                 matrix[band, columns] = np.subtract(tile, rest, out=rest)
 

@@ -290,7 +290,8 @@ def test_what_a_given_space_held_before_changes_nothing(folds, monkeypatch):
     held_out = [np.arange(fold, 70, folds) for fold in range(folds)] if folds > 1 else ()
     systems = RidgeSystems(MergedRows.of(x), y, held_out=held_out)
     clean, dirty = problems.direct_space(70), problems.direct_space(80)
-    clean[:], dirty.view(np.uint8)[:] = 0, 255  # NaN in either precision.
+    clean[:], dirty.view(np.uint32)[:] = 0, 0x7FF00001  # NaN in either precision,
+    dirty.view(np.uint32)[::2] = 0x7F800001  # and one that NumPy warns of.
     one, other = (DirectSolver(KERNELS[1], x, systems, space=space) for space in (clean, dirty))
     for solve in (DirectSolver.solve, DirectSolver.solve_plainly):
         assert solve(one, 0.1)[0].status.method == solve(other, 0.1)[0].status.method
