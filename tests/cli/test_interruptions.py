@@ -81,7 +81,7 @@ def test_a_table_too_large_for_a_memory_cap_is_refused_with_both_sizes():
     outcome = subprocess.run(["bash", "-c", line], capture_output=True, text=True)
     assert outcome.returncode == 2
     assert re.fullmatch(
-        r"Error: One cell needs 4\.5 GB .* 1\.\d GB is available.*\n", outcome.stderr
+        r"Error: One cell needs 4\.4 GB .* 1\.\d GB is available.*\n", outcome.stderr
     )
 
 
