@@ -326,8 +326,8 @@ def _partial_file(target: Path) -> Iterator[Path]:
     stem = os.fsencode(target.name)[:100].decode(errors="ignore") or "file"
     while True:
         partial = target.with_name(f".{stem}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
-        with partial.open("xb") as held:
-            try:
+        try:  # A signal may come as soon as the file exists.
+            with partial.open("xb") as held:
                 if sys.platform == "win32":
                     held.close()  # An open file could not be renamed.
                 else:
@@ -336,8 +336,9 @@ def _partial_file(target: Path) -> Iterator[Path]:
                 if partial.exists():  # Another run may have removed it before it was locked.
                     yield partial
                     return
-            finally:
-                partial.unlink(missing_ok=True)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
 
 
 def _remove_abandoned(folder: Path) -> None:

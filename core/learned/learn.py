@@ -16,9 +16,9 @@ from contnet.learned.patch import ALONE, Reals
 from contnet.learned.screen import Screen, screen
 from contnet.resources import Resources
 
-Pace: TypeAlias = Literal["quick", "small", "dense"]
-"""A rough prior, one for a table that is a single neighbourhood, or one for a larger table."""
-_STEPS = {"quick": 50, "small": 180, "dense": 240}
+Pace: TypeAlias = Literal["quick", "small", "dense", "large"]
+"""A rough prior, or one for a table of one neighbourhood, of dozens, or of more."""
+_STEPS = {"quick": 50, "small": 180, "dense": 240, "large": 240}
 DENSE_BATCHES_AT_ONCE = 2
 """Their gradients are taken side by side, at one point. Momentum hides that one is a step old."""
 _EARLY_BATCH, _BATCH, _EARLY_SHARE = 256, 512, 0.65
@@ -26,7 +26,9 @@ _EARLY_BATCH, _BATCH, _EARLY_SHARE = 256, 512, 0.65
 _NEAR_SHARE, _DENSE_NEAR_SHARE = 0.5, 0.75
 _CENTRES_AT_ONCE = 10
 """One pass over all the features serves so many batches."""
-_RATE, _STEEPEST = 0.16, 30
+_RATE, _LARGE_RATE = 0.16, 0.08
+"""At the higher rate, a column that matters only among near rows can be lost before that shows."""
+_STEEPEST = 30
 _START = {Shape.PLAIN: 0.3, Shape.CLIPPED: 0.7, Shape.RANK: 0.6, Shape.RAMP: 1.4 / MOST_RAMPS**0.5}
 _START |= {Shape.CYCLE: 0.5, Shape.CODE: 0.7 / CODE_BITS**0.5}
 """The first weight of each shape of feature. Any other has 1."""
@@ -60,10 +62,10 @@ def learn_prior(
     """Adam, on batches of `examples` that are small enough for an exact inverse at each step.
 
     A random batch of a large table shows only its coarse structure. So after a while, much of each
-    batch is drawn from around one row, and more so if the table is `dense`. `stepped` is told of
+    batch is drawn from around one row, and more so if the table has many neighbourhoods. `stepped` is told of
     each further share of the work.
     """
-    steps, dense = _STEPS[pace], pace == "dense"
+    steps, dense = _STEPS[pace], pace in ("dense", "large")
     at_once, early = (
         (DENSE_BATCHES_AT_ONCE, 0.25) if dense else (1, 2 if pace == "quick" else _EARLY_SHARE)
     )
@@ -110,7 +112,8 @@ def learn_prior(
         batch = batch if is_plain else replace(batch, values=batch.values.astype(np.float64))
         return objective(parameters, batch, judges / judges.sum())[1]
 
-    rates, adam = np.full(len(parameters), _RATE), Adam(len(parameters), 0.99, 1e-5)
+    rates = np.full(len(parameters), _LARGE_RATE if pace == "large" else _RATE)
+    adam = Adam(len(parameters), 0.99, 1e-5)
     rates[objective.directions] /= 5
     for first in range(1, steps + 1, at_once):
         gradients = resources.map(gradient_on, map(draw, range(first, first + at_once)))

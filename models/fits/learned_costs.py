@@ -17,7 +17,9 @@ from contnet.models.fits.calibration import MOST_NOISE_FEATURES, NOT_FOR_NOISE
 from contnet.resources import Resources
 
 MOST_ROWS_USED = 20_000
-"""To learn a prior, and to judge it."""
+"""To judge a prior and, unless it has few features, to learn it."""
+_LARGER_SAMPLES, _MOST_CELLS = (100_000, 50_000), 6e7
+"""The denser the rows, the finer the detail that a prior learns."""
 _SAMPLES = MOST_ROWS_USED, 10_000, 5000, 2500
 _MOST_PARTS = 5
 
@@ -28,10 +30,12 @@ def reserve_memory(
     """What is left for the neighbourhoods, and the most rows from which to learn a prior.
 
     The `basis` may be that of a sample of the `count` rows, and `classes` is 0 for a regression.
-    A tight budget first gives up threads, and then rows. If that is not enough, it is refused.
+    A tight budget gives up the larger samples, then threads, and then rows.
+    If that is not enough, it is refused.
     """
     serial = replace(resources, threads=1)
-    plans = [(resources, MOST_ROWS_USED), *((serial, rows) for rows in _SAMPLES)]
+    plans = [(resources, rows) for rows in _LARGER_SAMPLES if rows * len(basis) <= _MOST_CELLS]
+    plans += [(resources, MOST_ROWS_USED), *((serial, rows) for rows in _SAMPLES)]
     for offered, sample in plans:
         needed, left = _peak(count, min(count, sample), basis, classes, offered)
         if needed <= resources.memory:

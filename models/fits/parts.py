@@ -15,7 +15,13 @@ from contnet.learned.embedding import Embedding, Mixture
 from contnet.learned.examples import Examples
 from contnet.learned.features import Basis, Shape
 from contnet.learned.learn import Inputs, Pace, learn_prior
-from contnet.learned.local import ONE_FIT_ROWS, LocalFit, fit_locally, neighbourhood_size
+from contnet.learned.local import (
+    MEDIUM_ROWS,
+    ONE_FIT_ROWS,
+    LocalFit,
+    fit_locally,
+    neighbourhood_size,
+)
 from contnet.learned.objective import Prior
 from contnet.models.fits.drift import Drift
 from contnet.models.fits.learned_costs import MOST_ROWS_USED
@@ -151,11 +157,9 @@ class Trial:
         is_timed = self.given.times is not None
         seen = np.flatnonzero(self.folds != (0 if is_timed else index))
         some = self.examples[np.random.default_rng(self.seed).permutation(seen)[: self.sample]]
-        pace: Pace = (
-            "small"
-            if len(self.given) <= (MOST_ROWS_USED if is_timed else ONE_FIT_ROWS)
-            else "dense"
-        )
+        pace: Pace = "dense" if len(self.given) <= MEDIUM_ROWS else "large"
+        if len(self.given) <= (MOST_ROWS_USED if is_timed else ONE_FIT_ROWS):
+            pace = "small"
         ages = (self.basis.sources == self.inputs.time) & (self.basis.shapes != Shape.CYCLE)
         bases = [self.basis]
         if ages.any() and not ages.all() and pace == "small" and not quick:

@@ -31,7 +31,7 @@ from contnet.resources import Resources
 Result = TypeVar("Result")
 
 MOST_ROWS_HELD = 500_000
-SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 50_000, 10_000
+SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 100_000, 10_000
 _BYTES_A_CELL, _BYTES_A_ROW = 40, 1000
 """About what a fit takes of a table that it holds."""
 _BYTES_A_BLOCK = 200 * CELLS_PER_BLOCK

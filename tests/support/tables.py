@@ -45,6 +45,6 @@ def use_regions(monkeypatch, sample=400, region=500, cells=10_000):
         "models.fits.regional_fit._COARSE_MEMBERS": 64,
         "data.pieces.CELLS_A_PIECE": cells,
         "data.files.CELLS_PER_BLOCK": cells // 2,
-        "learned.learn._STEPS": dict.fromkeys(["quick", "small", "dense"], 20),
+        "learned.learn._STEPS": dict.fromkeys(["quick", "small", "dense", "large"], 20),
     }.items():
         monkeypatch.setattr(f"contnet.{name}", value)
