@@ -129,12 +129,14 @@ def show_notes(notes: "Notes") -> None:
 
 def require_output(path: Path, *inputs: Path | None) -> None:
     """Refuse, before any long work, a file that cannot be written or that is being read."""
-    from contnet.data.files import require_writable_file
+    from contnet.data.files import real_path, require_writable_file
 
     require_writable_file(path)
     for source in filter(None, inputs):
         if path.is_file() and source.is_file() and path.samefile(source):
             raise InputError(f"Writing {path} would replace an input. Choose another name.")
+        if path.suffix.lower() == ".parquet" and real_path(source) in real_path(path).parents:
+            raise InputError(f"{path} would become part of the table {source}. Write it elsewhere.")
 
 
 def require_table_output(path: Path, *inputs: Path | None) -> None:

@@ -62,8 +62,8 @@ def learn_prior(
     """Adam, on batches of `examples` that are small enough for an exact inverse at each step.
 
     A random batch of a large table shows only its coarse structure. So after a while, much of each
-    batch is drawn from around one row, and more so if the table has many neighbourhoods. `stepped` is told of
-    each further share of the work.
+    batch is drawn from around one row, and more so if the table has many neighbourhoods.
+    `stepped` is told of each further share of the work.
     """
     steps, dense = _STEPS[pace], pace in ("dense", "large")
     at_once, early = (

@@ -23,7 +23,6 @@ from contnet.data.table import Declared, Expected, Notes, ReadOptions, Table
 from contnet.errors import InputError, listed
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-_SUFFIXES = (".parquet", ".parq", ".pq")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _BUFFER_BYTES = 2**18
 
@@ -101,17 +100,34 @@ def read_parquet_folder(folder: Path, options: ReadOptions, expected: Expected |
         parts = re.split(r"([0-9]+)", file.as_posix())
         return [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
-    files = [
-        file
-        for file in sorted(folder.rglob("*"), key=order)
-        if file.suffix.lower() in _SUFFIXES and file.is_file()
-        if not any(part[0] in "._" for part in file.relative_to(folder).parts)
-    ]
+    if (folder / "_delta_log").is_dir():
+        raise InputError(
+            f"{folder} is a Delta table, whose files also hold deleted rows. Save it as Parquet."
+        )
+    with reporting_damage(folder, "a folder that can be read"):
+        files = sorted(_parquet_files(folder, ()), key=order)
     if not files:
-        raise InputError(f"{folder} is a folder, with no .parquet file in it. Name a file.")
+        raise InputError(f"{folder} is a folder, with no Parquet file in it. Name a file.")
     _require_pyarrow(folder, "folder of Parquet files")
     table = _parquet_table({file: file.resolve() for file in files}, folder, options, expected)
     return replace(table, format=f"Parquet, {len(files):,} file{'s' * (len(files) > 1)}")
+
+
+def _parquet_files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """By their suffix or their content. A link is followed, unless it leads to a folder `above`."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in folder.iterdir():
+        if path.name[0] in "._":
+            continue
+        if path.is_dir():
+            yield from _parquet_files(path, (*above, real))
+        elif path.suffix.lower() == ".parquet":
+            yield path
+        elif path.is_file():
+            with path.open("rb") as stream:
+                if arrow_format(stream.read(8)) == "Parquet":
+                    yield path
 
 
 def _parquet_table(
@@ -176,14 +192,15 @@ def _common_schema(schemas: dict[Path, Any], path: Path) -> Any:
     return common
 
 
-def _batches(parts: Iterable[_RowGroups], schema: Any, blocks: int = 1) -> Iterator[Any]:
-    size = blocks * rows_per_block(len(schema))
+def _batches(parts: Iterable[_RowGroups], schema: Any, least: int = 1) -> Iterator[Any]:
+    size = max(rows_per_block(len(schema)), least)
     return chain.from_iterable(part.batches(schema, size) for part in parts)
 
 
 def _piece(layout: "_Layout", parts: Sequence[_RowGroups], start: int) -> Iterator[pd.DataFrame]:
     # Every column of a block has a fixed cost, and a piece is read several times.
-    return typed_blocks(layout.frames(_batches(parts, layout.schema, 6), start), start)
+    least = min(6 * rows_per_block(len(layout.schema)), 4000)
+    return typed_blocks(layout.frames(_batches(parts, layout.schema, least), start), start)
 
 
 @dataclass(frozen=True)
@@ -270,7 +287,7 @@ def _series(column: Any, is_complete: bool) -> pd.Series:
     nullable = None
     if types.is_integer(column.type) and not is_complete:  # Floats could not hold every digit.
         nullable = pd.UInt64Dtype() if types.is_uint64(column.type) else pd.Int64Dtype()
-    cells: pd.Series = column.to_pandas(types_mapper=lambda _: nullable)
+    cells: pd.Series = column.to_pandas(types_mapper=lambda _: nullable, date_as_object=False)
     if types.is_binary(column.type):  # Some programs do not mark their text as text.
         return cells.str.decode("utf-8", "backslashreplace")
     return cells

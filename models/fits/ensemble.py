@@ -26,9 +26,10 @@ from contnet.models.fits.judging import (
 from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.learned_costs import MOST_ROWS_USED, learning_seconds, solving_seconds
 from contnet.models.fits.parts import Trial, without_copies
-from contnet.models.fits.recall import Recall, often_seen
-from contnet.models.fits.regional_fit import WholeTable, blended_regions, fit_regions
+from contnet.models.fits.recall import recall_of
+from contnet.models.fits.regional_fit import blended_regions, fit_regions, with_recall
 from contnet.models.fits.regions import Regions
+from contnet.models.fits.sorting import WholeTable
 from contnet.models.fits.target_form import with_best_form
 from contnet.models.fits.target_scale import ScaleName
 from contnet.resources import Resources
@@ -38,8 +39,6 @@ _FEWEST_ROWS = 40
 _FOLDS = 4
 _ALL_FOLDS_ROWS = 1600
 """Up to this many rows, every fold gets a prior. Larger tables need, and can afford, fewer."""
-_COPIES_AS_EVIDENCE = 20
-"""If so many rows have copies with their own target, any row's copy is likely to have it too."""
 
 
 class CannotLearnError(Exception):
@@ -89,7 +88,7 @@ def fit_learned_prior(
         parts=tuple(
             replace(part, members=distinct[part.members]).mixed(mixing)
             for part, mixing in zip(parts, mixings, strict=False)
-            if mixing.any()
+            if mixing.any() or regions
         ),
         bias=bias,
         learned_share=float(sizes[:own].sum() / (sizes.sum() or 1)),
@@ -100,7 +99,7 @@ def fit_learned_prior(
         drift=trial.drift,
         numbers=np.array([at for at in inputs.numbers if at != inputs.time], np.intp),
     )
-    if regions and fit.parts:
+    if regions:
         regions = replace(regions, coarse=fit.parts[0], gain=1.0 if classify else float(slopes[0]))
         if classify:  # Only the squared loss has exact held-out outputs for every row.
             exact, shift = best_blend(outputs[judged, :, :1], judges, examples)
@@ -117,7 +116,10 @@ def fit_learned_prior(
             from_squared_loss(outputs, judged, judges, examples),
         )
         unseen[judged] = cross_validated(outputs[judged], judges, examples)
-    if not whole and (recall := _recall(problem, distinct[trial.scored], fitted)):
+    if whole:
+        if problem.size < len(given) and fit.validation != "time":
+            fit = with_recall(fit)
+    elif recall := recall_of(problem, distinct[trial.scored], fitted):
         fit = replace(fit, recalled_rows=recall.rows, recalled_scores=recall.scores)
         if fit.validation == "rows":
             unseen = recall.left_out(problem, kept, unseen)
@@ -229,13 +231,3 @@ def _held_out(trial: Trial, outputs: list[Floats], priors: int) -> tuple[Floats,
         len(own), -1, trial.given.targets.shape[1]
     )
     return stacked.transpose(0, 2, 1), judged, claiming
-
-
-def _recall(problem: Problem, distinct: Indices, fitted: Floats) -> Recall | None:
-    """From the held-out numbers or probabilities of the examples, which are NaN if unknown."""
-    known = ~np.isnan(fitted[:, 0])
-    merged = MergedRows(problem.merged.rows, distinct[known])
-    means, totals = merged.pool(fitted[known], np.ones(known.sum()))
-    wanted = often_seen(problem) | (problem.copied.sum() >= _COPIES_AS_EVIDENCE)
-    rows = np.flatnonzero(wanted & (totals > 0))
-    return Recall.of(problem, rows, means[rows])

@@ -22,7 +22,7 @@ from contnet.models.fits.doubtful_cells import DONORS, Experience
 from contnet.models.fits.drift import Drift
 from contnet.models.fits.held_out import HeldOut
 from contnet.models.fits.protocol import Arrays, Fit, FitSummary
-from contnet.models.fits.regions import Regions
+from contnet.models.fits.regions import Region, Regions
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.fit import Validation
@@ -127,7 +127,17 @@ class LearnedFit(Fit):
             )
         for at, query in enumerate(queries if self._recalled else ()):
             scores[at] = self._recalled.get(row_key(query), scores[at])
+        if self.regions:
+            self.regions.recall(queries, scores)
         return scores
+
+    def held_out_in(self, region: Region) -> Floats:
+        """The numbers or probabilities (n, k) of a region's rows, each without its own target."""
+        assert self.regions
+        scores = self.regions.gain * region.held_out + self.bias
+        if len(self.bias) == 1:
+            return self.scale.means(scores)
+        return np.asarray(scipy.special.softmax(scores, axis=1))
 
     def _versions(self, queries: Floats) -> tuple[Floats, Indices, Floats]:
         if self._experience is None:
@@ -156,6 +166,8 @@ class LearnedFit(Fit):
         if self.neighbourhoods > 1:
             lines.append(f"Local fits: {counted(self.neighbourhoods, 'overlapping neighbourhood')}")
             lines[-1] += f", in {counted(len(self.regions), 'region')}" if self.regions else ""
+        if self.regions and self.regions.recalls:
+            lines.append("Repeated rows are recalled. The error is that on new rows.")
         if self.scale.name != "plain":
             lines.append(
                 f"Target's scale: {'logarithm' if self.scale.name == 'log' else 'square root'}"
@@ -197,7 +209,12 @@ class LearnedFit(Fit):
                 "horizon": drift.horizon,
                 "nearest": drift.nearest,
             },
-            "regions": regions and {"neighbourhoods": regions.neighbourhoods, "gain": regions.gain},
+            "regions": regions
+            and {
+                "neighbourhoods": regions.neighbourhoods,
+                "gain": regions.gain,
+                "recalls": regions.recalls,
+            },
         }
         arrays: Arrays = {
             "rows": self.rows,
@@ -238,7 +255,7 @@ class LearnedFit(Fit):
         regions = None
         if own := record["regions"]:
             cuts = Partition(parts[0].mixture, *(arrays[name] for name in _PARTITION_ARRAYS))
-            sizes = own["neighbourhoods"], arrays["extremes"], own["gain"]
+            sizes = own["neighbourhoods"], arrays["extremes"], own["gain"], own["recalls"]
             regions = Regions(cuts, parts[0], apart, *sizes)
         return cls(
             rows=arrays["rows"],

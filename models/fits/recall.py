@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
-from contnet.solvers.problem import Problem
+from contnet.solvers.problem import MergedRows, Problem
 
 _OFTEN = 5
+_COPIES_AS_EVIDENCE = 20
+"""If so many rows have copies with their own target, any row's copy is likely to have it too."""
 
 
 def often_seen(problem: Problem) -> NDArray[np.bool_]:
@@ -74,6 +76,16 @@ class Recall:
         odds = weights[given] / np.maximum(totals[group] - weights[given], 1e-12 * totals[group])
         others = means[group] + odds[:, None] * (means[group] - targets[given])
         return np.asarray(fitted + shares[group] * (others - fitted))
+
+
+def recall_of(problem: Problem, distinct: Indices, fitted: Floats) -> Recall | None:
+    """From the held-out numbers or probabilities of the examples, which are NaN if unknown."""
+    known = ~np.isnan(fitted[:, 0])
+    merged = MergedRows(problem.merged.rows, distinct[known])
+    means, totals = merged.pool(fitted[known], np.ones(known.sum()))
+    wanted = often_seen(problem) | (problem.copied.sum() >= _COPIES_AS_EVIDENCE)
+    rows = np.flatnonzero(wanted & (totals > 0))
+    return Recall.of(problem, rows, means[rows])
 
 
 def _outcomes(problem: Problem) -> Floats:

@@ -8,14 +8,13 @@ Steps 1 and 3 are tasks that a cluster can share. A finished region is a file, s
 interrupted goes on where it stopped.
 """
 
-import hashlib
 import shutil
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,50 +24,39 @@ from contnet.data.files import atomic_writer, reporting_damage
 from contnet.data.pieces import CELLS_A_PIECE
 from contnet.learned.coarse import fit_coarse
 from contnet.learned.examples import Examples
-from contnet.learned.features import scrambled
 from contnet.learned.local import BYTES_A_PAIR, LEAST_ROWS, LocalFit, fit_locally
 from contnet.learned.objective import Prior
 from contnet.learned.partition import Partition
 from contnet.learned.predictor import Predictor
 from contnet.models.checksums import code_checksum, data_checksum
 from contnet.models.fits.drift import Drift
+from contnet.models.fits.learned import LearnedFit
 from contnet.models.fits.parts import Trial, without_copies
 from contnet.models.fits.protocol import Arrays
+from contnet.models.fits.recall import recall_of
 from contnet.models.fits.regions import OnDemand, Region, Regions
+from contnet.models.fits.sorting import (
+    BLOCK,
+    INPUTS,
+    LINE,
+    TARGET,
+    WEIGHT,
+    Records,
+    Sorted,
+    Sorter,
+    WholeTable,
+    lots,
+    read_records,
+    sort_into_regions,
+)
 from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.problem import MergedRows, Problem
-
-Records: TypeAlias = Floats
-"""(n, inputs + 4): each row's inputs, and then the columns that are named below."""
-_TARGET, _WEIGHT, _BLOCK, _LINE = range(-4, 0)
-_INPUTS = slice(_TARGET)
 
 _REGION_ROWS, _FEWEST_REGION_ROWS, _NEIGHBOURHOOD = 55_000, 2000, 1000
 _MOST_EXCESS = 2
 """A region that cannot be cut, since its rows are equal, keeps so many times the usual rows."""
 _COARSE_ROWS, _COARSE_MEMBERS, _ROWS_A_MEMBER = 160_000, 1024, 20
-
-
-def lots(lines: NDArray[np.number]) -> Floats:
-    """A number in [0, 1] for each line that looks random, and is the same whoever draws it."""
-    return scrambled(lines.astype(np.float64)) / 2.0**64
-
-
-@dataclass(frozen=True)
-class WholeTable:
-    """The `rows` of which a fit was given a sample: those at the `sample_lines`.
-
-    Each of the `pieces` gives some records. If `are_shared`, the cluster's workers can call them.
-    The fit keeps its files in `folder`, and adds to `about_run` if it resumes.
-    """
-
-    pieces: Sequence[Callable[[], Iterator[Records]]]
-    rows: int
-    sample_lines: Indices
-    folder: Path
-    are_shared: bool
-    about_run: list[str]
 
 
 def fit_regions(
@@ -98,8 +86,10 @@ def fit_regions(
         # At most about half of the rows, so that the others can choose the regions' λ.
         drawn = min(_COARSE_ROWS * plan.coarse_share / whole.rows, 0.5)
         drawn = max(drawn, 1.1 * len(sample) / whole.rows)
-        sorter = _Sorter(partition, shares, drawn, plan.cells, folder)
-        found = _sorted(sorter, whole, own if is_shared and whole.are_shared else _here(own))
+        sorter = Sorter(partition, shares, drawn, plan.cells, folder)
+        found = sort_into_regions(
+            sorter, whole, own if is_shared and whole.are_shared else _here(own)
+        )
         form = form.judging(lines[trial.folds == 0], found.drawn)
         members = np.random.default_rng(trial.seed).permutation(len(lines))
         coarse = _coarse(prior, form, found.drawn, trial.given.values, members, plan, own)
@@ -132,6 +122,26 @@ def blended_regions(regions: Regions, slopes: Floats, exact: Floats, shift: Floa
         return arrays
 
     return replace(regions, arrays=OnDemand(read, len(regions)))
+
+
+def with_recall(fit: LearnedFit) -> LearnedFit:
+    """The fit whose regions recall their repeated rows, as a smaller table's fit does."""
+    assert fit.regions
+    regions, outputs = fit.regions, len(fit.bias)
+
+    def read(index: int) -> Arrays:
+        arrays = dict(regions.arrays[index])
+        region = Region.restored(arrays, regions.coarse)
+        merged, targets = MergedRows.of(region.rows), region.targets[:, None]
+        if outputs > 1:
+            targets = one_against_all(region.targets.astype(np.intp), outputs)
+        problem = Problem(merged, targets, region.weights)
+        if recall := recall_of(problem, merged.group, fit.held_out_in(region)):
+            first = np.unique(merged.group, return_index=True)[1]
+            arrays |= {"recalled_rows": first[recall.rows], "recalled_scores": recall.scores}
+        return arrays
+
+    return replace(fit, regions=replace(regions, arrays=OnDemand(read, len(regions)), recalls=True))
 
 
 def _here(resources: Resources) -> Resources:
@@ -172,103 +182,32 @@ class _Form:
     scale: TargetScale | None
     drift: Drift | None
     standard: Scaling | None
-    column: int = _LINE
+    column: int = LINE
     judged: Floats | None = None
     """The values in that column of the judged rows: their lines, or else their groups."""
 
     def judging(self, lines: Indices, records: Records) -> "_Form":
         """With the `records` at these `lines` as judges, and all the rows in their groups."""
-        if (records[:, _BLOCK] < 0).all():
+        if (records[:, BLOCK] < 0).all():
             return replace(self, judged=lines.astype(np.float64))
-        groups = np.unique(records[np.isin(records[:, _LINE], lines), _BLOCK])
-        return replace(self, column=_BLOCK, judged=groups)
+        groups = np.unique(records[np.isin(records[:, LINE], lines), BLOCK])
+        return replace(self, column=BLOCK, judged=groups)
 
     def __call__(self, records: Records) -> tuple[Examples, Indices, NDArray[np.bool_]]:
         """The examples with no copies, each record's example, and which examples are judged."""
-        values, targets = records[:, _INPUTS], records[:, [_TARGET]]
+        values, targets = records[:, INPUTS], records[:, [TARGET]]
         if self.scale and self.standard:
             trend = self.drift.trend(values) if self.drift else 0
             targets = self.standard(self.scale.scores(targets) - trend)
         else:
             targets = one_against_all(targets[:, 0].astype(np.intp), self.outputs)
-        given = Examples(values, targets, records[:, _WEIGHT], records[:, _BLOCK].astype(np.intp))
+        given = Examples(values, targets, records[:, WEIGHT], records[:, BLOCK].astype(np.intp))
         problem = Problem(MergedRows.of(values), targets, given.weights)
         examples, kept = without_copies(given, problem)
         of_record = np.searchsorted(kept, problem.originals)
         assert self.judged is not None
         judged = np.bincount(of_record, np.isin(records[:, self.column], self.judged)) > 0
         return examples, of_record, judged
-
-
-class _Sorted(NamedTuple):
-    """What sorting some pieces gives. In each file, region j has the rows from starts[j] on."""
-
-    files: list[tuple[Path, Indices]]
-    drawn: Records
-    extremes: Floats
-    checksum: str
-
-
-@dataclass(frozen=True)
-class _Sorter:
-    """Writes a piece's records, region by region, and keeps those whose lots are below `drawn`.
-
-    A region keeps its share of its rows, which is all of them unless it could not be cut.
-    """
-
-    partition: Partition
-    shares: Floats
-    drawn: float
-    cells: int
-    folder: Path
-
-    def __call__(self, piece: tuple[int, Callable[[], Iterator[Records]]]) -> _Sorted | None:
-        files, drawn, ends, digest = [], [], [], hashlib.sha256()
-        for count, records in enumerate(_gathered(piece[1](), self.cells)):
-            digest.update(records.data)
-            chances, regions = lots(records[:, _LINE]), self.partition(records[:, _INPUTS])
-            drawn.append(records[chances < self.drawn])
-            ends.append(_extremes(records[:, _INPUTS]))
-            rows = np.flatnonzero(chances <= self.shares[regions])
-            rows = rows[np.argsort(regions[rows], kind="stable")]
-            file = self.folder / f"{piece[0]}-{count}.npy"
-            with atomic_writer(file, tidy=False) as stream:
-                np.save(stream, records[rows])
-            files.append((file, np.searchsorted(regions[rows], range(len(self.shares) + 1))))
-        if not files:
-            return None
-        return _Sorted(files, np.vstack(drawn), _extremes(np.vstack(ends)), digest.hexdigest())
-
-
-def _gathered(blocks: Iterator[Records], cells: int) -> Iterator[Records]:
-    waiting, size = [], 0
-    for block in blocks:
-        waiting.append(block)
-        if (size := size + block.size) >= cells:
-            yield np.vstack(waiting)
-            waiting, size = [], 0
-    if size:
-        yield np.vstack(waiting)
-
-
-def _extremes(values: Floats) -> Floats:
-    """As `Regions.extremes`."""
-    return np.array([np.fmin.reduce(values), np.fmax.reduce(values), values.min(axis=0)])
-
-
-def _sorted(sorter: _Sorter, whole: WholeTable, resources: Resources) -> _Sorted:
-    found: list[_Sorted | None] = []
-
-    def receive(own: _Sorted | None) -> None:
-        found.append(own)
-        resources.progress("Sorting into regions", len(found), len(whole.pieces))
-
-    resources.progress("Sorting into regions", 0, len(whole.pieces))
-    pieces = list(enumerate(whole.pieces))
-    resources.distribute(sorter, lambda piece: piece, pieces, receive, 40 * sorter.cells)
-    files, drawn, ends, checksums = zip(*filter(None, found), strict=True)
-    every = [file for own in files for file in own]
-    return _Sorted(every, np.vstack(drawn), _extremes(np.vstack(ends)), "".join(checksums))
 
 
 def _coarse(
@@ -307,7 +246,7 @@ class _Job:
         examples, of_record, judged = self.form(records)
         coarse = replace(self.coarse, members=np.arange(len(self.rows)))
         offsets = Predictor([coarse], self.rows)(examples.values, ONE_THREAD)
-        is_drawn = np.bincount(of_record, lots(records[:, _LINE]) < self.drawn) > 0
+        is_drawn = np.bincount(of_record, lots(records[:, LINE]) < self.drawn) > 0
         fit, held_out = fit_locally(
             self.prior,
             replace(examples, offsets=offsets, unseen=judged | ~is_drawn),
@@ -319,17 +258,13 @@ class _Job:
             judged=judged,
         )
         first = np.unique(of_record, return_index=True)[1]
-        fit, lines = replace(fit, members=first[fit.members]), records[:, _LINE].astype(np.intp)
-        columns = records[:, _INPUTS], records[:, _TARGET], records[:, _WEIGHT], lines
+        fit, lines = replace(fit, members=first[fit.members]), records[:, LINE].astype(np.intp)
+        columns = records[:, INPUTS], records[:, TARGET], records[:, WEIGHT], lines
         return Region(*columns, held_out[of_record], fit).arrays()
 
 
-def _records(parts: Sequence[tuple[Path, int, int]]) -> Records:
-    return np.vstack([np.array(np.load(file, "r")[start:stop]) for file, start, stop in parts])
-
-
 def _fitted(
-    job: _Job, found: _Sorted, whole: WholeTable, resources: Resources, *, is_shared: bool
+    job: _Job, found: Sorted, whole: WholeTable, resources: Resources, *, is_shared: bool
 ) -> list[Path]:
     """A file for each region. Those of an earlier fit of just the same table and prior are kept."""
     settings = f"{found.checksum} {code_checksum()} {job.plan.neighbourhood} {job.seed}"
@@ -345,7 +280,7 @@ def _fitted(
 
     def source(region: int) -> Records | Callable[[], Records]:
         parts = [(file, starts[region], starts[region + 1]) for file, starts in found.files]
-        return partial(_records, parts) if is_shared else _records(parts)
+        return partial(read_records, parts) if is_shared else read_records(parts)
 
     def receive(arrays: Arrays) -> None:
         nonlocal written

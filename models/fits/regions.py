@@ -6,7 +6,7 @@ docs/files.md describes a region's arrays.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from contnet.learned.predictor import Predictor
 from contnet.models.fits.packing import packed, unpacked
 from contnet.models.fits.protocol import Arrays
 from contnet.resources import Resources
+from contnet.solvers.problem import row_key
 
 _BYTES_KEPT = 400e6
 """For the regions that were used last."""
@@ -84,6 +85,11 @@ class OnDemand(Sequence[Arrays]):
         return tuple, (list(self),)
 
 
+class _Opened(NamedTuple):
+    predictor: Predictor
+    recalled: dict[bytes, Floats]
+
+
 @dataclass(frozen=True)
 class Regions:
     """What the regions of the `partition` add to the `coarse` fit: `gain` times their own fits.
@@ -98,6 +104,8 @@ class Regions:
     neighbourhoods: int
     extremes: Floats
     gain: float = 1.0
+    recalls: bool = False
+    """Whether any region may have `recalled_rows`."""
 
     def __len__(self) -> int:
         return len(self.partition)
@@ -113,11 +121,11 @@ class Regions:
         return {name: own for name, own in vars(self).items() if not name.startswith("_")}
 
     @cached_property
-    def _predictor(self) -> Callable[[int], Predictor]:
+    def _opened(self) -> Callable[[int], _Opened]:
         members = 1000 * self.neighbourhoods / len(self)
         size = members * (3 * self.extremes.shape[1] + 8 * self.coarse.bias.shape[1] + 4)
         kept = max(int(_BYTES_KEPT / (size + _BYTES_OF_NEIGHBOURHOODS)), 1)
-        return lru_cache(kept)(partial(_predictor, self.arrays, self.coarse))
+        return lru_cache(kept)(partial(_open, self.arrays, self.coarse))
 
     def with_rows_in(self, queries: Floats) -> list[tuple[int, Indices]]:
         """Each region that holds some of the queries, and which those are."""
@@ -133,7 +141,7 @@ class Regions:
         inner = replace(inner, threads=1) if len(jobs) > 1 else inner
 
         def score(job: tuple[int, Indices]) -> int:
-            predictor, rows = self._predictor(job[0]), job[1]
+            predictor, rows = self._opened(job[0]).predictor, job[1]
             scores[rows] = predictor(queries[rows], inner, predictor.way_for(len(queries)))
             return len(rows)
 
@@ -144,7 +152,16 @@ class Regions:
         resources.stream(score, jobs, count)
         return self.gain * scores
 
+    def recall(self, queries: Floats, scores: Floats) -> None:
+        """Replace the `scores` (q, k) of those queries that their regions recall."""
+        for index, rows in reversed(self.with_rows_in(queries) if self.recalls else []):
+            recalled = self._opened(index).recalled  # The last regions are still open.
+            for at in rows if recalled else ():
+                scores[at] = recalled.get(row_key(queries[at]), scores[at])
 
-def _predictor(arrays: Sequence[Arrays], coarse: LocalFit, index: int) -> Predictor:
-    region = Region.restored(arrays[index], coarse)
-    return Predictor([region.fit], region.rows)
+
+def _open(arrays: Sequence[Arrays], coarse: LocalFit, index: int) -> _Opened:
+    region = Region.restored(own := arrays[index], coarse)
+    keys = map(row_key, region.rows[own.get("recalled_rows", [])])
+    recalled = dict(zip(keys, own.get("recalled_scores", ()), strict=True))
+    return _Opened(Predictor([region.fit], region.rows), recalled)

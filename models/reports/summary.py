@@ -118,7 +118,7 @@ def _error(model: TableModel, training: TrainingTable) -> list[str]:
     if not is_leave_one_out:
         lines.append(how_judged(model))
         if training.whole and fit.validation == "time":
-            lines.append("Only the sample's earlier rows were used, so the model may do better.")
+            lines.append("Those forecasts were made from the sample alone.")
     elif made.judged_rows < fit.training_rows:
         calibrated = "probabilities" if training.classes else "intervals"
         rows = counted(made.judged_rows, "row")

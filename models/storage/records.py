@@ -93,6 +93,7 @@ class ScaleRecord(_Record):
 class RegionsRecord(_Record):
     neighbourhoods: Annotated[int, Field(ge=1)]
     gain: float
+    recalls: bool
 
 
 class LearnedRecord(_Record):
@@ -272,7 +273,12 @@ def check_region(arrays: Arrays, inputs: int, outputs: int, width: int) -> None:
         "coefficients": (members, outputs),
         "bias": (centres, outputs),
     }
-    _check_shapes(arrays, shapes, {"members": rows, "starts": members + 1})
+    ends = {"members": rows, "starts": members + 1}
+    if arrays.keys() & {"recalled_rows", "recalled_scores"}:
+        recalled = arrays["recalled_rows"].size
+        shapes |= {"recalled_rows": (recalled,), "recalled_scores": (recalled, outputs)}
+        ends["recalled_rows"] = rows
+    _check_shapes(arrays, shapes, ends)
     if arrays["starts"][[0, -1]].tolist() != [0, members] or (np.diff(arrays["starts"]) <= 0).any():
         raise ValueError("a neighbourhood has no rows")
     if not all(np.isfinite(array).all() for name, array in arrays.items() if name != "held_out"):

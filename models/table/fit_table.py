@@ -30,6 +30,9 @@ from contnet.models.table.training_table import TrainingTable, matrix_size
 from contnet.resources import Resources
 from contnet.solvers.selection import DIRECT_ROWS
 
+_INPUTS_OF_A_TEXT, _SURE_SHARE = 120, 0.85
+"""For an estimate of memory: a text's inputs and their features, and the budget to count on."""
+
 
 def require_two_classes(training: TrainingTable) -> None:
     if len(training.classes) == 1:
@@ -77,6 +80,23 @@ def _beside(settings: FitSettings, held: int) -> FitSettings:
     budget = Resources(memory=parse_size(settings.memory))
     budget.require(held + 1, "The table", "Use fewer rows or columns, or allow more memory.")
     return replace(settings, memory=budget.memory - held)
+
+
+def has_room(samples: Sequence[TrainingTable], rows: float, settings: FitSettings) -> bool:
+    """Whether the budget is likely to allow a learned prior on so many rows like the samples'."""
+    sample, resources = samples[0], settings.resources(None)
+    kinds = [column.kind for column in sample.schema.features]
+    topics = _INPUTS_OF_A_TEXT * kinds.count("text")
+    some = sample.values[:: 1 + len(sample.values) // 5000]
+    some = np.hstack([some, np.zeros((len(some), topics))])
+    basis = Basis.of(some, [own.replace("text", "unused") for own in kinds] + ["topic"] * topics)
+    held = rows * sum(own.size / len(own.values) for own in samples)
+    left = replace(resources, memory=_SURE_SHARE * resources.memory - held)
+    try:
+        reserve_memory(int(rows), basis, len(sample.classes), left)
+    except InputError:
+        return False
+    return True
 
 
 def fit_model(training: TrainingTable, progress: Progress, settings: FitSettings) -> TableModel:

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import scipy
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats
@@ -50,13 +49,12 @@ def of_every_row(fit: Fit) -> HeldOut:
         return sample
     parts, classify = [], len(fit.bias) > 1
     for region in fit.regions:
-        scores = fit.regions.gain * region.held_out + fit.bias
-        predictions = scipy.special.softmax(scores, axis=1) if classify else fit.scale.means(scores)
+        predictions = fit.held_out_in(region)
         if fit.validation == "time":  # A row's neighbours in time would flatter it.
             predictions[:] = np.nan
         _, at, there = np.intersect1d(region.lines, sample.lines, True, return_indices=True)
         predictions[at] = sample.predictions[there]
-        sizes = np.ones(len(scores)) if classify else _sizes(fit, region.rows, predictions)
+        sizes = np.ones(len(predictions)) if classify else _sizes(fit, region.rows, predictions)
         parts.append((region.lines, predictions, region.targets.copy(), sizes))
     order = np.argsort(np.concatenate([part[0] for part in parts]))
     lines, predictions, targets, sizes = (

@@ -5,25 +5,29 @@ then checks them, and the fit reads them again, piece by piece.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from contnet.arrays import Progress, no_progress
+from contnet.arrays import Floats, Progress, no_progress
 from contnet.data.files import CELLS_PER_BLOCK
 from contnet.data.pieces import with_pieces
 from contnet.data.table import Piece, Table
+from contnet.errors import counted
 from contnet.models.fits.fixed import FitSettings
-from contnet.models.fits.regional_fit import WholeTable, lots
+from contnet.models.fits.sorting import WholeTable, lots
+from contnet.models.table.fit_table import has_room
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.roles import DataOptions, find_roles
 from contnet.models.table.row_reader import RowReader, holding
-from contnet.models.table.survey import Survey, lacking_targets
+from contnet.models.table.survey import Survey, Wanted
 from contnet.models.table.training_table import TrainingTable, training_tables
 from contnet.models.table.work_folder import WorkFolder
 from contnet.resources import Resources
@@ -32,13 +36,11 @@ Result = TypeVar("Result")
 
 MOST_ROWS_HELD = 500_000
 SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 100_000, 10_000
-_BYTES_A_CELL, _BYTES_A_ROW = 40, 1000
-"""About what a fit takes of a table that it holds."""
+_BYTES_A_CELL, _BYTES_A_ROW, _AMPLE_BYTES_A_ROW = 40, 1000, 30_000
+"""About what a fit takes of a table that it holds, and what is enough with a hundred classes."""
 _BYTES_A_BLOCK = 200 * CELLS_PER_BLOCK
-_TOO_LARGE = (
-    "Too large to hold. A random sample of {:,} rows gives the counts below and the prior, "
-    "which is then fitted to all the rows."
-)
+_LEAST_USABLE_SHARE = 0.8
+"""If fewer of the rows have a target and a weight, the sample is drawn again from those alone."""
 
 
 def tables_to_fit(
@@ -54,87 +56,173 @@ def tables_to_fit(
     The rest can be read until the `stack` closes. The fit's files go into `work`.
     """
     find_roles(table, options)  # A mistyped name is refused before a long reading.
-    resources = settings.resources(progress)
-    affordable = resources.memory / (_BYTES_A_CELL * len(table.names) + _BYTES_A_ROW)
-    size = min(max(affordable / 4, _FEWEST_SAMPLE_ROWS), SAMPLE_ROWS)
-    most = min(max(affordable, 2 * size), MOST_ROWS_HELD)
-    if settings.prior == "learned" and (table.row_count or math.inf) > most:
+    resources, cells = settings.resources(progress), _BYTES_A_CELL * len(table.names)
+    ample = max(resources.memory / (cells + _AMPLE_BYTES_A_ROW), 2 * _FEWEST_SAMPLE_ROWS)
+    surely_held = min(ample, MOST_ROWS_HELD) if settings.prior == "learned" else math.inf
+    if (table.row_count or math.inf) > surely_held:
         table = with_pieces(table, stack, progress)
-    if settings.prior != "learned" or (table.row_count or 0) <= most:
+    if (table.row_count or 0) <= surely_held:
         return training_tables(table, options, settings.memory, progress)
-
     if resources.cluster and not (table.files and resources.cluster.sees(table.files)):
         resources = replace(resources, cluster=None)
-        if table.files:
-            table.notes.warnings.append(
-                f"Not every worker has {table.path} at the same path, so this machine reads it all."
+    affordable = resources.memory / (cells + _BYTES_A_ROW)
+    return _Sampler(table, options, settings, resources, work).tables(affordable)
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    """Draws, reads and checks samples of the `table`. Any cluster in `resources` can read it."""
+
+    table: Table
+    options: DataOptions
+    settings: FitSettings
+    resources: Resources
+    work: WorkFolder
+
+    def tables(self, affordable: float) -> list[TrainingTable]:
+        """Of all the rows if a fit has room for them, and otherwise of as large a sample as it has.
+
+        No more rows than are `affordable` are held to find that out.
+        """
+        rows, most = self.table.row_count or 0, min(affordable, MOST_ROWS_HELD)
+        size = min(max(affordable / 4, _FEWEST_SAMPLE_ROWS), SAMPLE_ROWS, rows / 2)
+        targets = find_roles(self.table, self.options).targets
+        sample = self._drawn(partial(_lowest_lots, size / rows, targets))
+        tables = self._read(sample)
+        if rows <= most and has_room(tables, rows, self.settings):
+            progress = self.resources.progress
+            return training_tables(self.table, self.options, self.settings.memory, progress)
+        while size > _FEWEST_SAMPLE_ROWS and not has_room(tables, size, self.settings):
+            size = max(size / 2, _FEWEST_SAMPLE_ROWS)
+            sample = _lowest_lots(size / rows, targets, partial(iter, [sample]))
+            tables = self._read(sample)
+        found = self._surveyed(tables)
+        if found.rare:
+            found = self._surveyed(tables := self._read(sample := found.with_rare_rows(sample)))
+        if found.usable < _LEAST_USABLE_SHARE * rows:
+            share = size / found.usable if found.usable > 2 * size else 1
+            usable = self._drawn(partial(_usable_rows, share, self._reader(tables)))
+            tables = self._read(sample := found.with_rare_rows(usable))
+            if share == 1:
+                tables[0].notes.warnings += _left_out(rows - found.usable)
+                return tables
+            found = self._surveyed(tables)
+        return self._with_the_rest(tables, len(sample), found)
+
+    def _of_each_piece(self, function: Callable[[Piece], Result], stage: str) -> list[Result]:
+        found: list[Result] = []
+        pieces, resources = self.table.pieces, self.resources
+
+        def receive(own: Result) -> None:
+            found.append(own)
+            resources.progress(stage, len(found), len(pieces))
+
+        resources.progress(stage, 0, len(pieces))
+        resources.distribute(function, lambda piece: piece, pieces, receive, _BYTES_A_BLOCK)
+        return found
+
+    def _drawn(self, draw: Callable[[Piece], pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(self._of_each_piece(draw, "Drawing a sample"))
+
+    def _read(self, sample: pd.DataFrame) -> list[TrainingTable]:
+        table = holding(self.table, sample)
+        return training_tables(table, self.options, self.settings.memory, no_progress)
+
+    def _reader(self, tables: Sequence[TrainingTable]) -> RowReader:
+        return RowReader.of(self.table, find_roles(self.table, self.options), tables)
+
+    def _surveyed(self, tables: Sequence[TrainingTable]) -> Survey:
+        check = partial(Survey.of, self._reader(tables), list(map(Wanted.of, tables)))
+        return Survey.joined([*chain(*self._of_each_piece(check, "Checking every row"))])
+
+    def _with_the_rest(
+        self, tables: Sequence[TrainingTable], sampled: int, found: Survey
+    ) -> list[TrainingTable]:
+        """The samples, with what the survey has `found` and with a way to all the rows."""
+        added, are_shared = found.notes(tables), self.resources.cluster is not None
+        added.warnings += _left_out((self.table.row_count or 0) - found.usable)
+        if self.settings.cluster and self.table.files and not are_shared:
+            added.warnings.append(
+                f"Not every worker has {self.table.path.name} at the same path, so this machine "
+                "reads it all."
             )
-    return _sampled(table, options, size, settings.memory, resources, work)
+        for notes in (tables[0].notes, tables[0].reading):
+            after = 1 + next(at for at, fact in enumerate(notes.facts) if fact.startswith("Read "))
+            too_large = (
+                f"Too large to hold, so the counts below are from a sample of {sampled:,} rows"
+            )
+            notes.facts.insert(after, too_large)
+            notes.facts += added.facts
+            notes.warnings += added.warnings
+        if tables[0].classes:
+            tables = [_in_proportion(tables[0], found.class_totals, self.options.balance_classes)]
+        reader = self._reader(tables)
+        features = tuple(
+            replace(own, span=tuple(span)) if own.span else own
+            for own, span in zip(reader.features, found.spans.T.tolist(), strict=False)
+        )
+
+        def with_whole(at: int, own: TrainingTable) -> TrainingTable:
+            rest = (
+                int(found.rows[at]),
+                own.lines,
+                self.work.of_target(at),
+                are_shared,
+                own.about_run,
+            )
+            records = replace(reader, targets=(own.schema.target,)).records
+
+            def whole(steps: Preprocessing) -> WholeTable:
+                return WholeTable(
+                    [partial(records, steps, one) for one in self.table.pieces], *rest
+                )
+
+            schema = replace(own.schema, features=features)
+            return replace(own, schema=schema, values=reader.rounded(own.values), whole=whole)
+
+        return [with_whole(*each) for each in enumerate(tables)]
 
 
-def _sampled(
-    table: Table,
-    options: DataOptions,
-    size: float,
-    memory: str | float | None,
-    resources: Resources,
-    work: WorkFolder,
-) -> list[TrainingTable]:
-    """The training tables of about `size` of the table's rows."""
-
-    def read(sample: pd.DataFrame) -> tuple[list[TrainingTable], RowReader]:
-        tables = training_tables(holding(table, sample), options, memory, no_progress)
-        return tables, RowReader.of(table, find_roles(table, options), tables)
-
-    assert table.row_count
-    draw = partial(_drawn, size / table.row_count)
-    sample = pd.concat(_of_each_piece(draw, table, "Drawing a sample", resources))
-    tables, reader = read(sample)
-    check = partial(Survey.of, reader, list(map(lacking_targets, tables)))
-    found = Survey.joined([*chain(*_of_each_piece(check, table, "Checking every row", resources))])
-    added = found.notes(reader.features, tables[0].notes)
-    spans = dict(
-        zip((own.position for own in reader.features), found.spans.T.tolist(), strict=True)
+def _lowest_lots(share: float, targets: list[int], piece: Piece) -> pd.DataFrame:
+    """About this share of the piece's rows. If none of them has a target, a few that have."""
+    drawn, spare = [], []
+    for block in piece():
+        is_drawn = lots(block.index.to_numpy()) < share
+        drawn.append(block[is_drawn])
+        if not _have_targets(drawn[-1], targets).any():
+            spare.append(block[~is_drawn & _have_targets(block, targets)][:2])
+    sample = pd.concat(drawn)
+    return (
+        sample if _have_targets(sample, targets).any() else pd.concat([sample, *spare]).sort_index()
     )
-    if found.rare:
-        tables, reader = read(sample := found.with_rare_rows(sample))
-    for notes in (tables[0].notes, tables[0].reading):
-        after = 1 + next(at for at, fact in enumerate(notes.facts) if fact.startswith("Read "))
-        notes.facts.insert(after, _TOO_LARGE.format(len(sample)))
-        notes.facts += added.facts
-        notes.warnings += added.warnings
-    features = tuple(
-        replace(own, span=tuple(spans[own.position])) if own.span and own.position in spans else own
-        for own in reader.features
-    )
-
-    def of_whole(at: int, own: TrainingTable) -> TrainingTable:
-        folder, are_shared = work.path / f"target-{at + 1}", resources.cluster is not None
-        whole = WholeTable((), int(found.rows[at]), own.lines, folder, are_shared, own.about_run)
-        records = replace(reader, targets=(own.schema.target,)).records
-
-        def with_inputs(steps: Preprocessing) -> WholeTable:
-            return replace(whole, pieces=[partial(records, steps, each) for each in table.pieces])
-
-        schema, values = replace(own.schema, features=features), reader.rounded(own.values)
-        return replace(own, schema=schema, values=values, whole=with_inputs)
-
-    return [of_whole(*each) for each in enumerate(tables)]
 
 
-def _of_each_piece(
-    function: Callable[[Piece], Result], table: Table, stage: str, resources: Resources
-) -> list[Result]:
-    found: list[Result] = []
-
-    def receive(own: Result) -> None:
-        found.append(own)
-        resources.progress(stage, len(found), len(table.pieces))
-
-    resources.progress(stage, 0, len(table.pieces))
-    resources.distribute(function, lambda piece: piece, table.pieces, receive, _BYTES_A_BLOCK)
-    return found
+def _have_targets(rows: pd.DataFrame, targets: list[int]) -> NDArray[np.bool_]:
+    cells = rows[targets]
+    return np.asarray((cells.notna() & ~cells.isin(["", "NA"])).any(axis=1))
 
 
-def _drawn(share: float, piece: Piece) -> pd.DataFrame:
-    return pd.concat([block[lots(block.index.to_numpy()) < share] for block in piece()])
+def _usable_rows(share: float, reader: RowReader, piece: Piece) -> pd.DataFrame:
+    """About this share of the rows that have a weight and any target."""
+    table, drawn = holding(reader.table, None), [next(piece())[:0]]
+    for block, _ in reader.blocks(piece, table):
+        is_usable = reader.known(reader.target_values(table, block)).any(axis=1)
+        drawn.append(block[is_usable & (lots(block.index.to_numpy()) < share)])
+    return pd.concat(drawn)
+
+
+def _left_out(rows: int) -> list[str]:
+    warning = f"In the whole table, left out {counted(rows, 'row')} with no target or no weight."
+    return [warning] if rows else []
+
+
+def _in_proportion(sample: TrainingTable, totals: Floats, balance: bool) -> TrainingTable:
+    """The sample with weights that give each class its share of the whole table's `totals`."""
+    given, labels = sample.class_weights, sample.targets
+    weights = np.ones(len(labels)) if sample.weights is None else sample.weights
+    weights = weights if given is None else weights / given[labels]
+    shares = np.bincount(labels, weights, len(totals)) / weights.sum()
+    weights = weights * (totals / totals.sum())[labels] / shares[labels]
+    factors = totals.mean() / np.where(totals > 0, totals, 1) if balance else given
+    weights = weights if factors is None else weights * factors[labels]
+    return replace(sample, weights=weights, class_weights=factors)

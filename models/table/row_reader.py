@@ -14,12 +14,13 @@ from contnet.arrays import Floats
 from contnet.data.cells.values import distinct_texts
 from contnet.data.table import Piece, Table
 from contnet.learned.patch import ALONE
-from contnet.models.fits.regional_fit import Records
+from contnet.models.fits.sorting import Records
 from contnet.models.table.preprocessing import Preprocessing
 from contnet.models.table.roles import Roles
 from contnet.models.table.schema import Column, meaning, read_texts, read_values, text_key
 from contnet.models.table.training_table import FEATURE_REMEDY, TrainingTable
 from contnet.models.table.weights import checked_weights
+from contnet.solvers.problem import MergedRows
 
 _BANDS, _STEPS_A_BAND = 32, 1e4
 """A number is rounded to so small a part of the narrowest of so many bands of its quantiles."""
@@ -46,7 +47,9 @@ class RowReader:
     @classmethod
     def of(cls, table: Table, roles: Roles, tables: Sequence[TrainingTable]) -> "RowReader":
         first, decimals = tables[0], {}
-        for at, column in enumerate(first.schema.features):
+        # A new row must equal a stored one to be recalled, so a table with repeats is kept exactly.
+        has_repeats = len(MergedRows.of(first.values).rows) < len(first.values)
+        for at, column in enumerate(() if has_repeats else first.schema.features):
             numbers = np.unique(first.values[:, at].astype(np.float64))
             numbers = numbers[~np.isnan(numbers)]
             if column.kind == "number" and at != first.time_feature and len(numbers) > 1:
@@ -77,6 +80,13 @@ class RowReader:
                     else (block[weights > 0], weights[weights > 0])
                 )
 
+    def target_values(self, table: Table, block: pd.DataFrame) -> Floats:
+        """(rows, targets): numbers, or the codes of classes."""
+        return np.column_stack([own.read(table, block[own.position]) for own in self.targets])
+
+    def known(self, targets: Floats) -> NDArray[np.bool_]:
+        return np.asarray(targets >= 0 if self.targets[0].categories else ~np.isnan(targets))
+
     def values(self, table: Table, block: pd.DataFrame) -> NDArray[Any]:
         return read_values(table, block, self.features, self._positions, FEATURE_REMEDY)
 
@@ -86,11 +96,10 @@ class RowReader:
 
     def records(self, steps: Preprocessing, piece: Piece) -> Iterator[Records]:
         """Those of the rows that have the first target."""
-        table, target = holding(self.table, None), self.targets[0]
+        table = holding(self.table, None)
         for given, weights in self.blocks(piece, table):
-            targets = target.read(table, given[target.position])
-            known = targets >= 0 if target.categories else ~np.isnan(targets)
-            if not known.any():
+            targets = self.target_values(table, given)[:, 0]
+            if not (known := self.known(targets)).any():
                 continue
             block, targets, weights = given[known], targets[known], weights[known]
             if self.class_weights is not None:

@@ -19,7 +19,7 @@ from contnet.data.reading import open_table
 from contnet.data.table import Notes, Table, column_phrase, listed_columns
 from contnet.errors import InputError, counted, quoted
 from contnet.models.computer import local_resources, parse_size
-from contnet.models.fits.regional_fit import WholeTable
+from contnet.models.fits.sorting import WholeTable
 from contnet.models.table import column_kinds
 from contnet.models.table.far_values import span_of, warn_of_codes, warn_of_wild_targets
 from contnet.models.table.identifiers import names_its_row
@@ -295,16 +295,20 @@ def _read_groups(table: Table, cells: pd.Series, position: int) -> Indices:
     return groups
 
 
+def require_times(table: Table, rows: pd.Index, position: int, times: NDArray[Any]) -> None:
+    if len(absent := rows[np.isnan(times)]):
+        raise InputError(
+            f"{table.place(absent[0], position)}: the time is missing, and --time needs one in "
+            f"every row. Fill or delete {counted(len(absent), 'such row')}."
+        )
+
+
 def _read_times(table: Table, cells: pd.Series, position: int) -> Floats:
     remedy = ", since --time needs numbers or dates"
     is_number = column_kind(replace(table, declared={}), cells) == "number"
     is_number &= table.declared.get(position) != "date"
     times = read_numbers(table, cells, "number" if is_number else "date", remedy)
-    if len(absent := cells.index[np.isnan(times)]):
-        raise InputError(
-            f"{table.place(absent[0], position)}: the time is missing, and --time needs one in "
-            f"every row. Fill or delete {counted(len(absent), 'such row')}."
-        )
+    require_times(table, cells.index, position, times)
     if times.min() == times.max():
         raise InputError(
             f"--time: {column_phrase(table.names[position])} of {table.path} never changes, so no "

@@ -53,6 +53,6 @@ def balanced(table: Table, target: Column, labels: Floats, weights: Floats | Non
         )
     codes = labels.astype(np.intp)
     weights = np.ones(len(codes)) if weights is None else weights
-    totals = np.bincount(codes, weights)
+    totals = np.bincount(codes, weights, len(target.categories))
     table.notes.facts.append("Balanced: every class counts alike, in the fit and in its error")
     return np.asarray(totals.mean() / np.where(totals > 0, totals, 1))

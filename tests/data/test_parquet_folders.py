@@ -80,3 +80,30 @@ def test_the_pieces_are_the_blocks(name, monkeypatch):
         found = [pd.concat(piece()) for piece in reversed(pieces)]
     assert (len(found) > 3, table.row_count, bool(table.files)) == (True, 120, name != "whole.csv")
     pd.testing.assert_frame_equal(pd.concat(found[::-1]), expected)
+
+
+def test_linked_folders_and_files_of_any_name_are_parts_too():
+    for folder in ("parts", "real"):
+        Path(folder).mkdir()
+    FRAME[:40].to_parquet("parts/000001_0")
+    FRAME[40:80].to_parquet("parts/a.parquet.gzip")
+    FRAME[80:].to_parquet("real/b.parquet")
+    Path("parts/linked").symlink_to("../real", target_is_directory=True)
+    Path("real/loop").symlink_to("../parts", target_is_directory=True)
+    assert read_table("parts")["n"].tolist() == list(range(120))
+    Path("parts/_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta table"):
+        read_table("parts")
+
+
+def test_dates_may_be_absent_from_a_whole_file():
+    days = pd.Series(pd.date_range("2024-01-01", periods=120).date, dtype="date32[pyarrow]")
+    write_parts(FRAME.assign(day=days.where((FRAME["n"] >= 10) & (FRAME["n"] < 110))))
+    found = read_table("parts")["day"]
+    assert (found.isna().sum(), found[10]) == (20, pd.Timestamp("2024-01-11"))
+
+
+def test_nothing_is_written_into_the_table(contnet):
+    write_parts()
+    outcome = contnet("fit", "parts", "-o", "m", "--held-out", "parts/part.0.parquet")
+    assert (outcome.status, "would become part of the table" in outcome.err) == (2, True)

@@ -2,8 +2,10 @@
 
 import json
 import pickle
+import sys
 import zipfile
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,8 @@ import pytest
 
 from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.models.fits import regional_fit
-from contnet.models.fits.regional_fit import lots
+from contnet.models.fits.sorting import lots
+from contnet.models.table.work_folder import WorkFolder
 
 from support.tables import use_regions
 
@@ -205,3 +208,76 @@ def test_a_table_of_few_distinct_rows_gives_their_means(contnet):
     assert max(len(region.rows) for region in model.fit.regions) < 1200
     means = frame.groupby(["a", "b"], as_index=False).mean()
     assert model.predict(means) == pytest.approx(means["y"], abs=0.1)
+
+
+def test_repeated_rows_are_recalled(contnet):
+    random = np.random.default_rng(0)
+    distinct = pd.DataFrame(random.normal(size=(250, 2))).add_prefix("x")
+    distinct["y"] = random.choice(["no", "yes"], 250)
+    model, _ = fitted(
+        contnet, distinct.sample(ROWS, replace=True, random_state=0, ignore_index=True)
+    )
+    assert model.fit.error > 0.35  # On new rows it can only guess.
+    assert np.mean(model.predict(distinct) == distinct["y"]) > 0.98
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("labelled", [3, 150, 1200])
+def test_rows_without_a_target_do_not_thin_the_sample(contnet, labelled):
+    frame = drawn()
+    frame.loc[np.argsort(lots(np.arange(1, ROWS + 1)))[:-labelled], "y"] = np.nan
+    frame["y"] = (
+        frame["y"].to_numpy() if labelled < 1000 else drawn()["y"].where(frame.index < 1200)
+    )
+    model, said = fitted(contnet, frame)
+    assert model.fit.training_rows == labelled
+    assert len(model.fit.rows) == pytest.approx(min(labelled, 400), rel=0.15)
+    assert f"left out {ROWS - labelled:,} rows" in said["warnings"][-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("--class-weight=balanced", "--task=classification")])
+def test_a_rare_class_has_its_share_of_the_whole_table(contnet, flags):
+    frame = drawn().assign(y=0)
+    frame.loc[unsampled(30), "y"] = 1
+    model, said = fitted(contnet, frame, *flags)
+    assert model.classes.tolist() == [0, 1]
+    share = 0.5 if flags else 30 / ROWS
+    assert said["targets"][0]["baseline_error"] == pytest.approx(share)
+    assert model.fit.error > 0.3 * share  # The class is noise.
+    targets, weights = np.hstack([(own.targets, own.weights) for own in model.fit.regions])
+    assert np.average(targets, weights=weights) == pytest.approx(share)
+
+
+def test_a_wild_target_and_a_missing_time_outside_the_sample_are_named(contnet, monkeypatch):
+    monkeypatch.setattr("contnet.models.table.fit_table.fit_targets", lambda *_: sys.exit(7))
+    frame, (row,) = drawn().assign(t=np.arange(ROWS) * 1.0), unsampled(1)
+    frame.loc[row, "y"] = 99999
+    frame.to_parquet("t.parquet")
+    assert "pass --missing 99999" in contnet("fit", "t.parquet", "--target", "y", "-o", "m").err
+    frame.loc[row, "t"] = np.nan
+    frame.to_parquet("t.parquet")
+    outcome = contnet("fit", "t.parquet", "--target", "y", "--time", "t", "-o", "m")
+    assert f"row {row + 1}, column 't': the time is missing" in outcome.err
+
+
+@pytest.mark.slow
+def test_no_budget_is_refused_that_is_larger_than_one_that_is_accepted(contnet, monkeypatch):
+    monkeypatch.setattr("contnet.models.table.large_table.MOST_ROWS_HELD", 500_000)
+    monkeypatch.setattr("contnet.models.table.large_table.SAMPLE_ROWS", 100_000)
+    monkeypatch.setattr("contnet.data.files.CELLS_PER_BLOCK", 250_000)
+    monkeypatch.setattr("contnet.models.table.fit_table.fit_learned_prior", lambda *_: sys.exit(7))
+    frame = drawn(100_000)
+    frame.assign(y=pd.qcut(frame["y"], 26, [*ascii_lowercase])).to_parquet("t.parquet")
+    for budget in (130, 200, 300, 450, 600, 700, 800):
+        assert contnet("fit", "t.parquet", "-o", "m", "--memory", f"{budget}MB").status == 7
+
+
+def test_the_work_folder_has_one_user_and_loses_nothing_else():
+    Path("m.unfinished").mkdir()
+    Path("m.unfinished/notes.txt").write_text("mine")
+    with WorkFolder(Path("m")) as first, WorkFolder(Path("m")) as second:
+        first.of_target(0).mkdir()
+        with pytest.raises(InputError, match="Another fit is writing m"):
+            second.of_target(0)
+    assert [file.name for file in Path("m.unfinished").iterdir()] == ["notes.txt"]

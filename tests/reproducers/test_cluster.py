@@ -20,7 +20,7 @@ from contnet import InputError, RunError, load_model
 from contnet.data.files import CELLS_PER_BLOCK
 from contnet.data.formats import arrow
 from contnet.models import cluster as _cluster
-from contnet.models.fits import regional_fit
+from contnet.models.fits import regional_fit, sorting
 from contnet.reproducers.cache import cached_cells
 from contnet.reproducers.cells import Context
 from contnet.reproducers.workers import RunOptions
@@ -156,7 +156,8 @@ def test_workers_smaller_than_the_table_read_it_themselves(cluster, contnet, mon
             read_here.append(len(batch))
             yield batch
 
-    monkeypatch.setattr(regional_fit, "atomic_writer", write_and_kill)
+    for module in (regional_fit, sorting):
+        monkeypatch.setattr(module, "atomic_writer", write_and_kill)
     monkeypatch.setattr(arrow._RowGroups, "batches", watched)
     monkeypatch.setattr(np, "load", loading := Mock(wraps=np.load))
     outcome = contnet("fit", "parts", "-o", "far", "--cluster", cluster.address)
