@@ -40,7 +40,7 @@ def snapshot():
     ("command", "message"),
     [
         ("fit absent.csv -o classes.npz", "Cannot read absent.csv"),
-        ("fit . -o classes.npz", "Cannot read ."),
+        ("fit . -o classes.npz", ". is a folder, with no Parquet file"),
         ("fit huge.csv -o classes.npz", "line 14, column 'depth'"),
         ("fit ants.csv -o classes.npz", "is always 'ant'"),
         ("fit train.csv -o train.csv", "would replace an input"),

@@ -93,7 +93,7 @@ def test_newtons_steps_lead_to_the_logistic_optimum(monkeypatch):
         sharpness=1.0,
     ).fit()
     alpha, gaps = fit.coefficients[:, 3:], cdist(x, x)
-    lam = (2.0 + LEAST_PENALTY * gaps.mean()) / patch._LOGIT_GAIN
+    lam = (2.0 + LEAST_PENALTY * gaps.mean()) / patch.LOGIT_GAIN
     assert_allclose(lam * alpha, (targets > 0) - softmax(fit.bias[3:] - gaps @ alpha, 1), atol=2e-3)
 
 

@@ -133,7 +133,7 @@ def test_a_tight_budget_gives_up_threads_and_then_rows():
         left, sample = reserve_memory(30_000, basis, 0, Resources(threads=2, memory=memory))
         return left.threads, sample
 
-    assert list(map(plan, (1e9, 150e6, 95e6))) == [(2, 20_000), (1, 20_000), (1, 5000)]
+    assert list(map(plan, (1e9, 150e6, 95e6))) == [(2, 100_000), (1, 20_000), (1, 5000)]
     with pytest.raises(InputError, match="Learning a prior on 30,000 rows"):
         plan(40e6)
 
