@@ -6,15 +6,25 @@ numbers say all that they do: the shares of the two knots that the value lies be
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.learned.embedding import Embedding
 from contnet.learned.features import FARTHEST, Basis, Shape
 
 _LINEAR = (Shape.PLAIN, Shape.RANK, Shape.RAMP)
+Entries: TypeAlias = tuple[Floats, NDArray[np.uint32], Indices]
+"""A sparse matrix's values, their columns, and where among them each row starts."""
+
+
+def entries_of(matrix: Floats, columns: Indices | None = None) -> Entries:
+    """The matrix without its zeros. Its cells belong in `columns`, if those are given."""
+    held = matrix != 0
+    places = np.nonzero(held)[1] if columns is None else columns[held]
+    return matrix[held], places.astype(np.uint32), np.r_[0, np.cumsum(held.sum(axis=1))]
 
 
 @dataclass(frozen=True)
@@ -75,15 +85,13 @@ class Coder:
         slots[:, :count], slots[:, count : 2 * count] = below, below + 1
         return slots, shares
 
-    def matrix(self, values: Floats) -> Any:
-        """The codes as a sparse matrix (n, slots)."""
+    def matrix(self, codes: Entries) -> Any:
+        """The codes as SciPy's sparse matrix (n, slots)."""
         from scipy.sparse import csr_array
 
-        slots, shares = self(values)
-        starts = np.r_[0, np.cumsum(np.count_nonzero(shares, axis=1))].astype(np.int32)
-        held = shares != 0
-        listed = shares[held], slots[held].astype(np.int32), starts
-        return csr_array(listed, shape=(len(values), len(self)))
+        shares, slots, starts = codes
+        listed = shares, slots.astype(np.int32), starts.astype(np.int32)
+        return csr_array(listed, shape=(len(starts) - 1, len(self)))
 
     def map_to(self, embedding: Embedding) -> tuple[Floats, Floats]:
         """The matrix (slots, coordinates) and the origin with e(x) = code(x) @ matrix + origin."""

@@ -1,11 +1,12 @@
-"""The inner loops of a large batch of predictions, compiled by Numba. They skip a code's zeros.
+"""The inner loops of a large batch of predictions, compiled by Numba.
 
+Each step multiplies a sparse matrix by a table that has a column, or lane, for each of a few rows.
 Importing this takes a while, so only a large batch does.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -15,20 +16,33 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
+from contnet.learned.codes import Entries
 
 _Function = TypeVar("_Function")
-_Entries: TypeAlias = tuple[NDArray[np.uint32], Floats, Indices]
-"""The slots and values of codes. Those of row i lie from the i-th start to the next."""
 LANES = 32
 """How many sums run side by side, in the processor's vector registers."""
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def _compiled(function: _Function) -> _Function:
-    options: Any = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+    options: Any = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     dispatcher: Any = numba.njit(**options)(cast(Any, function))
     with suppress(RuntimeError):  # No folder can be written to, so each process compiles it.
         dispatcher.enable_caching()
     return cast(_Function, dispatcher)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """Of a flat array's number, or of a table's row."""
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(
+        data if kind.ndim == 1 else builder.bitcast(data, _VECTOR.as_pointer()), [index]
+    )
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
 def _combination(
@@ -39,35 +53,46 @@ def _combination(
     It is written in LLVM's vectors, since Numba's own loops would keep the sums in memory.
     """
     whole = numba.intp
-    signature = numba.void(table, slots, values, whole, whole, numba.float64, out, whole)
 
-    def generate(context: Any, builder: Any, _: Any, given: Any) -> None:
-        vector, integers = (ir.VectorType(own, LANES) for own in (ir.DoubleType(), ir.IntType(32)))
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        def address(argument: int, index: Any) -> Any:
+            return _address(context, builder, signature.args[argument], given[argument], index)
 
-        def address(argument: int, index: Any, *, of_row: bool = False) -> Any:
-            data = context.make_array(signature.args[argument])(
-                context, builder, given[argument]
-            ).data
-            return builder.gep(
-                builder.bitcast(data, vector.as_pointer()) if of_row else data, [index]
-            )
-
-        def repeated(number: Any) -> Any:
-            first = builder.insert_element(vector(None), number, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, integers(None))
-
-        total, fused = cgutils.alloca_once_value(builder, repeated(given[5])), ["contract"]
+        total = cgutils.alloca_once_value(builder, _repeated(builder, given[5]))
         with cgutils.for_range(builder, given[4], given[3]) as loop:
             slot, value = (builder.load(address(own, loop.index)) for own in (1, 2))
-            row = builder.load(address(0, slot, of_row=True), align=8)
-            term = builder.fmul(repeated(value), row, "", fused)
-            builder.store(builder.fadd(builder.load(total), term, "", fused), total)
-        builder.store(builder.load(total), address(6, given[7], of_row=True), align=8)
+            row = builder.load(address(0, slot), align=8)
+            term = builder.fmul(_repeated(builder, value), row, "", ["contract"])
+            builder.store(builder.fadd(builder.load(total), term, "", ["contract"]), total)
+        builder.store(builder.load(total), address(6, given[7]), align=8)
 
-    return signature, generate
+    return numba.void(table, slots, values, whole, whole, numba.float64, out, whole), generate
+
+
+def _softening(_: Any, table: Any, at: Any, norms: Any, softness: Any, equal: Any) -> Any:
+    """`table[at] = √(d² + c²) − c` for d² = `table[at] + norms[0]`, or 0 if that is rounding.
+
+    In LLVM's vectors, the roots of one row are taken while the next row is summed.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, given: Any) -> None:
+        place = _address(context, builder, table, given[0], given[1])
+        own = builder.load(_address(context, builder, norms, given[2], given[1].type(0)), align=8)
+        width, share = (_repeated(builder, number) for number in given[3:])
+        squares = builder.fadd(builder.load(place, align=8), own)
+        is_equal = builder.fcmp_ordered("<=", squares, builder.fmul(share, own))
+        squares = builder.select(is_equal, _VECTOR(None), squares)
+        root = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{LANES}f64"
+        )
+        roots = builder.call(root, [builder.fadd(squares, builder.fmul(width, width))])
+        builder.store(builder.fsub(roots, width), place, align=8)
+
+    return numba.void(table, numba.intp, norms, softness, equal), generate
 
 
 _combine: Callable[..., None] = intrinsic(_combination)
+_soften: Callable[..., None] = intrinsic(_softening)
 
 
 @_compiled
@@ -78,92 +103,132 @@ def _aligned(rows: int) -> Floats:
     return room[skipped : skipped + rows * LANES].reshape(rows, LANES)
 
 
-def in_bands(gram: Floats) -> Floats:
-    """A Gram matrix as (bands, slots, `LANES`): its columns in groups, the last filled with 0."""
-    padded = np.pad(gram, ((0, 0), (0, -len(gram) % LANES))).reshape(len(gram), -1, LANES)
-    bands = _aligned(padded.size // LANES).reshape(-1, len(gram), LANES)
-    bands[:] = padded.transpose(1, 0, 2)
-    return bands
+@_compiled
+def coded(
+    values: Floats,
+    others: Floats,
+    sources: Indices,
+    numbers: Indices,
+    knots: Floats,
+    starts: Indices,
+) -> Entries:
+    """The codes that a `Coder` gives, from its arrays and the rows' `others` features."""
+    room = len(values) * (2 * len(numbers) + len(sources)) + np.isnan(values).sum() + 1
+    slots, shares, at = np.empty(room, np.uint32), np.empty(room), 0
+    firsts = np.zeros(len(values) + 1, np.intp)
+    for row in range(len(values)):
+        for i in range(len(numbers)):
+            value = values[row, numbers[i]]
+            if np.isnan(value):
+                continue
+            below, left = np.uintp(starts[i]), np.uintp(starts[i + 1] - starts[i] - 1)
+            while left > 1:  # Unsigned and with no branch to guess, this is several times quicker.
+                half = left >> np.uintp(1)
+                below += half * np.uintp(knots[below + half] <= value)
+                left -= half
+            low, high = knots[below], knots[below + np.uintp(1)]
+            value = min(max(value, low), high)
+            slots[at], shares[at] = below, (high - value) / (high - low)
+            at += value != high
+            slots[at], shares[at] = below + np.uintp(1), (value - low) / (high - low)
+            at += value != low
+        for i in range(len(sources)):
+            slots[at], shares[at] = len(knots) + i, others[row, i]
+            at += (others[row, i] != 0) & (not np.isnan(values[row, sources[i]]))
+        for i in range(values.shape[1]):
+            if np.isnan(values[row, i]):
+                slots[at], shares[at] = len(knots) + len(sources) + i, 1.0
+                at += 1
+        firsts[row + 1] = at
+    return shares[:at], slots[:at], firsts
 
 
 @_compiled
-def entries(slots: Indices, values: Floats, used: NDArray[np.bool_]) -> _Entries:
-    """Codes without their zeros, and without the slots that are not `used`."""
-    kept_slots, kept_values = np.empty(slots.size + 1, np.uint32), np.empty(slots.size + 1)
-    starts, at = np.zeros(len(slots) + 1, np.intp), 0
-    for row in range(len(slots)):
-        for i in range(slots.shape[1]):
-            kept_slots[at], kept_values[at] = slots[row, i], values[row, i]
-            at += (values[row, i] != 0) & used[slots[row, i]]
-        starts[row + 1] = at
-    return kept_slots[:at].copy(), kept_values[:at].copy(), starts
+def in_use(codes: Entries, used: NDArray[np.bool_]) -> Entries:
+    """The codes without the slots that are not `used`."""
+    values, slots, starts = codes
+    room = 1
+    for slot in slots:
+        room += used[slot]
+    kept_values, kept_slots, at = np.empty(room), np.empty(room, np.uint32), 0
+    firsts = np.zeros(len(starts), np.intp)
+    for row in range(len(starts) - 1):
+        for i in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            kept_values[np.uintp(at)], kept_slots[np.uintp(at)] = values[i], slots[i]
+            at += used[slots[i]]
+        firsts[row + 1] = at
+    return kept_values[:at], kept_slots[:at], firsts
 
 
 @_compiled
-def squared_norms(codes: _Entries, bands: Floats) -> Floats:
-    """sᵀGs for each code s."""
-    slots, values, starts = codes
-    norms = np.zeros(len(starts) - 1)
-    for row in range(len(norms)):
-        first = np.uintp(starts[row])  # An unsigned index needs no test of its sign.
-        for a in range(first, np.uintp(starts[row + 1])):
-            band, lane = np.uintp(slots[a] // LANES), np.uintp(slots[a] % LANES)
-            product = values[a] * bands[band, slots[a], lane] / 2
-            for b in range(first, a):
-                product += values[b] * bands[band, slots[b], lane]
-            norms[row] += 2 * values[a] * product
-    return norms
+def _multiply(matrix: Entries, table: Floats, out: Floats) -> None:
+    values, slots, starts = matrix
+    for row in range(len(starts) - 1):
+        _combine(table, slots, values, starts[row], starts[row + 1], 0, out, row)
+
+
+@_compiled
+def _embed(
+    codes: Entries, first: int, forth: Entries, table: Floats, points: Floats, norms: Floats
+) -> None:
+    """Put the `points` of the codes from the `first` on, and their squared `norms`, in lanes."""
+    values, slots, starts = codes
+    for slot in range(len(table)):
+        for lane in range(LANES):
+            table[slot, lane] = 0
+    for lane in range(min(LANES, len(starts) - 1 - first)):
+        for at in range(np.uintp(starts[first + lane]), np.uintp(starts[first + lane + 1])):
+            table[slots[at], lane] = values[at]
+    _multiply(forth, table, points)
+    for lane in range(LANES):
+        norms[0, lane] = 0
+    for coordinate in range(len(points)):
+        for lane in range(LANES):
+            norms[0, lane] += points[coordinate, lane] ** 2
+
+
+@_compiled
+def squared_norms(codes: Entries, forth: Entries, slots: int) -> Floats:
+    """‖Ms‖² for each code s, where M (coordinates, `slots`) is `forth`."""
+    table, points, length = _aligned(slots), _aligned(len(forth[2]) - 1), len(codes[2]) - 1
+    norms = _aligned(length // LANES + 1)
+    for first in range(0, length, LANES):
+        _embed(codes, first, forth, table, points, norms[first // LANES :])
+    return norms.ravel()[:length]
 
 
 @_compiled
 def weighted_gaps(
-    queries: _Entries,
-    rows: _Entries,
+    queries: Entries,
+    rows: Entries,
     weights: Floats,
     norms: Floats,
-    bands: Floats,
+    forth: Entries,
+    back: Entries,
     softness: float,
     equal: float,
 ) -> Floats:
     """Σⱼ αⱼ (√(dⱼ² + c²) − c) as (q, k), over the `rows` with their `weights` α (k, rows).
 
-    A d² below the share `equal` of the query's squared norm counts as 0.
+    `back` is −2 times the transpose of `forth`. A d² below the share `equal` of the query's
+    squared norm counts as 0.
     """
-    (asked, shares, firsts), (slots, values, starts) = queries, rows
-    count, outputs, length = len(bands), len(weights), len(firsts) - 1
-    table, own, gaps, total = _aligned(count * LANES), _aligned(LANES), _aligned(LANES), _aligned(1)
-    all_own, all_gaps = own.ravel(), gaps.ravel()
-    in_order, sums = np.empty(len(norms), np.uint32), np.zeros((length + LANES, outputs))
+    (values, slots, starts), length = rows, len(queries[2]) - 1
+    table, points = _aligned(len(back[2]) - 1), _aligned(len(forth[2]) - 1)
+    own, gaps, total = _aligned(1), _aligned(LANES), _aligned(1)
+    in_order, sums = np.empty(len(norms), np.uint32), np.zeros((len(weights), length + LANES))
     for j in range(len(norms)):
         in_order[j] = j % LANES
     for first in range(0, length, LANES):
-        # Lane i of `table` becomes a query's product with each slot, and that of `own` its norm.
-        lanes = min(LANES, length - first)
-        for b in range(count):
-            band = bands[b]
-            for i in range(lanes):
-                _combine(band, asked, shares, firsts[first + i], firsts[first + i + 1], 0, gaps, i)
-            for slot in range(LANES):
-                for i in range(LANES):
-                    table[b * LANES + slot, i] = gaps[i, slot]
-        for i in range(lanes):
-            norm = 0.0
-            for at in range(firsts[first + i], firsts[first + i + 1]):
-                norm += shares[at] * table[asked[at], i]
-            for j in range(LANES):
-                own[j, i] = norm
+        _embed(queries, first, forth, table, points, own)
+        _multiply(back, points, table)
         for low in range(0, len(norms), LANES):
             high = min(low + LANES, len(norms))
             for j in range(low, high):
-                _combine(
-                    table, slots, values, starts[j], starts[j + 1], -norms[j] / 2, gaps, j - low
-                )
-            for i in range((high - low) * LANES):
-                square = all_own[i] - 2 * all_gaps[i]
-                square = square if square > equal * all_own[i] else 0.0
-                all_gaps[i] = np.sqrt(square + softness**2) - softness
-            for k in range(outputs):
+                _combine(table, slots, values, starts[j], starts[j + 1], norms[j], gaps, j - low)
+                _soften(gaps, j - low, own, softness, equal)
+            for k in range(len(weights)):
                 _combine(gaps, in_order, weights[k], low, high, 0, total, 0)
-                for i in range(LANES):
-                    sums[first + i, k] += total[0, i]
-    return sums[:length]
+                for lane in range(LANES):
+                    sums[k, np.uintp(first + lane)] += total[0, lane]
+    return sums[:, :length].T

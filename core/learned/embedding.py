@@ -5,16 +5,18 @@ The units act on a point e(x), the embedding of a row x. Sign units then give th
 −√(‖e(x) − e(y)‖² + c²). Units that are drawn from several such priors give the sum of the kernels.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from contnet.arrays import Floats, Points, Probe, Scaling, imputed
 from contnet.learned.features import CODE_BITS, Basis, Shape
+
+_Kept = TypeVar("_Kept")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,14 @@ class Mixture:
     """
 
     embeddings: tuple[Embedding, ...]
+
+    def kept(self, key: Hashable, make: Callable[[], _Kept]) -> _Kept:
+        """Something that follows from the embeddings, made once for all fits that share them."""
+        known: dict[Hashable, _Kept] = vars(self).setdefault("_known", {})
+        return known[key] if key in known else known.setdefault(key, make())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"embeddings": self.embeddings}
 
     def __call__(self, values: Floats, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         return np.hstack([embedding(values, dtype) for embedding in self.embeddings])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from contnet.learned.codes import Coder
+from contnet.learned.codes import Coder, entries_of
 from contnet.learned.embedding import Embedding, Mixture
 from contnet.learned.features import Basis, Shape
 from contnet.learned.local import Atlas, LocalFit
@@ -57,9 +57,10 @@ def test_a_code_gives_each_embedding(model):
     _, parts, queries = model
     embeddings = [own for part in parts for own in part.mixture.embeddings]
     coder = Coder.of([own.in_use for own in embeddings])
+    codes = coder.matrix(entries_of(*coder(queries)[::-1]))
     for embedding in embeddings:
         matrix, origin = coder.map_to(embedding)
-        assert_allclose(coder.matrix(queries) @ matrix + origin, embedding(queries), 1e-9, 1e-9)
+        assert_allclose(codes @ matrix + origin, embedding(queries), 1e-9, 1e-9)
 
 
 @pytest.mark.parametrize("way", ["plain", "sparse", "compiled"])
