@@ -121,11 +121,10 @@ def coded(
             value = values[row, numbers[i]]
             if np.isnan(value):
                 continue
-            below, left = np.uintp(starts[i]), np.uintp(starts[i + 1] - starts[i] - 1)
-            while left > 1:  # Unsigned and with no branch to guess, this is several times quicker.
-                half = left >> np.uintp(1)
-                below += half * np.uintp(knots[below + half] <= value)
-                left -= half
+            # Counting has no branch to guess, and an unsigned index no sign to test.
+            below = np.uintp(starts[i])
+            for knot in range(np.uintp(starts[i] + 1), np.uintp(starts[i + 1] - 1)):
+                below += np.uintp(knots[knot] <= value)
             low, high = knots[below], knots[below + np.uintp(1)]
             value = min(max(value, low), high)
             slots[at], shares[at] = below, (high - value) / (high - low)

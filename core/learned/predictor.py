@@ -31,7 +31,7 @@ BYTES_KEPT = 200e6
 """For the neighbourhoods that were used last."""
 _WORTH_COMPILING = 5e9
 """The plain way's multiplications. With fewer, it is done long before Numba has loaded."""
-_A_GAP, _AN_ENTRY, _AN_EMBEDDING = 100, 2, 200
+_A_GAP, _AN_ENTRY, _AN_EMBEDDING = 100, 2, 500
 """In those multiplications: NumPy's passes over a gap, a code's entry, and making a coordinate."""
 _WORTH_SCIPY = 20
 """NumPy has done so many sparse products by the time that SciPy's quicker ones have loaded."""

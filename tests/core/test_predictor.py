@@ -2,15 +2,17 @@
 
 import pickle
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from contnet.learned.codes import Coder, entries_of
+from contnet.learned.compiled import coded
 from contnet.learned.embedding import Embedding, Mixture
 from contnet.learned.features import Basis, Shape
-from contnet.learned.local import Atlas, LocalFit
+from contnet.learned.local import Atlas, LocalFit, plain_sums
 from contnet.learned.predictor import Predictor
 from contnet.resources import ONE_THREAD, Resources
 
@@ -81,6 +83,57 @@ def test_an_equal_row_is_at_distance_zero(model, way):
     each = {"members": np.arange(150), "coefficients": np.eye(150), "bias": np.zeros((1, 150))}
     gaps = -Predictor([replace(parts[0], mixture=hard, **each)], rows)(rows[:150], ONE_THREAD, way)
     assert_array_equal(gaps == 0, np.eye(150, dtype=bool))
+
+
+def test_the_compiled_coder_gives_the_same_codes(model):
+    _, parts, queries = model
+    coder = Coder.of([own.in_use for own in parts[0].mixture.embeddings])
+    knots = np.resize(coder.knots, (len(KINDS), len(coder.knots))).T
+    queries = np.vstack([queries, knots, np.full((3, len(KINDS)), [[np.nan], [-1e99], [1e99]])])
+    queries[-len(knots) - 3 :, 4:6] = 0
+    arrays = coder.others.sources, coder.numbers, coder.knots, coder.starts
+    found = coder.matrix(coded(queries, coder.others(queries), *arrays))
+    assert_array_equal(found.toarray(), coder.matrix(entries_of(*coder(queries)[::-1])).toarray())
+
+
+@pytest.mark.parametrize("way", ["sparse", "compiled"])
+def test_large_coefficients_of_nearly_equal_rows_cancel(model, way):
+    rows, parts, queries = model
+    near = rows[:75].copy()
+    near[:, 0] += 1e-4
+    rows, alpha = np.vstack([rows[:75], near]), np.repeat([[1e4], [-1e4]], 75, axis=0)
+    part = replace(parts[0], members=np.arange(150), coefficients=alpha, bias=np.zeros((1, 1)))
+    queries = np.vstack([queries[:100], rows])
+    plain = part.predict(rows, queries, ONE_THREAD)
+    found = Predictor([part], rows)(queries, ONE_THREAD, way)
+    assert_allclose(found, plain, 1e-6, 1e-5 * plain[10:].std())
+
+
+def test_a_row_gets_the_same_answer_before_and_after_scipy_takes_over(model):
+    rows, parts, queries = model
+    predictor = Predictor(pickle.loads(pickle.dumps(parts)), rows)
+    answers = np.vstack([predictor(queries[:1], ONE_THREAD) for _ in range(25)])
+    assert_allclose(answers, answers[[0] * 25], 1e-12)
+
+
+@pytest.mark.parametrize(("bytes_kept", "made"), [(0, 10), (1e9, 5)])
+def test_neighbourhoods_are_kept_within_the_bytes(model, monkeypatch, bytes_kept, made):
+    rows, parts, _ = model
+    calls = Mock(wraps=plain_sums)
+    monkeypatch.setattr("contnet.learned.predictor.plain_sums", calls)
+    predictor = Predictor(parts[2:], rows, bytes_kept)
+    assert_array_equal(predictor(rows, ONE_THREAD), predictor(rows, ONE_THREAD))
+    assert calls.call_count == made
+
+
+def test_predictors_share_what_follows_from_their_mixtures(model, monkeypatch):
+    rows, parts, queries = model
+    size, first = len(pickle.dumps(parts)), Predictor(parts, rows)(queries[:3], ONE_THREAD)
+    monkeypatch.setattr(Coder, "of", None)
+    monkeypatch.setattr(Coder, "map_to", None)
+    doubled = [replace(own, coefficients=2 * own.coefficients, bias=2 * own.bias) for own in parts]
+    assert_allclose(Predictor(doubled, rows)(queries[:3], ONE_THREAD), 2 * first)
+    assert len(pickle.dumps(parts)) < 1.5 * size
 
 
 def test_predicting_adds_nothing_to_a_pickle():
