@@ -9,21 +9,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from rich import box
-from rich import progress as bars
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from contnet.errors import visible
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from contnet.arrays import Progress
 
 _SECONDS_BETWEEN_LINES, _SECONDS_TO_FIRST_LINE = 10.0, 3.0
 
 
-def _console(*, stderr: bool = False) -> Console:
+def _console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
@@ -57,6 +55,10 @@ def show_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], title: str = "", *, words: int = 1
 ) -> None:
     """Print a table whose first `words` columns hold text. In a pipe, no cell is wrapped."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     names, *cells = ([Text(_safe(cell)) for cell in row] for row in (header, *rows))
     for position, name in enumerate(names):
@@ -74,6 +76,8 @@ def show_table(
 
 def show_note(text: str, label: str = "", style: str = "") -> None:
     """Print to standard error. The work goes on even if nobody reads there."""
+    from rich.text import Text
+
     console = _console(stderr=True)
     with console.capture() as styled:
         console.print(Text(label, style), end="", soft_wrap=True)
@@ -105,6 +109,8 @@ def progress_display() -> Iterator["Progress"]:
     if not sys.stderr.isatty():
         yield _ProgressLines()
         return
+    from rich import progress as bars
+
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),

@@ -84,7 +84,9 @@ def _root(
     """
 
 
-def build_app() -> typer.Typer:
+def build_app(asked: str | None = None) -> typer.Typer:
+    """With only the command that is `asked` for, if there is one. Each takes a while to set up."""
+    is_known = any(asked in commands for commands in _COMMANDS.values())
     app = typer.Typer(
         cls=_Group,
         add_completion=False,
@@ -96,7 +98,8 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for panel, commands in _COMMANDS.items():
         for name, command in commands.items():
-            app.command(name, cls=_Command, rich_help_panel=panel)(command)
+            if name == asked or not is_known:
+                app.command(name, cls=_Command, rich_help_panel=panel)(command)
     return app
 
 
@@ -116,7 +119,8 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")  # λ and σ must not crash an ASCII pipe.
     warnings.formatwarning = format_warning
     try:
-        build_app()(arguments, prog_name="contnet")
+        first = next(iter(sys.argv[1:] if arguments is None else arguments), None)
+        build_app(first)(arguments, prog_name="contnet")
     except InputError as error:
         _stop(str(error), BAD_INPUT)
     except (RunError, OSError) as error:

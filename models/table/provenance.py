@@ -1,7 +1,7 @@
 """What a model remembers of its training file, so that it can be explained without that file."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from contnet.arrays import Floats, Indices, root_mean_square
 from contnet.errors import visible
 from contnet.models.fits.protocol import Arrays, Fit
 from contnet.models.table.preprocessing import Preprocessing
-from contnet.models.table.training_table import TrainingTable
 from contnet.solvers.problem import MergedRows
+
+if TYPE_CHECKING:
+    from contnet.models.table.training_table import TrainingTable
 
 _ARRAYS = {"lines": "i", "counts": "i", "weights": "f"}
 
@@ -33,7 +35,7 @@ class Provenance:
     weights: Floats
 
     @classmethod
-    def of(cls, training: TrainingTable, steps: Preprocessing, fit: Fit) -> Self:
+    def of(cls, training: "TrainingTable", steps: Preprocessing, fit: Fit) -> Self:
         weights = np.ones(len(training.targets)) if training.weights is None else training.weights
         used = np.flatnonzero(weights)
         distinct = np.arange(len(used))
@@ -73,7 +75,7 @@ class Provenance:
         return cls(**fields)
 
 
-def baseline_error(training: TrainingTable) -> float:
+def baseline_error(training: "TrainingTable") -> float:
     """The error of always giving the most common class, or the mean."""
     if training.classes:
         totals = np.bincount(training.targets, training.weights)

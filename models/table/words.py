@@ -13,7 +13,6 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
 
 from contnet.arrays import Floats, Indices
 
@@ -42,6 +41,8 @@ def _runs(word: str) -> list[int]:
 
 def _counts(texts: Sequence[str]) -> list[tuple[Indices, Any]]:
     """For words with their pairs, and then for runs: the terms that occur, and their counts."""
+    from scipy.sparse import csr_array
+
     places: dict[str, int] = {}
     each = [[places.setdefault(word, len(places)) for word in words_of(text)] for text in texts]
     words = np.fromiter(chain.from_iterable(each), np.intp)
@@ -87,6 +88,8 @@ class Vocabulary:
         return self._weighed(_counts(texts))
 
     def _weighed(self, counts: list[tuple[Indices, Any]]) -> Any:
+        from scipy.sparse import csr_array, diags_array
+
         halves = []
         for terms, own in counts:
             _, found, known = np.intersect1d(terms, self.terms, True, return_indices=True)

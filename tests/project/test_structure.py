@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import pytest
 from typer.main import get_command
@@ -101,6 +102,22 @@ def test_every_help_has_an_example(command, contnet, monkeypatch):
     text = " ".join(contnet(command, "--help").out.split())
     assert f"contnet {command}" in text.partition("Example")[2]
     assert "<bool>" not in text
+
+
+def test_predicting_one_row_loads_no_library_that_it_can_do_without(tmp_path, contnet):
+    train, new, model = (str(tmp_path / name) for name in ("train.csv", "new.csv", "model.npz"))
+    Path(train).write_text("x,y\n" + "".join(f"{row},{row**2}.5\n" for row in range(50)))
+    Path(new).write_text("x\n3\n")
+    contnet("fit", train, "-o", model)
+    script = (
+        "import sys\nfrom contnet.cli.main import main\n"
+        "try: main()\n"
+        "except SystemExit as stop: assert stop.code == 0\n"
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", script, "predict", model, new]
+    loaded = subprocess.check_output(command, text=True).splitlines()[-1].split()
+    assert not {"numba", "rich", "scipy.linalg", "scipy.sparse"} & set(loaded)
 
 
 @pytest.mark.slow
