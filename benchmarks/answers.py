@@ -22,6 +22,7 @@ from benchmarks.local_fits import synthetic
 from benchmarks.measuring import data_file, show
 from contnet import RunError, load_model
 
+_ROUNDS = 7
 _BATCH = """
 import sys, time, contnet, pandas
 model, rows, times = contnet.load_model(sys.argv[1]), pandas.read_csv(sys.argv[2]), []
@@ -29,7 +30,7 @@ for _ in range(3):
     started = time.process_time()
     predictions = model.predict(rows)
     times.append(time.process_time() - started)
-print([min(times), predictions.tolist()])
+print([times[0], min(times), predictions.tolist()])
 """
 
 
@@ -71,20 +72,21 @@ def _measured(train: pd.DataFrame, new: pd.DataFrame, earlier: str, folder: Path
     model, frames = load_model(ours), [new[at : at + 1].copy() for at in range(10)] * 10
     peers = _each(partial(peer.predict, thread_count=1), frames)
     singly = _each(model.predict, frames), _each(model.predict, new[:10].to_dict("records") * 10)
-    (now, _), (then, expected), (same, found) = (
-        json.loads(_run(python, "-c", _BATCH, path, batch)[1])
-        for python, path in (*versions, (sys.executable, old))
-    )
-    command, old_command = (
-        min(_run(python, "-m", "contnet", "predict", path, one)[0] for _ in range(3))
-        for python, path in versions
-    )
+    trials, batches, commands = (*versions, (sys.executable, old)), [], []
+    for _ in range(_ROUNDS):  # They take turns, so that a busy spell slows them all.
+        batches.append([json.loads(_run(py, "-c", _BATCH, path, batch)[1]) for py, path in trials])
+        commands.append([_run(py, "-m", "contnet", "predict", at, one)[0] for py, at in versions])
+    times = np.median([[own[:2] for own in each] for each in batches], axis=0)
+    (first, now), (old_first, then), (_, same) = times
+    command, old_command = np.median(commands, axis=0)
+    expected, found = (own[2] for own in batches[0][1:])
     gap = np.abs(np.subtract(found, expected)).max() / train.iloc[:, -1].std()
     return [
         *(f"{1e3 * own:.1f} ms, {own / peers:.1f}" for own in singly),
-        *(f"{own:.2f} s, {then / own:.1f}×" for own in (now, same)),
+        *(f"{own:.3f} s, {then / own:.1f}×" for own in (now, same)),
+        f"{first:.2f} s, {old_first / first:.1f}×",
         f"{gap:.0e}",
-        f"{command:.1f} s, {command / old_command:.2f}",
+        f"{command:.2f} s, {command / old_command:.2f}",
     ]
 
 
@@ -101,5 +103,6 @@ def run() -> None:
         with tempfile.TemporaryDirectory() as folder:
             rows.append([name, *_measured(train, new.iloc[:, :-1], earlier, Path(folder))])
     header = ["Table, training and new rows", "One row as a frame, ÷ CatBoost's", "As a dict"]
-    header += ["Batch, faster by", "The earlier model's batch", "Its largest change ÷ s.d. of y"]
+    header += ["Batch, faster by", "The earlier model's batch", "A process's first batch"]
+    header += ["The earlier model's largest change ÷ s.d. of y"]
     show([*header, "`predict` on one row, ÷ earlier"], rows)
