@@ -16,6 +16,8 @@ from contnet.learned.embedding import Embedding
 from contnet.learned.features import FARTHEST, Basis, Shape
 
 _LINEAR = (Shape.PLAIN, Shape.RANK, Shape.RAMP)
+_COMMON = 6
+"""A value in so many rows saves more than its own slot costs."""
 Entries: TypeAlias = tuple[Floats, NDArray[np.uint32], Indices]
 """A sparse matrix's values, their columns, and where among them each row starts."""
 
@@ -25,6 +27,13 @@ def entries_of(matrix: Floats, columns: Indices | None = None) -> Entries:
     held = matrix != 0
     places = np.nonzero(held)[1] if columns is None else columns[held]
     return matrix[held], places.astype(np.uint32), np.r_[0, np.cumsum(held.sum(axis=1))]
+
+
+def stacked(matrices: Sequence[Entries]) -> Entries:
+    """The rows of all these matrices, of which there may be none."""
+    values, columns, starts = zip(entries_of(np.empty((0, 0))), *matrices, strict=True)
+    ends = np.cumsum(np.concatenate(list(map(np.diff, starts))))
+    return np.concatenate(values), np.concatenate(columns), np.r_[0, ends]
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,25 @@ class Coder:
         slots[:] = np.arange(shares.shape[1]) + (len(self.knots) - 2 * count)
         slots[:, :count], slots[:, count : 2 * count] = below, below + 1
         return slots, shares
+
+    def shortened(self, values: Floats) -> tuple[Entries, Entries]:
+        """The codes with a further slot for each common value, and the code that each stands for.
+
+        A number takes about three entries, but in most tables its values repeat.
+        """
+        (slots, shares), count = self(values), len(self.numbers)
+        meanings, free = [], len(self)
+        for at, number in enumerate(self.numbers):
+            own = np.r_[at, count + at, 2 * count + np.flatnonzero(self.others.sources == number)]
+            _, firsts, which, counts = np.unique(values[:, number], True, True, True)
+            held = shares[firsts[:, None], own]
+            is_common = (counts >= _COMMON) & (np.count_nonzero(held, axis=1) > 1)
+            meanings.append(entries_of(held[is_common], slots[firsts[is_common, None], own]))
+            rows = np.flatnonzero(is_common[which])
+            shares[rows[:, None], own] = own == at
+            slots[rows, at] = free + np.cumsum(is_common)[which[rows]] - 1
+            free += is_common.sum()
+        return entries_of(shares, slots), stacked(meanings)
 
     def matrix(self, codes: Entries) -> Any:
         """The codes as SciPy's sparse matrix (n, slots)."""

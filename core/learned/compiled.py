@@ -200,6 +200,7 @@ def squared_norms(codes: Entries, forth: Entries, slots: int) -> Floats:
 def weighted_gaps(
     queries: Entries,
     rows: Entries,
+    common: Entries,
     weights: Floats,
     norms: Floats,
     forth: Entries,
@@ -209,18 +210,20 @@ def weighted_gaps(
 ) -> Floats:
     """Σⱼ αⱼ (√(dⱼ² + c²) − c) as (q, k), over the `rows` with their `weights` α (k, rows).
 
-    `back` is −2 times the transpose of `forth`. A d² below the share `equal` of the query's
-    squared norm counts as 0.
+    The rows' further slots stand for the codes `common`. `back` is −2 times the transpose of
+    `forth`. A d² below the share `equal` of the query's squared norm counts as 0.
     """
     (values, slots, starts), length = rows, len(queries[2]) - 1
-    table, points = _aligned(len(back[2]) - 1), _aligned(len(forth[2]) - 1)
+    usual = len(back[2]) - 1
+    table, points = _aligned(usual + len(common[2]) - 1), _aligned(len(forth[2]) - 1)
     own, gaps, total = _aligned(1), _aligned(LANES), _aligned(1)
     in_order, sums = np.empty(len(norms), np.uint32), np.zeros((len(weights), length + LANES))
     for j in range(len(norms)):
         in_order[j] = j % LANES
     for first in range(0, length, LANES):
-        _embed(queries, first, forth, table, points, own)
+        _embed(queries, first, forth, table[:usual], points, own)
         _multiply(back, points, table)
+        _multiply(common, table, table[usual:])
         for low in range(0, len(norms), LANES):
             high = min(low + LANES, len(norms))
             for j in range(low, high):

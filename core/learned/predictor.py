@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
-from contnet.learned.codes import Coder, Entries, entries_of
+from contnet.learned.codes import Coder, Entries, entries_of, stacked
 from contnet.learned.embedding import Mixture
 from contnet.learned.local import LocalFit, Sums, plain_sums
 from contnet.resources import Resources
@@ -137,16 +137,18 @@ class _Priors:
 
         return sums
 
-    def compiled(self, rows: Floats, alpha: Floats) -> Sums:
+    def compiled(self, rows: Floats, alpha: Floats, *, shorten: bool) -> Sums:
         from contnet.learned.compiled import in_use, squared_norms, weighted_gaps
 
         codes, each = self.many_codes(rows), []
+        short, common = self.coder.shortened(rows) if shorten else (codes, stacked([]))
         for embedding, (used, forth, back), own in zip(
             self.embeddings, self._sparse_maps, alpha, strict=True
         ):
-            listed, weights = in_use(codes, used), np.array(own.T, order="C")
-            norms = squared_norms(listed, forth, len(used))
-            each.append((listed, weights, norms, forth, back, float(embedding.softness), _EQUAL))
+            meant, norms = in_use(common, used), squared_norms(codes, forth, len(used))
+            listed = in_use(short, np.concatenate([used, np.diff(meant[2]) > 0]))
+            rest = norms, forth, back, float(embedding.softness), _EQUAL
+            each.append((listed, meant, np.array(own.T, order="C"), *rest))
 
         def sums(queries: Floats) -> Floats:
             asked = self.many_codes(queries)
@@ -223,8 +225,10 @@ class _Group:
     def _sums_near(self, way: Way, centre: int) -> Sums:
         def make() -> Sums:
             own = slice(*self._fit.starts[centre : centre + 2])
-            by_way: Callable[[Floats, Floats], Sums] = getattr(self._priors, way)
-            return by_way(self._rows[self._fit.members[own]], self._alpha[:, own])
+            given = self._rows[self._fit.members[own]], self._alpha[:, own]
+            if way == "compiled":  # One of many neighbourhoods has too few queries to repay it.
+                return self._priors.compiled(*given, shorten=len(self._fit.atlas) == 1)
+            return (self._priors.plain if way == "plain" else self._priors.sparse)(*given)
 
         return self._recent.get((way, centre), make, self._size * self._bytes_a_row[way])
 

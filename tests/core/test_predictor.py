@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 from contnet.learned.codes import Coder, entries_of
 from contnet.learned.compiled import coded
@@ -83,6 +84,20 @@ def test_an_equal_row_is_at_distance_zero(model, way):
     each = {"members": np.arange(150), "coefficients": np.eye(150), "bias": np.zeros((1, 150))}
     gaps = -Predictor([replace(parts[0], mixture=hard, **each)], rows)(rows[:150], ONE_THREAD, way)
     assert_array_equal(gaps == 0, np.eye(150, dtype=bool))
+
+
+def test_shortened_codes_stand_for_the_whole_ones(model):
+    rows, parts, _ = model
+    coder = Coder.of([own.in_use for own in parts[0].mixture.embeddings])
+    rows = rows.copy()
+    rows[:300, 0], rows[100:, 3] = rows[:300, 0].round(1), rows[100:, 3].round(-2)
+    (short, common), whole = coder.shortened(rows), entries_of(*coder(rows)[::-1])
+    assert len(short[0]) < len(whole[0]) - len(rows)
+    meanings = np.vstack([np.eye(len(coder)), coder.matrix(common).toarray()])
+    found = csr_array(short, (len(rows), len(meanings))) @ meanings
+    assert_array_equal(found, coder.matrix(whole).toarray())
+    plain = parts[0].predict(rows, rows, ONE_THREAD)
+    assert_allclose(Predictor(parts[:1], rows)(rows, ONE_THREAD, "compiled"), plain, 1e-9, 1e-8)
 
 
 def test_the_compiled_coder_gives_the_same_codes(model):
