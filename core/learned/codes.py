@@ -6,15 +6,34 @@ numbers say all that they do: the shares of the two knots that the value lies be
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.learned.embedding import Embedding
 from contnet.learned.features import FARTHEST, Basis, Shape
 
 _LINEAR = (Shape.PLAIN, Shape.RANK, Shape.RAMP)
+_COMMON = 6
+"""A value in so many rows saves more than its own slot costs."""
+Entries: TypeAlias = tuple[Floats, NDArray[np.uint32], Indices]
+"""A sparse matrix's values, their columns, and where among them each row starts."""
+
+
+def entries_of(matrix: Floats, columns: Indices | None = None) -> Entries:
+    """The matrix without its zeros. Its cells belong in `columns`, if those are given."""
+    held = matrix != 0
+    places = np.nonzero(held)[1] if columns is None else columns[held]
+    return matrix[held], places.astype(np.uint32), np.r_[0, np.cumsum(held.sum(axis=1))]
+
+
+def stacked(matrices: Sequence[Entries]) -> Entries:
+    """The rows of all these matrices, of which there may be none."""
+    values, columns, starts = zip(entries_of(np.empty((0, 0))), *matrices, strict=True)
+    ends = np.cumsum(np.concatenate(list(map(np.diff, starts))))
+    return np.concatenate(values), np.concatenate(columns), np.r_[0, ends]
 
 
 @dataclass(frozen=True)
@@ -75,15 +94,32 @@ class Coder:
         slots[:, :count], slots[:, count : 2 * count] = below, below + 1
         return slots, shares
 
-    def matrix(self, values: Floats) -> Any:
-        """The codes as a sparse matrix (n, slots)."""
+    def shortened(self, values: Floats) -> tuple[Entries, Entries]:
+        """The codes with a further slot for each common value, and the code that each stands for.
+
+        A number takes about three entries, but in most tables its values repeat.
+        """
+        (slots, shares), count = self(values), len(self.numbers)
+        meanings, free = [], len(self)
+        for at, number in enumerate(self.numbers):
+            own = np.r_[at, count + at, 2 * count + np.flatnonzero(self.others.sources == number)]
+            _, firsts, which, counts = np.unique(values[:, number], True, True, True)
+            held = shares[firsts[:, None], own]
+            is_common = (counts >= _COMMON) & (np.count_nonzero(held, axis=1) > 1)
+            meanings.append(entries_of(held[is_common], slots[firsts[is_common, None], own]))
+            rows = np.flatnonzero(is_common[which])
+            shares[rows[:, None], own] = own == at
+            slots[rows, at] = free + np.cumsum(is_common)[which[rows]] - 1
+            free += is_common.sum()
+        return entries_of(shares, slots), stacked(meanings)
+
+    def matrix(self, codes: Entries) -> Any:
+        """The codes as SciPy's sparse matrix (n, slots)."""
         from scipy.sparse import csr_array
 
-        slots, shares = self(values)
-        starts = np.r_[0, np.cumsum(np.count_nonzero(shares, axis=1))].astype(np.int32)
-        held = shares != 0
-        listed = shares[held], slots[held].astype(np.int32), starts
-        return csr_array(listed, shape=(len(values), len(self)))
+        shares, slots, starts = codes
+        listed = shares, slots.astype(np.int32), starts.astype(np.int32)
+        return csr_array(listed, shape=(len(starts) - 1, len(self)))
 
     def map_to(self, embedding: Embedding) -> tuple[Floats, Floats]:
         """The matrix (slots, coordinates) and the origin with e(x) = code(x) @ matrix + origin."""
