@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from contnet.cli import console, options
+from contnet.cli.imports import lasting_imports
 from contnet.cli.options import FINDING_USPS, GRID, RUNNING, SETTINGS, WORKERS, option, takes
-from contnet.cli.own_data import _lasting_imports
 from contnet.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -353,7 +353,7 @@ def _settings(given: dict[str, Any]) -> dict[str, Any]:
 
 def _run(name: str, given: dict[str, Any], table: tuple[Path, Any] | None = None) -> None:
     """The steps of `contnet.run`, with a folder by default, and with the results shown."""
-    with _lasting_imports():
+    with lasting_imports():
         from contnet.reproducers import runner
         from contnet.reproducers.config import config_text
         from contnet.reproducers.sweeps import resolve

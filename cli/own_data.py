@@ -1,11 +1,9 @@
 """`contnet fit` and `predict`: from a user's table to a model, and back."""
 
-import gc
 import math
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,24 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from contnet.cli import console, judging, options
+from contnet.cli.imports import lasting_imports
 from contnet.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     from contnet.models.table.model import TableModel
-
-
-@contextmanager
-def _lasting_imports() -> Iterator[None]:
-    """Keep what is imported from the garbage collector, which would search it over and over."""
-    if "pandas" in sys.modules or not gc.isenabled():  # Another program has called the command.
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _column(flag: str, text: str) -> object:
@@ -379,7 +364,7 @@ def predict(
     if out:
         options.require_table_output(out, model_file, data)
 
-    with _lasting_imports():
+    with lasting_imports():
         from contnet.arrays import no_progress
         from contnet.data.files import atomic_writer
         from contnet.data.reading import open_table

@@ -88,6 +88,8 @@ class HeldOut:
             kind = "i" if name in ends else "f"
             if array.shape != shapes.get(name, (count,)) or array.dtype.kind != kind:
                 raise ValueError(f"{_PREFIX}{name} has the wrong shape or type")
+            if np.isinf(array).any():
+                raise ValueError(f"{_PREFIX}{name} is not finite")
             if name in ends and ((array < 0) | (array >= ends[name])).any():
                 raise ValueError(f"{_PREFIX}{name} refers to something that the model lacks")
         if not (own["judged"].size and (own["weights"] > 0).all()):

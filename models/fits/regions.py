@@ -164,4 +164,4 @@ def _open(arrays: Sequence[Arrays], coarse: LocalFit, index: int) -> _Opened:
     region = Region.restored(own := arrays[index], coarse)
     keys = map(row_key, region.rows[own.get("recalled_rows", [])])
     recalled = dict(zip(keys, own.get("recalled_scores", ()), strict=True))
-    return _Opened(Predictor([region.fit], region.rows), recalled)
+    return _Opened(Predictor([region.fit], region.rows, _BYTES_OF_NEIGHBOURHOODS), recalled)

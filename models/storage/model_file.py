@@ -239,8 +239,9 @@ def _model(document: Document, arrays: Arrays, apart: _Apart | None) -> TableMod
         steps, outputs = _encoding(arrays), len(document.target.categories) or 1
         regions = apart(len(steps.sources), outputs, len(arrays["cuts.axes"])) if apart else ()
         fit = LearnedFit.restored(document.learned.model_dump(), arrays, scale, regions)
+        fit = replace(fit, held_out=held_out)
         check_learned(fit, steps, arrays, len(document.features), outputs)
-        return TableModel(schema, steps, replace(fit, held_out=held_out))
+        return TableModel(schema, steps, fit)
     scaling = Scaling(arrays["mean"], arrays["factor"])
     steps = Preprocessing(arrays["sources"], arrays["levels"], arrays["fill"], scaling)
     return TableModel(

@@ -243,6 +243,8 @@ def check_learned(
         is_later = (sides > np.arange(cuts)[:, None]) & (sides < cuts)
         if sides.dtype.kind != "i" or not (is_later | ((sides < 0) & (sides >= -1 - cuts))).all():
             raise ValueError("cuts.sides refers to something that the model lacks")
+    if fit.held_out and outputs > 1 and len(fit.held_out.judged) != fit.judged_rows:
+        raise ValueError("held_out.judged does not hold the judged rows")
     if any((np.diff(part.starts) <= 0).any() for part in fit.parts):
         raise ValueError("a neighbourhood has no rows")
     if (fit.residual_weights <= 0).any() or (fit.noise and not fit.residual_weights.size):

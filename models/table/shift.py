@@ -80,8 +80,9 @@ class ShiftWatch:
 
 def _moved(before: Floats, after: Floats) -> tuple[float, int, str]:
     """Kolmogorov and Smirnov's gap: the largest one between the shares below some value."""
+    before, after = np.sort(before), np.sort(after)  # Sorted cuts are found sooner, too.
     cuts = np.r_[before, after]
-    old, new = (np.searchsorted(np.sort(own), cuts, "right") / len(own) for own in (before, after))
+    old, new = (np.searchsorted(own, cuts, "right") / len(own) for own in (before, after))
     gaps = np.asarray(old - new)
     gap = float(gaps[np.abs(gaps).argmax()])
     return abs(gap), 2, "higher" if gap > 0 else "lower"
