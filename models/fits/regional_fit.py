@@ -53,7 +53,9 @@ from contnet.models.fits.target_scale import TargetScale
 from contnet.resources import ONE_THREAD, Resources
 from contnet.solvers.problem import MergedRows, Problem
 
-_REGION_ROWS, _FEWEST_REGION_ROWS, _NEIGHBOURHOOD = 55_000, 2000, 1000
+_REGION_ROWS, _FEWEST_REGION_ROWS = 55_000, 2000
+_NEIGHBOURHOOD, _NEIGHBOURHOOD_OF_CLASSES = 720, 480
+"""Beside a coarse fit, larger ones gain little. Classes take five solves, and a number one."""
 _MOST_EXCESS = 2
 """A region that cannot be cut, since its rows are equal, keeps so many times the usual rows."""
 _COARSE_ROWS, _COARSE_MEMBERS, _ROWS_A_MEMBER = 160_000, 1024, 20
@@ -165,9 +167,12 @@ class _Plan:
         room = min(room, resources.cluster.room()) if resources.cluster else room
         width = sum(embedding.width for embedding in prior.mixture.embeddings)
         row = _MOST_EXCESS * (40 * inputs + 600 + 250 * outputs)
-        embedding = 40 * _NEIGHBOURHOOD * width
+        embedding, most = (
+            40_000 * width,
+            _NEIGHBOURHOOD_OF_CLASSES if outputs > 1 else _NEIGHBOURHOOD,
+        )
         rows = int(np.clip((0.6 * room - embedding) / row, _FEWEST_REGION_ROWS, _REGION_ROWS))
-        size = int(np.clip((0.4 * room / BYTES_A_PAIR) ** 0.5, LEAST_ROWS, _NEIGHBOURHOOD))
+        size = int(np.clip((0.4 * room / BYTES_A_PAIR) ** 0.5, LEAST_ROWS, most))
         coarse = _COARSE_ROWS * (4 * _COARSE_MEMBERS + row)
         task = rows * row + BYTES_A_PAIR * size**2 + embedding
         cells = int(min(CELLS_A_PIECE, room / 40))

@@ -122,7 +122,7 @@ class Regions:
 
     @cached_property
     def _opened(self) -> Callable[[int], _Opened]:
-        members = 1000 * self.neighbourhoods / len(self)
+        members = 720 * self.neighbourhoods / len(self)
         size = members * (3 * self.extremes.shape[1] + 8 * self.coarse.bias.shape[1] + 4)
         kept = max(int(_BYTES_KEPT / (size + _BYTES_OF_NEIGHBOURHOODS)), 1)
         return lru_cache(kept)(partial(_open, self.arrays, self.coarse))

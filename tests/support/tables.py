@@ -42,6 +42,7 @@ def use_regions(monkeypatch, sample=400, region=500, cells=10_000):
         "models.table.large_table.SAMPLE_ROWS": sample,
         "models.fits.regional_fit._REGION_ROWS": region,
         "models.fits.regional_fit._NEIGHBOURHOOD": 256,
+        "models.fits.regional_fit._NEIGHBOURHOOD_OF_CLASSES": 256,
         "models.fits.regional_fit._COARSE_MEMBERS": 64,
         "data.pieces.CELLS_A_PIECE": cells,
         "data.files.CELLS_PER_BLOCK": cells // 2,
