@@ -12,7 +12,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -62,14 +62,19 @@ _COARSE_ROWS, _COARSE_MEMBERS, _ROWS_A_MEMBER = 160_000, 1024, 20
 
 
 def fit_regions(
-    trial: Trial, prior: Prior, whole: WholeTable, sample: Floats, kept: Indices, own: Resources
+    trial: Trial,
+    prior: Prior,
+    whole: WholeTable,
+    sample: Floats,
+    kept: Indices,
+    resources: Resources,
 ) -> tuple[Regions, Floats]:
     """The regions, before their outputs are blended, and held-out outputs for the `trial`'s rows.
 
     Those are the rows `kept` of the `sample`, which are no copies.
     """
     lines, outputs = whole.sample_lines[kept], trial.given.targets.shape[1]
-    plan = _Plan.of(sample.shape[1], outputs, prior, own)
+    plan = _Plan.of(sample.shape[1], outputs, prior, resources)
     size = plan.region_rows * len(sample) / whole.rows
     partition = Partition.of(prior.mixture, sample, size)
     shares = np.minimum(_MOST_EXCESS * size / np.bincount(partition(sample)), 1)
@@ -78,10 +83,10 @@ def fit_regions(
     try:
         with atomic_writer(marker := folder / "marker") as stream:
             stream.write(b"contnet")
-        is_shared = own.cluster is not None and own.cluster.sees([marker])
+        is_shared = resources.cluster is not None and resources.cluster.sees([marker])
         if whole.are_shared and not is_shared:
             warnings.warn(
-                f"Not every worker can see {whole.folder.parent}, so the rows pass through this "
+                f"Not every worker can see {whole.folder.parent.name}, so the rows pass through this "
                 "machine. To avoid that, write the model to a shared disk.",
                 stacklevel=1,
             )
@@ -89,14 +94,13 @@ def fit_regions(
         drawn = min(_COARSE_ROWS * plan.coarse_share / whole.rows, 0.5)
         drawn = max(drawn, 1.1 * len(sample) / whole.rows)
         sorter = Sorter(partition, shares, drawn, plan.cells, folder)
-        found = sort_into_regions(
-            sorter, whole, own if is_shared and whole.are_shared else _here(own)
-        )
+        readers = resources.cluster if is_shared and whole.are_shared else None
+        found = sort_into_regions(sorter, whole, replace(resources, cluster=readers))
         form = form.judging(lines[trial.folds == 0], found.drawn)
         members = np.random.default_rng(trial.seed).permutation(len(lines))
-        coarse = _coarse(prior, form, found.drawn, trial.given.values, members, plan, own)
+        coarse = _coarse(prior, form, found.drawn, trial.given.values, members, plan, resources)
         job = _Job(prior, coarse, trial.given.values[coarse.members], drawn, form, plan, trial.seed)
-        files = _fitted(job, found, whole, own, is_shared=is_shared)
+        files = _fitted(job, found, whole, resources, is_shared=is_shared)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     held_out, neighbourhoods = np.full((len(lines), coarse.bias.shape[1]), np.nan), 0
@@ -131,23 +135,20 @@ def with_recall(fit: LearnedFit) -> LearnedFit:
     assert fit.regions
     regions, outputs = fit.regions, len(fit.bias)
 
-    def read(index: int) -> Arrays:
-        arrays = dict(regions.arrays[index])
-        region = Region.restored(arrays, regions.coarse)
+    @cache
+    def recalled(index: int) -> Arrays:
+        region = regions[index]
         merged, targets = MergedRows.of(region.rows), region.targets[:, None]
         if outputs > 1:
             targets = one_against_all(region.targets.astype(np.intp), outputs)
         problem = Problem(merged, targets, region.weights)
-        if recall := recall_of(problem, merged.group, fit.held_out_in(region)):
-            first = np.unique(merged.group, return_index=True)[1]
-            arrays |= {"recalled_rows": first[recall.rows], "recalled_scores": recall.scores}
-        return arrays
+        if not (recall := recall_of(problem, merged.group, fit.held_out_in(region))):
+            return {}
+        first = np.unique(merged.group, return_index=True)[1]
+        return {"recalled_rows": first[recall.rows], "recalled_scores": recall.scores}
 
-    return replace(fit, regions=replace(regions, arrays=OnDemand(read, len(regions)), recalls=True))
-
-
-def _here(resources: Resources) -> Resources:
-    return replace(resources, cluster=None)
+    arrays = OnDemand(lambda index: regions.arrays[index] | recalled(index), len(regions))
+    return replace(fit, regions=replace(regions, arrays=arrays, recalls=True))
 
 
 @dataclass(frozen=True)
@@ -167,10 +168,8 @@ class _Plan:
         room = min(room, resources.cluster.room()) if resources.cluster else room
         width = sum(embedding.width for embedding in prior.mixture.embeddings)
         row = _MOST_EXCESS * (40 * inputs + 600 + 250 * outputs)
-        embedding, most = (
-            40_000 * width,
-            _NEIGHBOURHOOD_OF_CLASSES if outputs > 1 else _NEIGHBOURHOOD,
-        )
+        embedding = 40_000 * width  # A few copies of a thousand rows' points.
+        most = _NEIGHBOURHOOD_OF_CLASSES if outputs > 1 else _NEIGHBOURHOOD
         rows = int(np.clip((0.6 * room - embedding) / row, _FEWEST_REGION_ROWS, _REGION_ROWS))
         size = int(np.clip((0.4 * room / BYTES_A_PAIR) ** 0.5, LEAST_ROWS, most))
         coarse = _COARSE_ROWS * (4 * _COARSE_MEMBERS + row)
@@ -272,9 +271,9 @@ def _fitted(
     job: _Job, found: Sorted, whole: WholeTable, resources: Resources, *, is_shared: bool
 ) -> list[Path]:
     """A file for each region. Those of an earlier fit of just the same table and prior are kept."""
-    settings = f"{found.checksum} {code_checksum()} {job.plan.neighbourhood} {job.seed}"
+    settings = found.checksum, code_checksum(), job.plan.neighbourhood, job.seed, job.prior.lam
     sizes = np.sum([np.diff(starts) for _, starts in found.files], axis=0)
-    same = {settings: sizes, "coarse": job.coarse.coefficients}
+    same = {str(settings): sizes, "coarse": job.coarse.coefficients}
     files = [whole.folder / f"{data_checksum(same)[:16]}-{at}.npz" for at in range(len(sizes))]
     for stale in set(whole.folder.glob("*.npz")) - set(files):
         stale.unlink()
