@@ -12,7 +12,7 @@ from scipy.linalg import LinAlgWarning, lapack
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import euclidean_distances
 
-from benchmarks.measuring import cholesky_seconds, contnet, seconds, show
+from benchmarks.measuring import RATE_TRIALS, cholesky_seconds, contnet, seconds, show
 from contnet.arrays import Floats, largest_norm, one_against_all
 from contnet.kernels import sign_theta
 from contnet.models.computer import cpu_count
@@ -96,10 +96,10 @@ def _floor(config: Any, data: Data, runs: pd.DataFrame) -> float:
 
 @cache
 def _rates() -> tuple[float, float]:
-    """Operations a second in a float64 product and in a float32 factorisation, at best of three."""
+    """Operations a second in a float64 product and in a float32 factorisation."""
     square = np.ones((2000, 2000))
-    product = min(seconds(np.matmul, square, square) for _ in range(3))
-    matrices = (np.eye(6000, dtype=np.float32, order="F") + 0.5 for _ in range(3))
+    product = min(seconds(np.matmul, square, square) for _ in range(RATE_TRIALS))
+    matrices = (np.eye(6000, dtype=np.float32, order="F") + 0.5 for _ in range(RATE_TRIALS))
     factor = min(seconds(lapack.spotrf, matrix, 1, 0, 1) for matrix in matrices)
     return 2 * 2000**3 / product, 6000**3 / 3 / factor
 
