@@ -118,21 +118,22 @@ class _Priors:
         norms = self._squared_norms(*codes)
         matrix = cache(lambda: self.coder.matrix(entries_of(codes[1], codes[0])))
         softness = np.array([[embedding.softness] for embedding in self.embeddings])
-        weights, by_slot = alpha.reshape(-1, alpha.shape[2]), grams.reshape(len(grams), -1)
+        weights = alpha.reshape(-1, alpha.shape[2]).T.copy()
         offset = softness[:, 0] @ alpha.sum(axis=1)
 
         def sums(queries: Floats) -> Floats:
             found = np.empty((len(queries), len(offset)))
             for out, slots, values in zip(found, *self.coder(queries), strict=True):
                 slots, values = slots[values != 0], values[values != 0]
-                products = (values @ by_slot[slots]).reshape(len(softness), -1)
+                # `einsum`, as `@` would wake BLAS's threads, which then spin on the other cores.
+                products = np.einsum("i,ijk->jk", values, grams[slots])
                 own, table = (products[:, slots] @ values)[:, None], (-2 * products.T).copy()
                 is_early = next(self._products) < _WORTH_SCIPY
                 squares = norms + own
                 squares += (_product(*codes, table) if is_early else matrix() @ table).T
                 squares[squares <= _EQUAL * own] = 0
                 squares += softness**2
-                out[:] = np.sqrt(squares, out=squares).ravel() @ weights - offset
+                out[:] = np.einsum("ki,i", weights, np.sqrt(squares, out=squares).ravel()) - offset
             return found
 
         return sums
