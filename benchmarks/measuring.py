@@ -21,9 +21,6 @@ from contnet.models.computer import cpu_count
 from contnet.reproducers.experiment import markdown_table
 from contnet.reproducers.store import environment
 
-RATE_TRIALS = 12
-"""A rate is the best of so many. One taken in a busy spell would flatter what is set beside it."""
-
 
 @dataclass(frozen=True)
 class Measured:
@@ -69,7 +66,7 @@ def seconds(action: Callable[..., object], *arguments: object) -> float:
 @cache
 def _seconds_per_cubed_row() -> float:
     rows = 6000
-    matrices = (np.asfortranarray(np.eye(rows) + 0.5) for _ in range(RATE_TRIALS))
+    matrices = (np.asfortranarray(np.eye(rows) + 0.5) for _ in range(3))
     return min(seconds(lapack.dpotrf, matrix, 1, 0, 1) for matrix in matrices) / rows**3
 
 

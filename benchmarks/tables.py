@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import pandas as pd
 from scipy.linalg import LinAlgWarning, lapack
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import euclidean_distances
+from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import RATE_TRIALS, cholesky_seconds, contnet, seconds, show
+from benchmarks.measuring import contnet, seconds, show
 from contnet.arrays import Floats, largest_norm, one_against_all
 from contnet.kernels import sign_theta
 from contnet.models.computer import cpu_count
@@ -23,6 +25,7 @@ from contnet.reproducers.workers import Data
 
 _FOUR_CELLS = "--kernel", "gaussian", "--sigma", "4", "--sigma", "6"
 _FIRST_COMMAND = "--lambda", "1e-12"
+_TRIALS = 8
 
 
 def run() -> None:
@@ -89,19 +92,28 @@ def _floor(config: Any, data: Data, runs: pd.DataFrame) -> float:
     flops = kernels * 2 * features * size * (size / 2 + new)
     flops += len(runs) * 2 * (data["targets"].max() + 1) * size * (size + new)
     single, double = (solves["method"].str.startswith(way).sum() for way in ("float32", "cholesky"))
-    product_rate, single_rate = _rates()
-    factors = single * size**3 / 3 / single_rate + double * cholesky_seconds(size)
+    product_rate, single_rate, double_rate = _rates()
+    factors = size**3 / 3 * (single / single_rate + double / double_rate)
     return float(flops / product_rate + factors * (2 if part.folds else 1))
 
 
 @cache
-def _rates() -> tuple[float, float]:
-    """Operations a second in a float64 product and in a float32 factorisation."""
-    square = np.ones((2000, 2000))
-    product = min(seconds(np.matmul, square, square) for _ in range(RATE_TRIALS))
-    matrices = (np.eye(6000, dtype=np.float32, order="F") + 0.5 for _ in range(RATE_TRIALS))
-    factor = min(seconds(lapack.spotrf, matrix, 1, 0, 1) for matrix in matrices)
-    return 2 * 2000**3 / product, 6000**3 / 3 / factor
+def _rates() -> tuple[float, float, float]:
+    """Operations a second in a float64 product, and in a float32 and a float64 factorisation.
+
+    Each is one core's best, times the cores. Threads that share one matrix are slower and less
+    steady than that, and would give a floor that workers with a matrix each can beat.
+    """
+
+    def factoring(factor: Callable[..., object], kind: type) -> float:
+        matrices = (np.eye(6000, dtype=kind, order="F") + 0.5 for _ in range(_TRIALS))
+        return 6000**3 / 3 / min(seconds(factor, matrix, 1, 0, 1) for matrix in matrices)
+
+    square, cores = np.ones((2000, 2000)), cpu_count()
+    with threadpool_limits(1):
+        product = 2 * 2000**3 / min(seconds(np.matmul, square, square) for _ in range(_TRIALS))
+        single, double = factoring(lapack.spotrf, np.float32), factoring(lapack.dpotrf, np.float64)
+    return cores * product, cores * single, cores * double
 
 
 def _one_fit_of_each_kind(config: Any, data: Data, *, blur: bool) -> dict[tuple[str, float], float]:
