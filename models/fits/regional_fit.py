@@ -86,8 +86,8 @@ def fit_regions(
         is_shared = resources.cluster is not None and resources.cluster.sees([marker])
         if whole.are_shared and not is_shared:
             warnings.warn(
-                f"Not every worker can see {whole.folder.parent.name}, so the rows pass through this "
-                "machine. To avoid that, write the model to a shared disk.",
+                f"Not every worker can see {whole.folder.parent.name}, so the rows pass through "
+                "this machine. To avoid that, write the model to a shared disk.",
                 stacklevel=1,
             )
         # At most about half of the rows, so that the others can choose the regions' λ.
