@@ -63,16 +63,21 @@ def seconds(action: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
+def cholesky_rate(kind: type, trials: int) -> float:
+    """Operations a second in factorising 6,000 rows of that precision, at the best of `trials`."""
+    rows, factor = 6000, lapack.spotrf if kind is np.float32 else lapack.dpotrf
+    matrices = (np.eye(rows, dtype=kind, order="F") + 0.5 for _ in range(trials))
+    return rows**3 / 3 / min(seconds(factor, matrix, 1, 0, 1) for matrix in matrices)
+
+
 @cache
-def _seconds_per_cubed_row() -> float:
-    rows = 6000
-    matrices = (np.asfortranarray(np.eye(rows) + 0.5) for _ in range(3))
-    return min(seconds(lapack.dpotrf, matrix, 1, 0, 1) for matrix in matrices) / rows**3
+def _rate_on_all_threads() -> float:
+    return cholesky_rate(np.float64, 3)
 
 
 def cholesky_seconds(rows: int) -> float:
     """One float64 factorisation on all threads, at the rate measured here on 6,000 rows."""
-    return _seconds_per_cubed_row() * rows**3
+    return rows**3 / 3 / _rate_on_all_threads()
 
 
 def describe_machine() -> str:
@@ -82,7 +87,7 @@ def describe_machine() -> str:
     return (
         f"{cpu_count()} CPUs, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
         f"{found['platform']}, {blas['internal_api']} ({blas['architecture']}), Cholesky at "
-        f"{1e-9 / 3 / _seconds_per_cubed_row():.0f} GFLOP/s. {versions}."
+        f"{_rate_on_all_threads() / 1e9:.0f} GFLOP/s. {versions}."
     )
 
 

@@ -2,19 +2,18 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import LinAlgWarning, lapack
+from scipy.linalg import LinAlgWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import euclidean_distances
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import contnet, seconds, show
+from benchmarks.measuring import cholesky_rate, contnet, seconds, show
 from contnet.arrays import Floats, largest_norm, one_against_all
 from contnet.kernels import sign_theta
 from contnet.models.computer import cpu_count
@@ -104,15 +103,10 @@ def _rates() -> tuple[float, float, float]:
     Each is one core's best, times the cores. Threads that share one matrix are slower and less
     steady than that, and would give a floor that workers with a matrix each can beat.
     """
-
-    def factoring(factor: Callable[..., object], kind: type) -> float:
-        matrices = (np.eye(6000, dtype=kind, order="F") + 0.5 for _ in range(_TRIALS))
-        return 6000**3 / 3 / min(seconds(factor, matrix, 1, 0, 1) for matrix in matrices)
-
     square, cores = np.ones((2000, 2000)), cpu_count()
     with threadpool_limits(1):
         product = 2 * 2000**3 / min(seconds(np.matmul, square, square) for _ in range(_TRIALS))
-        single, double = factoring(lapack.spotrf, np.float32), factoring(lapack.dpotrf, np.float64)
+        single, double = (cholesky_rate(kind, _TRIALS) for kind in (np.float32, np.float64))
     return cores * product, cores * single, cores * double
 
 
