@@ -35,14 +35,14 @@ def has_room(samples: Sequence[TrainingTable], rows: float, options: FitOptions)
     if bytes_to_learn(sample.texts.values()) * rows / len(sample.values) > left.memory:
         return False
     try:
-        reserve_memory(int(rows), basis, sample.classes, options.settings(int(rows)), left)
+        reserve_memory(int(rows), basis, len(sample.classes), options.settings(int(rows)), left)
     except InputError:
         return False
     return True
 
 
 def reserve_memory(
-    count: int, basis: Basis, classes: Sequence[str], settings: Settings, resources: Resources
+    count: int, basis: Basis, classes: int, settings: Settings, resources: Resources
 ) -> tuple[Resources, int]:
     """What is left for the neighbourhoods, and the most rows from which to learn a prior.
 
@@ -56,7 +56,7 @@ def reserve_memory(
     usual = min(most, _USUAL_SAMPLE)
     plans += [(resources, usual), *((serial, usual // 2**halvings) for halvings in range(4))]
     for offered, sample in plans:
-        needed, left = _peak(count, min(count, sample), basis, len(classes), settings, offered)
+        needed, left = _peak(count, min(count, sample), basis, classes, settings, offered)
         if needed <= resources.memory:
             break
     resources.require(

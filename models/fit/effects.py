@@ -13,16 +13,11 @@ from contnet.learning.examples import Examples
 from contnet.learning.features import Basis, Shape
 from contnet.learning.learn import Inputs
 from contnet.learning.patch import ALONE
-from contnet.models.fit.blend import Blend
-from contnet.models.fit.costs import reserve_memory
-from contnet.models.fit.form import Form
 from contnet.models.fit.holdout import holdout_for
+from contnet.models.fit.learned import learn, of_given_rows
 from contnet.models.fit.options import FitOptions
-from contnet.models.fit.parts import fit_parts
-from contnet.models.fit.trial import Trial
 from contnet.models.machines.forecast import Calendar
 from contnet.models.machines.learned import LearnedMachine
-from contnet.models.target.link import Link
 from contnet.resources import Resources
 from contnet.series.panel import Panel, smoothed
 
@@ -78,18 +73,16 @@ class Explained:
         are_few = len(np.unique(periods)) < _FEWEST_PERIODS
         blocks = np.full(len(rows), ALONE) if are_few else periods
         examples = Examples(values[rows], targets, weights / weights.mean(), blocks)
-        basis, settings = Basis.of(examples.values, inputs.kinds), options.settings(len(rows))
-        resources, affordable = reserve_memory(len(rows), basis, (), settings, resources)
-        settings = replace(settings, learning_rows=affordable)
-        folds = holdout_for(examples).folds(examples, settings.folds, seed)
-        form = Form.of_number(Link(), examples)
-        trial = Trial(examples, basis, inputs, folds, settings, seed, form).prepared()
-        parts = fit_parts(trial, resources)
-        blend = Blend.of(trial, parts)
-        machine = blend.machine(parts, examples.values, np.arange(len(rows)))
+        holdout = holdout_for(examples)
+        folds = holdout.folds(examples, options.settings(len(rows)).folds, seed)
+        plain = replace(options, scale="plain", allow_negative=True)
+        if not (learned := learn(examples, folds, inputs, holdout, plain, resources, seed)):
+            return None
+        distinct, _, blend, machine, resources = learned
 
-        effects = np.empty(len(values))
-        effects[rows] = np.nan_to_num(blend.held_out()[:, 0], nan=machine.bias[0])
+        effects, held_out = np.empty(len(values)), blend.held_out()
+        held_out = of_given_rows(held_out, blend.trial, distinct)[:, 0]
+        effects[rows] = np.nan_to_num(held_out, nan=machine.bias[0])
         if not is_fitted.all():
             effects[~is_fitted] = machine.scores(values[~is_fitted], resources)[:, 0]
         return machine, effects

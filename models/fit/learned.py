@@ -1,6 +1,7 @@
 """Fitting with a learned prior: a few priors, each judged on rows that it has not seen, blended."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from contnet.arrays import Floats, Indices, Progress, Scaling
 from contnet.learning.examples import Distinct, Examples
 from contnet.learning.features import Basis
 from contnet.learning.learn import Inputs
-from contnet.learning.settings import Settings
 from contnet.models.columns.column import Lessons
 from contnet.models.fit.blend import Blend
 from contnet.models.fit.costs import reserve_memory
@@ -20,14 +20,26 @@ from contnet.models.fit.later import LaterTrial
 from contnet.models.fit.link_choice import with_best_link
 from contnet.models.fit.options import FitOptions
 from contnet.models.fit.other_claims import Refits
-from contnet.models.fit.parts import fit_parts, fit_whole_table
+from contnet.models.fit.parts import Parts, fit_parts, fit_whole_table
 from contnet.models.fit.repeats import recall_in_regions, shrinkage_of
 from contnet.models.fit.trial import Trial
+from contnet.models.large.sorting import WholeTable
 from contnet.models.machines.learned import LearnedMachine
 from contnet.models.target.imputer import Imputer
 from contnet.models.target.link import Link
 from contnet.models.target.recall import Recall
 from contnet.models.training.table import TrainingTable
+from contnet.resources import Resources
+
+
+class Learned(NamedTuple):
+    """A `machine` of the `distinct` rows, what it is made of, and the `resources` that it left."""
+
+    distinct: Distinct
+    parts: Parts
+    blend: Blend
+    machine: LearnedMachine
+    resources: Resources
 
 
 def fit_learned(
@@ -43,24 +55,12 @@ def fit_learned(
     preprocessing, inputs = encode(table, lessons, resources, seed)
     if not (inputs.kinds and Scaling.standardizing(given.targets).factor.any()):
         return None
-    some = preprocessing(table.values[:: 1 + len(given) // 5000], table.texts)
-    basis, settings = Basis.of(some, inputs.kinds), options.settings(len(given))
-    resources, affordable = reserve_memory(len(given), basis, table.classes, settings, resources)
-
     given = replace(given, values=preprocessing(table.values, table.texts))
-    distinct, whole = Distinct.of(given), table.whole and table.whole(preprocessing)
-    settings = options.settings(whole.rows if whole else len(distinct.kept))
-    settings = replace(settings.for_classes(len(table.classes)), learning_rows=affordable)
-    trial = _trial(distinct.examples, folds[distinct.kept], inputs, holdout, settings, seed)
-    if not len(trial.basis):
+    whole = table.whole and table.whole(preprocessing)
+    if not (learned := learn(given, folds, inputs, holdout, options, resources, seed, whole)):
         return None
-    trial = with_best_link(trial, options.scale, options.floor(given), resources)
-    if whole:
-        parts = fit_whole_table(trial, whole, given.values, distinct.kept, resources)
-    else:
-        parts = fit_parts(trial, resources)
-    blend, merged = Blend.of(trial, parts), distinct.problem.merged
-    machine = blend.machine(parts, merged.rows, merged.group[distinct.kept])
+    distinct, parts, blend, machine, resources = learned
+    trial, merged = blend.trial, distinct.problem.merged
     recall, held_out = _recalled(machine, blend, distinct, holdout)
 
     rows = trial.scored[blend.judged]
@@ -76,10 +76,47 @@ def fit_learned(
         inputs=given.values,
         kinds=["unused" if at == inputs.time else kind for at, kind in enumerate(inputs.kinds)],
         distinct=merged.group,
-        held_out=_of_given_rows(held_out, trial, distinct),
+        held_out=of_given_rows(held_out, trial, distinct),
         validated=Validated(*judged, blend.claim_rows, np.ones((len(rows), 1))),
         other_claims=refits.claims(holdout),
     )
+
+
+def learn(
+    given: Examples,
+    folds: Indices,
+    inputs: Inputs,
+    holdout: Holdout,
+    options: FitOptions,
+    resources: Resources,
+    seed: int,
+    whole: WholeTable | None = None,
+) -> Learned | None:
+    """Learn priors from the encoded examples, which may be a sample of a `whole` table.
+
+    It gives None if no feature varies.
+    """
+    classes = given.targets.shape[1] * given.has_classes
+    some = Basis.of(given.values[:: 1 + len(given) // 5000], inputs.kinds)
+    settings = options.settings(len(given))
+    resources, affordable = reserve_memory(len(given), some, classes, settings, resources)
+
+    distinct = Distinct.of(given)
+    settings = options.settings(whole.rows if whole else len(distinct.kept))
+    settings = replace(settings.for_classes(classes), learning_rows=affordable)
+    basis, folds = Basis.of(distinct.examples.values, inputs.kinds), folds[distinct.kept]
+    kind = LaterTrial if isinstance(holdout, ByTime) else Trial
+    trial = kind(distinct.examples, basis, inputs, folds, settings, seed, Form(Link())).prepared()
+    if not len(trial.basis):
+        return None
+    trial = with_best_link(trial, options.scale, options.floor(given), resources)
+    if whole:
+        parts = fit_whole_table(trial, whole, given.values, distinct.kept, resources)
+    else:
+        parts = fit_parts(trial, resources)
+    blend, merged = Blend.of(trial, parts), distinct.problem.merged
+    machine = blend.machine(parts, merged.rows, merged.group[distinct.kept])
+    return Learned(distinct, parts, blend, machine, resources)
 
 
 def _dealt(
@@ -92,20 +129,6 @@ def _dealt(
     folds = folds[np.searchsorted(distinct.kept, distinct.problem.originals)]
     seen = folds != np.arange(min(settings.priors, folds.max() + 1))[:, None]
     return folds, Lessons(given.targets, seen, holdout.units(given))
-
-
-def _trial(
-    examples: Examples,
-    folds: Indices,
-    inputs: Inputs,
-    holdout: Holdout,
-    settings: Settings,
-    seed: int,
-) -> Trial:
-    """The examples with their features and their folds."""
-    basis = Basis.of(examples.values, inputs.kinds)
-    kind = LaterTrial if isinstance(holdout, ByTime) else Trial
-    return kind(examples, basis, inputs, folds, settings, seed, Form(Link())).prepared()
 
 
 def _recalled(
@@ -125,7 +148,7 @@ def _recalled(
     return Recall.of([(machine.rows[shrinkage.rows], shrinkage.scores)], outputs), held_out
 
 
-def _of_given_rows(held_out: Floats, trial: Trial, distinct: Distinct) -> Floats:
+def of_given_rows(held_out: Floats, trial: Trial, distinct: Distinct) -> Floats:
     """Each given row's prediction, from those of the scored rows. A copy has its original's."""
     predictions = np.full(distinct.problem.targets.shape, np.nan)
     predictions[distinct.kept[trial.scored]] = held_out

@@ -135,7 +135,7 @@ def test_a_tight_budget_gives_up_threads_and_then_rows():
 
     def plan(memory):
         left, sample = reserve_memory(
-            30_000, basis, (), Settings.for_table(30_000), Resources(threads=2, memory=memory)
+            30_000, basis, 0, Settings.for_table(30_000), Resources(threads=2, memory=memory)
         )
         return left.threads, sample
 
