@@ -44,8 +44,11 @@ MAX_MODEL_JSON_BYTES = 2**26
 CELLS_PER_BLOCK = 250_000
 _CHUNK_BYTES = 2**16
 _ENCODING_SAMPLE_BYTES = 2**24
-# With Windows-1251 on offer too, a file with a few accents is often taken for Cyrillic.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# With Windows-1250 on offer too, one short Western file in ten is taken for it.
+_LATIN = {"cp1252": "Windows-1252", "cp1254": "Windows-1254"}
+_OTHER_ALPHABETS = ["cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "cp932"]
+"""A table has too few words to tell these from each other, so a file in one of them is refused."""
 _NUL_INSIDE_CELL = re.compile(r'[^\s,;|"\0]\0+[^\s,;|"\0]')
 _NAME_ENCODING = Message("Name its encoding with {--encoding}, or save all of it as UTF-8.")
 
@@ -154,11 +157,12 @@ class TextFile:
         encoding = given or _encoding(stream, path)
         self.path = path
         self._text = io.TextIOWrapper(stream, encoding)
-        if encoding == "cp1252" and not given:
+        if encoding in _LATIN and not given:
             notes.warn(
                 Message(
-                    "{file} is not UTF-8, and was read as Windows-1252. If names or labels look "
-                    "wrong, pass {--encoding}.",
+                    "{file} is not UTF-8, and was read as {name}. If names or labels look wrong, "
+                    "pass {--encoding}.",
+                    name=_LATIN[encoding],
                     file=path,
                 )
             )
@@ -202,7 +206,7 @@ def _encoding(stream: IO[bytes], path: Path) -> str:
     encoding = chardet.detect(
         peek(stream, _ENCODING_SAMPLE_BYTES),
         max_bytes=_ENCODING_SAMPLE_BYTES,
-        include_encodings=_ENCODINGS,
+        include_encodings=[*_UNICODE, *_LATIN, *_OTHER_ALPHABETS],
         compat_names=False,
     )["encoding"]
     if encoding is None:
@@ -211,6 +215,16 @@ def _encoding(stream: IO[bytes], path: Path) -> str:
                 "{file} is neither text in a usual encoding nor a known binary format. Pass "
                 "{--encoding}, or save it as CSV in UTF-8, .xlsx, .npz, LIBSVM or IDX.",
                 file=path,
+            )
+        )
+    if encoding in _OTHER_ALPHABETS:
+        raise InputError(
+            Message(
+                "{file} is not UTF-8, and does not look like Windows-1252. It may be {encoding}. "
+                "{remedy}",
+                file=path,
+                encoding=encoding,
+                remedy=_NAME_ENCODING,
             )
         )
     return "utf-8" if encoding == "ascii" else encoding  # An accent may come further down.

@@ -58,6 +58,8 @@ def named_columns(rows: Any) -> Named | None:
     if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
         labels = list(dict.fromkeys(chain.from_iterable(rows)))
         return Named(labels, [[row.get(label) for row in rows] for label in labels])
+    if hasattr(rows, "read_next_batch"):  # Arrow's stream of batches.
+        rows = rows.read_all()
     if not hasattr(rows, "collect_schema") and not hasattr(rows, "columns"):
         return None
     import narwhals as nw

@@ -171,6 +171,9 @@ def lay_out(
     if start < comments < len(head) and not has_header:
         start, has_header = find_start(rows[comments:], header, expected, table.path)
         start += comments
+    may_have_title = has_header and not (expected and expected.names) and max(map(len, rows)) == 1
+    if may_have_title and _names_one_column(rows[(below := comments or _title_rows(head)) :]):
+        start = max(start, below)
     top, end = head[start], start + has_header
     if has_header:
         start, end, cells = names_of_levels(rows, start, levels, expected)
@@ -223,6 +226,21 @@ def lay_out(
             yield pd.DataFrame(cells, [number for number, _ in block], dtype=object, copy=False)
 
     return replace(table, blocks=blocks())
+
+
+def _title_rows(head: Sequence[Record]) -> int:
+    """1 if a blank line sets the first row apart, and none follows the second. Otherwise 0."""
+    lines = [number for number, _ in head[:3]]
+    return int(len(lines) == 3 and lines[1] - lines[0] > 1 == lines[2] - lines[1])
+
+
+def _names_one_column(rows: Sequence[list[str]]) -> bool:
+    """Whether the first of these lone cells is a name, above values or above labels that repeat."""
+    cells = [row[0].strip() for row in rows]
+    if len(cells) < 3 or values.is_value(cells[0]) or values.is_missing(cells[0]):
+        return False
+    are_values = 2 * sum(map(values.is_value, cells)) > len(cells)
+    return cells[0] not in cells[1:] and (are_values or 2 * len(set(cells)) <= len(cells))
 
 
 def column_names(cells: Iterable[str], place: object, remedy: str | Message) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from contnet.errors import InputError, counted, quoted
 from contnet.messages import Message, Option
 from contnet.models.columns.column import Column, Texts
 from contnet.models.columns.kinds.date import Date
+from contnet.models.columns.missing_codes import code_limits, without_codes
 from contnet.models.fit.forecasting import is_forecast, timeline_of, varying
 from contnet.models.fit.options import FitOptions
 from contnet.models.fit.recipe import fit_target
@@ -277,7 +278,8 @@ def _future(
         others = others[np.isnan(training.target.read(table, others[training.target.position]))]
     values, texts = np.empty((0, len(schema.features))), {}
     if len(others):
-        rows = schema.read(table, others)
+        limits = code_limits(schema.features, ~np.isnan(training.values).any(axis=0))
+        rows = without_codes(table, schema.read(table, others), limits)
         values, texts = rows.values.astype(np.float64), rows.texts()
         require_times(table, others.index, schema.features[time].position, values[:, time])
     known = numbered(np.vstack([training.values[firsts][:, names], values[:, names]]))[len(last) :]

@@ -253,7 +253,7 @@ class TableModel:
             random, shown = as_generator(random_state), progress or no_progress
             small = TableModel(*exported_targets(self.schema, self.per_target, random, shown))
         if file and is_onnx:
-            write_files({file: onnx_bytes(small.schema, small.per_target)})
+            write_files({file: onnx_bytes(small.schema, small.per_target, small.new_rows)})
         elif file:
             small.save(file, mode=ANYONE)
         return small
@@ -305,7 +305,8 @@ class TableModel:
         steps = [each.preprocessing for each in self.per_target]
         first = self.per_target[0]
         overruled = first.imputer.overruled if first.imputer else None
-        return NewRows.of(self.schema, steps, first.complete_inputs(), overruled)
+        known = first.complete_inputs(), overruled, first.provenance.clocks
+        return NewRows.of(self.schema, steps, *known, is_exported=first.is_exported)
 
     def _frame_scores(
         self,

@@ -198,7 +198,7 @@ def _problem(cell: str, unit: str, decimal_marks: str, remedy: str | Message) ->
     found, wanted = unit_of(cell), "" if unit == YES_OR_NO else unit
     if found is None or not (is_number(split_unit(plain(cell))[0]) or found != wanted):
         return Message(
-            "is not a number, though the column holds numbers. Correct or empty the cell, or "
+            "is not a number, and the column is read as numbers. Correct or empty the cell, or "
             "delete a row that is not data{remedy}.",
             remedy=remedy,
         )

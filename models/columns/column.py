@@ -159,7 +159,7 @@ class Column(ABC):
         """The column with what its training `values`, from `low` to `high`, have shown."""
         return replace(self, span=(low, high)) if self.is_ordered and low < high else self
 
-    def names_its_row(self, values: NDArray[Any], targets: Floats, *, has_name: bool) -> Verdict:
+    def names_its_row(self, values: NDArray[Any], targets: Floats, table: Table) -> Verdict:
         """Whether the training `values` (n,) are identifiers. The `targets` are (n, k)."""
         return "no"
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats
-from contnet.data.table import name_key
+from contnet.data.table import Table, name_key
 from contnet.models.columns.column import Verdict
 
 _SURE_NAME = re.compile(
@@ -17,6 +17,15 @@ _SURE_NAME = re.compile(
 )
 _LIKELY_NAME = re.compile(r"(^|[\W_])(index|no|nr|number)\.?$", re.IGNORECASE)
 """Measurements have such names too: an atomic number, a price index."""
+_TIME_NAME = re.compile(
+    r"(?<![a-z])(t|time|step|period|year|yr|quarter|month|week|day|hour|minute|second|age|epoch)s?"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
+"""Along such a column, a running total rises as a sorted target does."""
+_MOST_STEPS_BACK = 0.05
+"""A table that is sorted by group and then by target steps back at each new group."""
+_LEAST_ROUGHNESS = 0.35
 _FEWEST_ROWS = 10
 """Fewer rows than this may well differ by chance."""
 _FEWEST_ROWS_TO_TEST = 100
@@ -35,12 +44,11 @@ def hardly_repeat(values: NDArray[Any]) -> bool:
     return len(values) >= _FEWEST_ROWS and len(distinct) >= _DISTINCT_SHARE * len(values)
 
 
-def numbers_name_rows(
-    name: str, values: NDArray[Any], targets: Floats, *, has_name: bool
-) -> Verdict:
-    """Whether a column's numbers (rows,) are identifiers.
+def numbers_name_rows(name: str, values: NDArray[Any], targets: Floats, table: Table) -> Verdict:
+    """Whether a column's numbers (rows,) are identifiers. They may be a sample of the `table`'s.
 
-    Whole numbers that may be a measurement are so only if none of `targets` (rows, k) follows them.
+    Whole numbers that may be a measurement are so only if none of the `targets` (rows, k) follows
+    them, or if the rows were sorted by a target before they were numbered.
     """
     start = values[:_FEWEST_ROWS]  # It rules out most columns without a sort.
     if 2 * len(set(start)) <= len(start) or (start % 1 > 0).any() or not hardly_repeat(values):
@@ -50,14 +58,35 @@ def numbers_name_rows(
         return "no"
     if is_identifiers_name(name):
         return "surely"
-    is_dense = np.ptp(distinct) < 1.5 * len(values)
+    is_dense = np.ptp(distinct) < 1.5 * max(len(values), table.row_count or 0)
     is_named_so = _LIKELY_NAME.search(name) or name_key(name) == "unnamed:0"
     if len(distinct) < len(values) or not (is_dense or is_named_so):
         return "no"
-    may_count = has_name and (is_named_so or 0 <= distinct[0] < _FEWEST_ROWS)
-    if may_count and len(values) >= _FEWEST_ROWS_TO_TEST:
+    order = np.argsort(values)
+    if not _TIME_NAME.search(name) and any(_is_sorted(values[order], y) for y in targets[order].T):
+        return "surely"
+    starts_low = 0 <= distinct[0] < _FEWEST_ROWS * np.ptp(distinct) / (len(values) - 1)
+    if table.has_header and (is_named_so or starts_low) and len(values) >= _FEWEST_ROWS_TO_TEST:
         return "perhaps" if follows(targets, values) else "surely"
     return "perhaps"
+
+
+def _is_sorted(counter: NDArray[Any], target: Floats) -> bool:
+    """Whether a target runs along a rising counter as sorted values do, and not as a curve does.
+
+    The gaps between sorted values are independent and exponential, so neighbouring gaps differ by
+    half their sum on average. A curve's differ little, and a noisy trend also steps back.
+    """
+    counter, target = counter[~np.isnan(target)].astype(np.float64), target[~np.isnan(target)]
+    slopes = np.diff(target) / np.diff(counter)
+    steps = np.count_nonzero(slopes)
+    if len(target) < _FEWEST_ROWS or not steps:
+        return False
+    is_one_way = abs(np.sign(slopes).sum()) >= (1 - 2 * _MOST_STEPS_BACK) * steps
+    are_blocks = steps + 1 == len(np.unique(target)) <= len(target) / 2  # As classes may be.
+    sums = np.abs(slopes[1:]) + np.abs(slopes[:-1])
+    roughness = np.mean(np.abs(np.diff(slopes))[sums > 0] / sums[sums > 0])
+    return bool(are_blocks or (is_one_way and roughness > _LEAST_ROUGHNESS))
 
 
 def follows(targets: Floats, values: NDArray[Any]) -> bool:

@@ -15,6 +15,7 @@ from contnet.data.table import Table
 from contnet.errors import counted
 from contnet.models.columns.column import Texts
 from contnet.models.columns.matching import feature_positions, warn_if_matched_by_position
+from contnet.models.columns.missing_codes import code_limits, without_codes
 from contnet.models.columns.preprocessing import Preprocessing
 from contnet.models.columns.schema import Rows, Schema
 from contnet.models.columns.tally import RowCount, Tally, cells_in, far_cells, usual_ranges
@@ -63,6 +64,9 @@ class NewRows:
     is_complete: NDArray[np.bool_]
     """This says of each feature in use whether it was never missing in training."""
     overruled: Overruling | None
+    clocks: Sequence[int]
+    """These are the indices of the features that rise with time, in which 999 is only later."""
+    is_exported: bool
     training_cells: dict[int, Floats] = field(default_factory=dict)
     """The first large table fills this with a sample of each feature, to compare new rows with."""
 
@@ -72,14 +76,17 @@ class NewRows:
         schema: Schema,
         steps: Sequence[Preprocessing],
         complete_inputs: NDArray[np.bool_],
-        overruled: Overruling | None = None,
+        overruled: Overruling | None,
+        clocks: Sequence[int],
+        *,
+        is_exported: bool,
     ) -> Self:
         """The reader for targets with these `steps`. The first target has the `complete_inputs`."""
         used = np.unique(np.concatenate([each.sources for each in steps]))
         sources = steps[0].sources
         complete = np.setdiff1d(sources, sources[~complete_inputs])
         steps = [replace(each, sources=np.searchsorted(used, each.sources)) for each in steps]
-        return cls(schema, used, steps, np.isin(used, complete), overruled)
+        return cls(schema, used, steps, np.isin(used, complete), overruled, clocks, is_exported)
 
     @cached_property
     def _in_use(self) -> Schema:
@@ -101,7 +108,14 @@ class NewRows:
 
     @cached_property
     def _usual(self) -> Floats:
-        return usual_ranges(self._in_use.features)
+        (low, high), codes = usual_ranges(self._in_use.features), self.code_limits
+        return np.array([np.maximum(low, codes[0]), high])
+
+    @cached_property
+    def code_limits(self) -> Floats:
+        """The ends (2, features in use) beyond which a code such as −9999 counts as missing."""
+        is_complete = self.is_complete | np.isin(self.used, self.clocks)
+        return code_limits(self._in_use.features, is_complete)
 
     @cached_property
     def _widest(self) -> int:
@@ -155,6 +169,7 @@ class NewRows:
             rows = self._in_use.read(table, block, positions)
             count += len(block)
             if not ((rows.values >= low) & (rows.values <= high)).all():
+                rows = without_codes(table, rows, self.code_limits)
                 odd = odd + self._tally(rows) if odd else self._tally(rows)
             start, done = done, max(done, table.share_read())
             further = islice(block.arrays, len(table.names), None)
@@ -218,7 +233,8 @@ class NewRows:
                 row=overruled.first,
             )
         if tally.unseen.any():
+            unknown = "rare or not seen" if self.is_exported else "not seen"
             notes.warn(
-                "Categories that were not seen in training count as missing: "
+                f"Categories that were {unknown} in training count as missing: "
                 f"{cells_in(features, tally.unseen)}."
             )

@@ -48,7 +48,7 @@ def column_names(labels: list[Any], names: Sequence[str], argument: str, given: 
 
 def class_names(classes: Any) -> tuple[str, ...]:
     """The labels as a file would spell them, or in quotes if that would not tell them apart."""
-    names = tuple(clean_text(str(label)) for label in classes)
+    names = tuple(clean_text(str(label)).encode(errors="replace").decode() for label in classes)
     return names if len({*names, ""}) > len(names) else tuple(ascii(str(own)) for own in classes)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contnet import __version__
+from contnet.arrays import Floats
 from contnet.data.cells.values import missing_numbers
 from contnet.data.table import listed_columns
 from contnet.errors import InputError
@@ -21,6 +22,8 @@ from contnet.models.columns.column import Column
 from contnet.models.columns.kinds.category import UNSEEN, Category
 from contnet.models.columns.kinds.date import Date
 from contnet.models.columns.kinds.number import Number
+from contnet.models.columns.missing_codes import CODES, HUGE
+from contnet.models.columns.new_rows import NewRows
 from contnet.models.columns.schema import Schema
 from contnet.models.export.teacher import EffectEncoder
 from contnet.models.machines.network import NetworkMachine
@@ -49,11 +52,14 @@ def require_onnx(schema: Schema, models: Sequence[TargetModel]) -> None:
         raise InputError("Writing ONNX needs the package onnx. In a clone, pip install '.[onnx]'.")
 
 
-def onnx_bytes(schema: Schema, models: Sequence[TargetModel]) -> bytes:
-    """The file of exported `models`, with an input (rows,) for each column that they use."""
+def onnx_bytes(schema: Schema, models: Sequence[TargetModel], reader: NewRows) -> bytes:
+    """The file of exported `models`, with an input (rows,) for each column of their `reader`."""
     require_onnx(schema, models)
     graph = _Graph({column.name for column in schema.features})
-    values = {at: _values(graph, schema.features[at], schema.missing) for at in _used(models)}
+    values = {
+        at: _values(graph, schema.features[at], schema.missing, limits)
+        for at, limits in zip(reader.used.tolist(), reader.code_limits.T, strict=True)
+    }
     for model in models:
         machine = model.machine
         assert isinstance(machine, NetworkMachine)
@@ -135,8 +141,11 @@ class _Graph:
         return bytes(model.SerializeToString())
 
 
-def _values(graph: _Graph, column: Column, missing: Sequence[str]) -> str:
-    """The column's values (rows, 1). An empty string, a NaN and the `missing` codes give NaN."""
+def _values(graph: _Graph, column: Column, missing: Sequence[str], limits: Floats) -> str:
+    """The column's values (rows, 1).
+
+    An empty string, a NaN, the `missing` codes and any code beyond the `limits` give NaN.
+    """
     if isinstance(column, Category):
         known = {label: float(code) for code, label in enumerate(column.categories)}
         known |= dict.fromkeys(["", *missing], np.nan)
@@ -155,7 +164,17 @@ def _values(graph: _Graph, column: Column, missing: Sequence[str]) -> str:
         values = graph.input(column.name, _DOUBLE)
         for number in missing_numbers(missing) if column.takes_plain_numbers else ():
             values = graph.node("Where", graph.node("Equal", values, number), np.nan, values)
-    return graph.node("Reshape", values, [-1, 1])
+    values = graph.node("Reshape", values, [-1, 1])
+    return _without_codes(graph, values, *limits) if np.isfinite(limits).any() else values
+
+
+def _without_codes(graph: _Graph, values: str, low: float, high: float) -> str:
+    gaps = graph.node("Abs", graph.node("Sub", values, CODES))
+    is_listed = graph.node("Equal", graph.node("ReduceMin", gaps, axes=[1]), 0.0)
+    is_huge = graph.node("GreaterOrEqual", graph.node("Abs", values), HUGE)
+    is_far = graph.node("Or", graph.node("Less", values, low), graph.node("Greater", values, high))
+    is_code = graph.node("And", is_far, graph.node("Or", is_listed, is_huge))
+    return graph.node("Where", is_code, np.nan, values)
 
 
 def _inputs(graph: _Graph, model: TargetModel, values: dict[int, str]) -> str:

@@ -54,6 +54,8 @@ def _pooled(cells: Floats) -> Floats:
         rare = rare[np.argsort(cells[rare], kind="stable")]
         groups = np.arange(len(rare)) * (len(rare) // FEWEST_ROWS) // len(rare)
         result[rare] = (np.bincount(groups, cells[rare]) / np.bincount(groups))[groups]
+    elif 0 < len(known) < FEWEST_ROWS:  # Their mean would give them away, so one digit is kept.
+        result[rare] = float(f"{cells[known].mean():.0e}")
     elif len(rare):
         result[rare] = cells[known].mean()
     return result

@@ -126,6 +126,7 @@ class Refits:
     def _for_later_rows(self) -> Claim | None:
         features, trial = self.table.schema.features, self.blend.trial
         dates = [at for at, column in enumerate(features) if isinstance(column, Date)]
+        dates = dates or [at for at in range(len(features)) if self._counts_rows(at)]
         orders = {at: _orderliness(self.table.values[:, at]) for at in dates}
         if max(orders.values(), default=0) < _IN_ORDER:
             return None
@@ -140,6 +141,11 @@ class Refits:
         earlier = np.r_[random.permutation(earlier[:-half])[:most], earlier[-half:]]
         predictions = self._refit(earlier, trial.given.values[later], 0)[0]
         return self._claim("time", at, later, predictions)
+
+    def _counts_rows(self, at: int) -> bool:
+        """Whether the feature goes up by one from row to row, so that new rows lie beyond it."""
+        steps = np.diff(self.table.values[:, at].astype(np.float64))
+        return self.table.schema.features[at].is_ordered and np.mean(steps == 1) > _IN_ORDER
 
     def _refit(self, rows: Indices, queries: Floats, turn: int) -> tuple[Floats, Floats]:
         """What the blend on these `rows` alone predicts at the `queries`, and at each row left out.

@@ -85,11 +85,7 @@ def fit_whole_table(
     prior, lines = trial.learn(0, resources, advance), whole.sample_lines[kept]
     width, judged_lines = trial.given.targets.shape[1], lines[trial.folds == 0]
     job = RegionFit(prior, trial.form, width, judged_lines, trial.seed, trial.settings)
-    regions, extremes = fit_regions(job, whole, sample, resources)
-    outputs = np.full((len(lines), regions.each[0].held_out.shape[1]), np.nan)
-    for region in regions.each:
-        _, at, there = np.intersect1d(lines, region.lines, True, return_indices=True)
-        outputs[at] = region.held_out[there]
+    regions, extremes, outputs = fit_regions(job, whole, sample, lines, resources)
     return Parts(
         [prior], [], trial.scores_beside(prior, outputs, resources)[None], [], extremes, regions
     )

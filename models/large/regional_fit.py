@@ -123,9 +123,12 @@ class _Plan:
 
 
 def fit_regions(
-    job: RegionFit, whole: WholeTable, sample: Floats, resources: Resources
-) -> tuple[Regions, Floats]:
-    """The regions, whose outputs are not yet blended, and the extremes of all their rows."""
+    job: RegionFit, whole: WholeTable, sample: Floats, lines: Indices, resources: Resources
+) -> tuple[Regions, Floats, Floats]:
+    """The regions, the extremes of all their rows, and the held-out outputs at the `lines`.
+
+    No output is blended yet. Those of a line that no region has are NaN.
+    """
     settings = job.settings
     plan = _Plan.of(sample.shape[1], job, settings, resources)
     size = plan.region_rows * len(sample) / whole.rows
@@ -151,8 +154,13 @@ def fit_regions(
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     each = OnDemand(lambda index: _read(files[index]), len(files))
-    neighbourhoods = sum(len(each[at].bias) for at in range(len(partition)))
-    return Regions(partition, job.prior.lam, each, whole.rows, neighbourhoods), found.extremes
+    neighbourhoods, outputs = 0, np.full((len(lines), each[0].held_out.shape[1]), np.nan)
+    for index, region in enumerate(each):
+        neighbourhoods += len(region.bias) if index < len(partition) else 0
+        _, at, there = np.intersect1d(lines, region.lines, True, return_indices=True)
+        outputs[at] = region.held_out[there]
+    regions = Regions(partition, job.prior.lam, each, whole.rows, neighbourhoods)
+    return regions, found.extremes, outputs
 
 
 def _fitted(

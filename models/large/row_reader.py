@@ -15,8 +15,9 @@ from contnet.data.table import Piece, Table
 from contnet.learning.patch import ALONE
 from contnet.models.columns.column import Column
 from contnet.models.columns.kinds.number import Number
+from contnet.models.columns.missing_codes import code_limits, without_codes
 from contnet.models.columns.preprocessing import Preprocessing
-from contnet.models.columns.schema import Schema
+from contnet.models.columns.schema import Rows, Schema
 from contnet.models.large.sorting import Records
 from contnet.models.training.groups_and_times import group_keys
 from contnet.models.training.roles import Roles
@@ -96,10 +97,16 @@ class RowReader:
             groups = np.full(len(block), float(ALONE))
             if self.roles.group is not None:
                 groups = group_keys(table, block, self.roles.group)
-            rows = self.schema.read(table, block)
+            rows = self.features(table, block)
             inputs = steps(self.rounded(rows.values), rows.texts())
             columns = inputs, targets, weights, groups, block.index
             yield np.ascontiguousarray(np.column_stack(columns)[weights > 0])
+
+    def features(self, table: Table, block: pd.DataFrame) -> Rows:
+        limits = code_limits(self.schema.features, is_complete=False)
+        given = {*self.roles.kinds, self.roles.time}
+        limits[:, [column.position in given for column in self.schema.features]] = np.nan
+        return without_codes(table, self.schema.read(table, block), limits)
 
     def targets(self, table: Table, block: pd.DataFrame) -> tuple[Floats, NDArray[np.bool_]]:
         """The values (rows, targets) of all the targets, and which of them are known."""

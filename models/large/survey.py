@@ -139,7 +139,7 @@ class Survey:
         table.notes.clear()
         tally = Tally.zero(len(schema.features))
         if len(block):
-            rows = schema.read(table, block)
+            rows = reader.features(table, block)
             tally = rows.tally()
             departs = steady.departures(rows)
             for at in np.flatnonzero(departs.any(axis=0)):

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from contnet.arrays import Floats, Progress
-from contnet.data.cells.values import distinct_texts, is_missing, is_number
+from contnet.data.cells.values import distinct_texts, is_missing
 from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table, column_phrase
 from contnet.errors import InputError, counted, listed, quoted
@@ -95,13 +95,12 @@ def _score_numbers(
 def _score_classes(model: TableModel, table: Table, progress: Progress) -> ClassScores:
     target = model.schema.targets[0]
     assert isinstance(target, Category)
-    are_numbers = all(map(is_number, target.categories))
     codes = {label: code for code, label in enumerate(target.categories)}
 
     def code(text: str) -> int:
         """A label that the model does not know becomes a further class. No label is −1."""
         found = target.code(text, table.decimal_marks[0])
-        if not text or (are_numbers and is_missing(text)):
+        if not text or (found == UNSEEN and is_missing(text)):
             return -1
         if found != UNSEEN:
             return int(found)

@@ -1,33 +1,54 @@
 """Values far from the rest of their column: codes for missing, and totals."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from contnet.data.cells.values import spell
+from contnet.arrays import Floats
+from contnet.data.cells.values import (
+    bare_number,
+    holds_plain_numbers,
+    parse_number,
+    plain_numbers,
+    spell,
+)
 from contnet.data.table import Table, column_phrase
 from contnet.errors import counted
 from contnet.messages import Message
+from contnet.models.columns.kinds.number import Number
+from contnet.models.columns.missing_codes import emptied, far_codes, sure_codes
+from contnet.models.columns.schema import Rows
 
-_CODE = re.compile(
-    r"-?(9{2,}[5-8]?(\.9+)?|([1-8])\3{2,}|3276[78]|65535|214748364[78]|4294967295|.*e\+[2-9]\d)"
-    r"|-(1|9|100+|999\.25)"
+_DATE_NAME = re.compile(
+    r"(?<![a-z])(date|day|week|month|datum|fecha)(?![a-z])|(?-i:Date)", re.IGNORECASE
 )
-"""What people and programs write for no value: nines, repeated digits, and the ends of a type."""
-_CODE_GAP = 3
-"""A code lies beyond the other values by so many widths of their range."""
-_DATE_NAME = re.compile(r"(?<![a-z])(date|day|datum|fecha)(?![a-z])|(?-i:Date)", re.IGNORECASE)
 _SERIALS = 25_569, 55_000
 """A spreadsheet counts the days from 1970 to 2050 with these numbers."""
-_MOST_CODES = 3
-_FEWEST_OTHER_ROWS = 10
+_COLUMNS_SUMMED = 10
+"""Totals are sought in so many columns at each end of the table."""
+_MOST_REPORT_ROWS = 20_000
+"""A longer table is no printed report, so it is not searched for totals."""
+_FEWEST_ROWS, _FEWEST_SUBTOTALS = 6, 4
+"""Sums count in two columns of a table with so many rows, or in one if there are so many."""
+
+
+def without_sure_codes(table: Table, rows: Rows, given: Collection[int | None]) -> Rows:
+    """The training rows with codes made missing, but in the columns at the `given` positions."""
+    is_code = np.zeros(rows.values.shape, bool)
+    for at, (column, cells) in enumerate(zip(rows.features, rows.values.T, strict=True)):
+        if isinstance(column, Number) and column.position not in given:
+            for code in sure_codes(cells):
+                is_code[:, at] |= cells == code
+    return emptied(table, rows, is_code, may_be_kept=True)
 
 
 def warn_of_codes(table: Table, rows: pd.Index, columns: dict[int, NDArray[Any]]) -> None:
-    """Warn of each number that may stand for a missing value. The keys are columns' positions."""
+    """Warn of each far code that was kept. The keys are the columns' positions."""
     found: dict[str, list[tuple[int, int, int]]] = {}
     for position, values in columns.items():
         for code in far_codes(values):
@@ -62,35 +83,52 @@ def warn_of_serial_dates(table: Table, columns: dict[int, NDArray[Any]]) -> None
             )
 
 
-def far_codes(values: NDArray[Any]) -> list[Any]:
-    """The values that look like codes for a missing one, and lie far from all the others."""
-
-    def is_code(number: Any) -> bool:
-        return bool(_CODE.fullmatch(spell(number)))
-
-    if not (is_code(np.fmin.reduce(values)) or is_code(np.fmax.reduce(values))):
-        return []
-    distinct = np.unique(values[~np.isnan(values)])
-    codes = list(filter(is_code, np.union1d(distinct[:_MOST_CODES], distinct[-_MOST_CODES:])))
-    rest = values[~np.isnan(values) & ~np.isin(values, codes)]
-    if len(rest) < _FEWEST_OTHER_ROWS or rest.min() == rest.max():
-        return []
-    low, high = _widened((float(rest.min()), float(rest.max())), _CODE_GAP)
-    return [code for code in codes if not low <= float(code) <= high]
-
-
-def _widened(span: tuple[float, float], widths: float) -> tuple[float, float]:
-    low, high = span
-    return low - widths * (high - low), high + widths * (high - low)
+def without_totals(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
+    """The cells without the rows that hold the sums of those above, whatever their labels."""
+    if not _FEWEST_ROWS <= len(frame) <= _MOST_REPORT_ROWS:
+        return frame
+    ends = sorted({*frame.columns[:_COLUMNS_SUMMED], *frame.columns[-_COLUMNS_SUMMED:]})
+    with np.errstate(all="ignore"):
+        found = Counter(_totals(_summands(frame[at], table.decimal_marks[0])) for at in ends)
+    for places, columns in found.items():
+        if places and (columns > 1 or len(places) >= _FEWEST_SUBTOTALS):
+            lines = frame.index[list(places)]
+            table.notes.warn(
+                f"Left out {counted(len(lines), 'row')} with the totals of the rows above, the "
+                f"first at {table.row_word} {lines[0]}.",
+                row=lines[0],
+            )
+            return frame.drop(lines)
+    return frame
 
 
-def warn_of_totals(table: Table, last_row: int, values: NDArray[Any]) -> None:
-    """Warn if the last row holds the sums of the others, though no word in it says so."""
-    above, last = np.nansum(values[:-1], axis=0), values[-1]
-    is_sum = np.isclose(above, last, rtol=1e-6, atol=0) & (np.sum(values[:-1] > 0, axis=0) > 4)
-    if is_sum.sum() >= 2:
-        table.notes.warn(
-            f"The last row ({table.row_word} {last_row}) looks like the totals of the others. "
-            "If it is, delete it.",
-            row=last_row,
-        )
+def _summands(cells: pd.Series, decimal: str) -> Floats:
+    """The cells' numbers, with 0 for any other cell. There are none unless the last is one."""
+    if holds_plain_numbers(cells.dtype):
+        return np.nan_to_num(cells.to_numpy(np.float64))
+    if cells.dtype != object or not parse_number(bare_number(cells.iloc[-1]), decimal):
+        return np.empty(0)
+    if (numbers := plain_numbers(cells.to_numpy(), decimal)) is None:
+        numbers = np.array([parse_number(bare_number(cell), decimal) for cell in cells], float)
+    return np.nan_to_num(numbers)
+
+
+def _totals(values: Floats) -> tuple[int, ...]:
+    """The places of sums that close each run of the values, if they do so to the very end."""
+
+    def are_sums(run: Floats) -> NDArray[np.bool_]:
+        has_terms = np.cumsum(run[:-1] > 0) > 1
+        return np.asarray(has_terms & np.isclose(run[:-1].cumsum(), run[1:], 1e-6, 0))
+
+    if are_sums(values)[-1:].any():
+        return (len(values) - 1,)
+    places: list[int] = []
+    start = 0
+    while (found := are_sums(values[start:])).any():
+        places.append(start + 1 + int(found.argmax()))
+        start = places[-1] + 1
+        if values[places[-1]] in values[places[:-1]]:  # Visits 1, 2, 3, 1, 2, 3 are no sums.
+            return ()
+    if places and start == len(values) - 1 and np.isclose(values[places].sum(), values[-1]):
+        return (*places, start)
+    return tuple(places) if start == len(values) else ()

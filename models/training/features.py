@@ -84,14 +84,14 @@ def _without_identifiers(
         "no"
         if column.position in (*roles.kinds, roles.time)
         or (times is not None and (cells == times).all())
-        else column.names_its_row(cells, targets, has_name=table.has_header)
+        else column.names_its_row(cells, targets, table)
         for column, cells in zip(rows.features, rows.values.T, strict=True)
     ]
     kept, only_identifiers = [], set(verdicts) == {"surely"}
     for at, (column, verdict) in enumerate(zip(rows.features, verdicts, strict=True)):
         may_go = not (options.for_fixed_prior and column.suits_fixed_prior)
         if verdict == "surely" and may_go and not only_identifiers:
-            _note_identifier(table.notes, column, options, follows(targets, rows.values[:, at]))
+            _note_identifier(table, column, rows.values[:, at], targets, options)
             continue
         kept.append(at)
         if verdict != "no":
@@ -104,13 +104,18 @@ def _without_identifiers(
     return kept
 
 
-def _note_identifier(notes: Notes, column: Column, options: DataOptions, matters: bool) -> None:
+def _note_identifier(
+    table: Table, column: Column, values: Floats, targets: Floats, options: DataOptions
+) -> None:
     """Say that the column is ignored, in place of the notes on how it was read.
 
-    If it `matters` to the target, it may be a measurement after all, so that is a warning.
+    If the `targets` follow its `values`, it may be a measurement after all, so that is a warning.
     """
+    notes, matters = table.notes, follows(targets, values)
     notes[:] = [note for note in notes if note.column != column.name]
     message = Message("Only names its row, ignored: {name}", name=quoted(column.name))
+    if 2 * len(values) < (table.row_count or 0):  # It may repeat in the other rows.
+        message = Message("Hardly repeats in the sample, ignored: {name}", name=quoted(column.name))
     if matters:
         message = Message(
             "{name} was ignored as an identifier, though the target follows it",

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
@@ -21,6 +22,10 @@ _SIGNIFICANT = 4.0
 """Evidence counts from so many standard deviations above what chance gives."""
 _MOST_BESIDE_ORDER = 0.4
 """Of what the features tell about a quantity, at most this share is not about its size."""
+_POISSON_LEAD = 1.0
+"""In log likelihood, a Poisson distribution must beat equally common classes by this."""
+_POISSON_MISFIT = 4.0
+"""It may fall so far short of the values' own frequencies."""
 
 
 def is_quantity(values: Floats, frame: pd.DataFrame, features: Sequence[int]) -> bool:
@@ -35,7 +40,11 @@ def is_quantity(values: Floats, frame: pd.DataFrame, features: Sequence[int]) ->
     if beside > _MOST_BESIDE_ORDER * (along + beside):
         return False
     # Three classes lie in a line too often by chance, as the three kinds of iris do.
-    return (along > 0 and len(distinct) > 3) or _has_one_peak(distinct, counts)
+    return (
+        (along > 0 and len(distinct) > 3)
+        or _has_one_peak(distinct, counts)
+        or _are_poisson(distinct, counts)
+    )
 
 
 def _directions(cells: pd.DataFrame) -> Floats:
@@ -75,3 +84,13 @@ def _has_one_peak(distinct: Floats, counts: Indices) -> bool:
     roots, peak = np.sqrt(counts), int(counts.argmax())
     sides = roots[peak:], roots[peak::-1]
     return all((side - np.minimum.accumulate(side)).max() < 2 for side in sides)
+
+
+def _are_poisson(distinct: Floats, counts: Indices) -> bool:
+    """Whether the values run from 0 and are as common as a Poisson distribution would have them."""
+    if (distinct != np.arange(len(distinct))).any():
+        return False
+    shares = counts / counts.sum()
+    poisson = counts @ scipy.stats.poisson.logpmf(distinct, shares @ distinct)
+    equal, own = -counts.sum() * np.log(len(counts)), counts @ np.log(shares)
+    return bool(poisson > max(equal + _POISSON_LEAD, own - _POISSON_MISFIT))

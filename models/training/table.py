@@ -18,15 +18,16 @@ from contnet.errors import InputError, counted, quoted
 from contnet.messages import Message, Option
 from contnet.models.columns.column import Column
 from contnet.models.columns.kinds.number import Number
+from contnet.models.columns.missing_codes import far_codes
 from contnet.models.columns.preprocessing import NUMERIC, Preprocessing
 from contnet.models.columns.schema import DecimalMark, Rows, Schema, Task
 from contnet.models.computer import local_resources, parse_size
 from contnet.models.large.sorting import WholeTable
 from contnet.models.training.far_values import (
-    far_codes,
     warn_of_codes,
     warn_of_serial_dates,
-    warn_of_totals,
+    without_sure_codes,
+    without_totals,
 )
 from contnet.models.training.features import describe_features, infer_features, settle_features
 from contnet.models.training.groups_and_times import (
@@ -163,7 +164,7 @@ def training_tables(
     """
     resources = local_resources(None if memory is None else parse_size(memory), progress)
     roles = find_roles(table, options)
-    frame = _cells(table, roles, resources, is_sample=is_sample)
+    frame = without_totals(table, _cells(table, roles, resources, is_sample=is_sample))
     if roles.weight is not None:
         frame = without_weightless_rows(table, frame, roles.weight)
     columns, targets = infer_targets(table, frame, roles, options)
@@ -194,7 +195,8 @@ def training_tables(
         missing=options.reading.missing,
         outcomes=tuple(at for at in (*roles.targets, roles.weight) if at is not None),
     )
-    rows = settle_features(table, schema.read(table, frame), targets, times, roles, options)
+    rows = without_sure_codes(table, schema.read(table, frame), {*roles.kinds, roles.time})
+    rows = settle_features(table, rows, targets, times, roles, options)
     clock = None if times is None else time_feature(rows, times, roles.time)
     if clock is not None:
         rows = on_local_clock(table, rows, clock)
@@ -204,7 +206,7 @@ def training_tables(
     ]
     columns = tuple(map(_with_means, columns, targets.T))
     schema = replace(schema, features=tuple(rows.features), targets=columns)
-    _warn_of_doubtful_values(table, rows, columns, targets, roles.time)
+    _warn_of_doubtful_values(table, rows, columns, targets, roles)
     describe_features(rows.features, rows.tally(), table.notes, standardize=options.standardize)
     series = {table.find(name, Option("series")): None for name in options.series}
     shared = TrainingTable(
@@ -280,9 +282,9 @@ def _settle_wild_targets(
 
 
 def _warn_of_doubtful_values(
-    table: Table, rows: Rows, columns: Sequence[Column], targets: Floats, time_at: int | None
+    table: Table, rows: Rows, columns: Sequence[Column], targets: Floats, roles: Roles
 ) -> None:
-    """Warn of leaks, of codes for a missing value and of a row of totals."""
+    """Warn of leaks, of doubtful codes for a missing value, and of dates that became numbers."""
     lines = rows.block.index
     numbers = {
         column.position: cells
@@ -291,11 +293,11 @@ def _warn_of_doubtful_values(
     }
     for target, cells in zip(columns, targets.T, strict=True):
         numbers[target.position] = as_numbers(table, target, cells)
-        warn_of_leaks(rows.features, rows.values, target, cells, table.notes, time_at)
+        warn_of_leaks(rows.features, rows.values, target, cells, table.notes, roles.time)
     named = {column.position for column in columns if isinstance(column, Number)}
+    named |= roles.kinds.keys()
     warn_of_codes(table, lines, {at: cells for at, cells in numbers.items() if at not in named})
     warn_of_serial_dates(table, numbers)
-    warn_of_totals(table, lines[-1], np.column_stack([rows.values[:, :3], targets]))
 
 
 def _for_target(

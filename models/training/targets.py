@@ -1,6 +1,6 @@
 """A training table's targets: whether each is a quantity or classes, and their values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 from contnet.arrays import Floats
 from contnet.data.cells.amounts import YES_OR_NO, infer_unit, read_numbers
 from contnet.data.cells.columns import FEW_VALUES
-from contnet.data.cells.values import Shown, is_missing, is_number, may_be_dates, parse_number
+from contnet.data.cells.values import (
+    Shown,
+    are_truths,
+    filled_counts,
+    is_missing,
+    is_number,
+    may_be_dates,
+    parse_number,
+)
 from contnet.data.files import MAX_CLASSES, require_at_most
 from contnet.data.table import Table, column_phrase
 from contnet.errors import InputError, counted, listed, quoted
@@ -18,13 +26,15 @@ from contnet.models.columns.column import Candidate, Column
 from contnet.models.columns.kinds.category import Category, in_order, merged_spellings
 from contnet.models.columns.kinds.date import Date
 from contnet.models.columns.kinds.number import Number
+from contnet.models.columns.missing_codes import far_codes
 from contnet.models.columns.schema import Task
-from contnet.models.training.far_values import far_codes
 from contnet.models.training.order import is_quantity
 from contnet.models.training.roles import DataOptions, Roles
 
 _FEWEST_ROWS_TO_JUDGE = 10
 """In a smaller table it is no surprise if a class has only one row."""
+_MEANINGFUL = {"none", "-", "--"}
+"""These stand for a missing number, but may well name a class."""
 
 
 def infer_targets(
@@ -86,6 +96,16 @@ def _infer_target(
     column: Column
     if task == "classification":
         column = _classes(candidate, options.classes, as_spelt=as_spelt)
+    elif _holds_only_words(candidate):
+        raise InputError(
+            Message(
+                "The target, {column} of {file}, holds only words: {example} is not a number. "
+                "Fit it as classes, or name another column with {--target}.",
+                column=column_phrase(candidate.name),
+                file=table.path,
+                example=quoted(next(iter(filled_counts(cells)))),
+            )
+        )
     elif cells.dtype == object and Shown in map(type, cells):
         # Predictions go back into the sheet, where a percentage is stored as a fraction.
         column = Number(candidate.name, candidate.position)
@@ -94,6 +114,13 @@ def _infer_target(
     classes = "" if task == "regression" else f", {counted(len(column.categories), 'class')}"
     table.notes.fact(f"Target: {column.name} ({task}{classes}" + hint + ")", column=column.name)
     return column
+
+
+def _holds_only_words(candidate: Candidate) -> bool:
+    if candidate.guess != "category":
+        return False
+    texts = filled_counts(candidate.cells)
+    return bool(texts) and not (are_truths(texts) or any(map(str.isdigit, "".join(texts))))
 
 
 def _infer_task(
@@ -141,9 +168,10 @@ def _class_counts(candidate: Candidate, *, as_spelt: bool) -> dict[str, int]:
     """The counts of those of the target's texts that are classes."""
     table, counts = candidate.table, candidate.counts
     words = [text for text in counts if not is_number(text)]
-    if len(words) < len(counts) and all(map(is_missing, words)):
-        counts = {text: count for text, count in counts.items() if text not in words}
-    elif doubtful := list(filter(is_missing, words)):
+    are_numbers = len(words) < len(counts) and all(map(is_missing, words))
+    absent = words if are_numbers else [] if as_spelt else _absent_labels(counts)
+    counts = {text: count for text, count in counts.items() if text not in absent}
+    if doubtful := list(filter(is_missing, counts)):
         table.notes.warn(
             f"The target has classes named {listed(doubtful)}. If they stand for missing labels, "
             "empty those cells.",
@@ -158,6 +186,19 @@ def _class_counts(candidate: Candidate, *, as_spelt: bool) -> dict[str, int]:
     )
     remedy = Message("correct those cells, or name them with {--missing}")
     return counts if as_spelt else merged_spellings(candidate, counts, remedy)
+
+
+def _absent_labels(labels: Collection[str]) -> list[str]:
+    """Any label that stands for a missing one, such as the `NA` that R writes beside `yes`.
+
+    A program has one such mark, so several are taken at their word.
+    """
+    marks = list(filter(is_missing, labels))
+    others = [label for label in labels if label not in marks]
+    if len(marks) != 1 or len(others) < 2 or marks[0].lower() in _MEANINGFUL:
+        return []
+    are_regions = all(len(label) == 2 and label.isupper() for label in (*marks, *others))
+    return [] if are_regions else marks
 
 
 def _report_missing(

@@ -20,8 +20,8 @@ from contnet.errors import counted, written_cell
 from contnet.messages import Message
 from contnet.models.columns.column import Column
 from contnet.models.columns.kinds.date import Date
+from contnet.models.columns.missing_codes import far_codes
 from contnet.models.columns.schema import Rows
-from contnet.models.training.far_values import far_codes
 from contnet.series.timeline import YEAR
 
 _GAP, _FARTHEST_GAP = 2, 5

@@ -23,14 +23,54 @@ def warnings_of(path="t.csv"):
     return read_training_table(Path(path), DataOptions(for_fixed_prior=True)).notes.warnings
 
 
-@pytest.mark.parametrize("column", ["a", "y"])
-@pytest.mark.parametrize("code", ["-9999", "999", "-99.9", "8888", "-32768", "1e+30"])
-def test_a_far_code_is_named_with_its_cell_and_the_flag(column, code):
-    table(**{column: float(code)})
+CODES = ["-9999", "999", "-99.9", "8888", "-32768", "1e+30"]
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_a_far_code_in_the_fixed_priors_target_is_named_with_the_flag(code):
+    table(y=float(code))
     (warning,) = warnings_of()
     assert "line 7" in warning
-    assert f"'{column}'" in warning
     assert warning.endswith(f"--missing {code}.")
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_a_far_code_in_a_feature_is_missing(code):
+    table(a=float(code))
+    found = read_training_table(Path("t.csv"), DataOptions())
+    assert np.argwhere(np.isnan(found.values)).tolist() == [[5, 0]]
+    assert f"In column 'a', read {code} as missing" in found.notes.warnings[0]
+    kept = read_training_table(Path("t.csv"), DataOptions(numeric=["a"]))
+    assert (kept.values[5, 0], kept.notes.warnings) == (float(code), ())
+
+
+@pytest.mark.parametrize(
+    ("cells", "code", "is_missing"),
+    [
+        ([1, 2, 3, 4, 5], 99, True),
+        ([1, 2, 3], -9, True),
+        (range(900, 90_000, 3000), -999, True),
+        (range(-30, 40, 3), -99, True),
+        ([9, 19, 29], 999, False),
+        ([0] * 20 + [1], 99, False),
+        ([-0.05, 0.01, 0.03], -1, False),
+    ],
+)
+def test_a_code_that_may_be_a_real_value_stays(cells, code, is_missing):
+    frame = table().assign(a=[*np.resize(list(cells), 59), code])
+    frame.to_csv("t.csv", index=False)
+    assert np.isnan(read_training_table(Path("t.csv"), DataOptions()).values[-1, 0]) == is_missing
+
+
+@pytest.mark.filterwarnings("ignore:.*(as missing|have gaps|far outside)")
+@pytest.mark.parametrize("trained", [5, 999])
+def test_a_new_code_is_missing_unless_it_may_be_a_large_amount(contnet, trained):
+    table(a=trained)[:25].to_csv("t.csv", index=False)
+    contnet("fit", "t.csv", "-o", "m.npz")
+    made = load_model("m.npz").predict({"a": [np.nan, -9999, 999, 998.5], "b": [5] * 4})
+    assert made[1] == pytest.approx(made[0])
+    assert made[2] == pytest.approx(made[0 if trained == 999 else 3])
+    assert made[0] != pytest.approx(made[3])
 
 
 @pytest.mark.parametrize("value", [-1, -9, 5123.4])

@@ -12,7 +12,7 @@ from contnet.data.notes import Notes
 
 from support.user_files import load, save
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*Windows-1252")
+pytestmark = pytest.mark.filterwarnings("ignore:.*Windows-125")
 
 WESTERN = ["Isère", "Zürich", "São Paulo", "größe", "°C", "µg", "£", "l’eau", "m²", "à", "Ñandú"]
 OTHERS = ["город", "北京", "Łódź", "😀", "ελλάς"]
@@ -69,14 +69,26 @@ def test_an_accent_beyond_the_sample_is_utf_8_or_is_refused():
         last_line(text.encode("cp1252"))
 
 
-@pytest.mark.parametrize(
-    "content",
-    ["größe,y\n".encode() + "Isère,2\n".encode("cp1252"), "город,x\na,1\n".encode("cp1251")],
-    ids=["mixed", "cyrillic"],
-)
-def test_text_that_is_not_unicode_gets_a_warning_that_names_the_option(content):
+def test_text_that_is_not_unicode_gets_a_warning_that_names_the_option():
     with pytest.warns(UserWarning, match=r"read as Windows-1252.*encoding"):
-        read_table(save(content))
+        read_table(save("größe,y\n".encode() + "Isère,2\n".encode("cp1252")))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("gbk", ["北京", "上海"]),
+        ("shift_jis", ["東京", "大阪"]),
+        ("euc_kr", ["서울", "부산"]),
+    ],
+)
+def test_another_alphabet_is_refused_and_never_garbled(encoding, words):
+    path = save("".join(f"{word},1.5\n" for word in ["town", *words * 9]).encode(encoding))
+    with pytest.raises(InputError, match=r"does not look like Windows-1252.*encoding"):
+        read_table(path, header=True)
+    assert list(read_table(path, header=True, encoding=encoding)["town"]) == words * 9
 
 
 def test_another_alphabet_needs_its_encoding_named():

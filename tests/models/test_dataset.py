@@ -143,10 +143,49 @@ def test_identifiers_are_warned_about(name, cells, warned):
     assert (f"--drop '{name}'" in said(with_feature(cells, name))) == warned
 
 
-def test_totals_with_no_word_are_warned_about():
+def test_totals_with_no_word_are_left_out():
     rows = [[index, index**2 / 2] for index in range(1, 9)]
     assert "totals" not in said(load(rows))
-    assert "totals" in said(load([*rows, np.sum(rows, axis=0).tolist()]))
+    with_totals = load([*rows, np.sum(rows, axis=0).tolist()])
+    assert "totals" in said(with_totals)
+    assert with_totals.targets.tolist() == [row[1] for row in rows]
+
+
+@pytest.mark.parametrize("grand_total", [[], [["All", 27, 270.5]]])
+def test_subtotals_with_no_word_are_left_out(grand_total):
+    north = [["N", 2, 20.5], ["N", 4, 40], ["N", 5, 50], ["", 11, 110.5]]
+    south = [["S", 7, 70], ["S", 9, 90], ["", 16, 160]]
+    dataset = load([["region", "units", "sales"], *north, *south, *grand_total])
+    assert dataset.targets.tolist() == [20.5, 40, 50, 70, 90]
+    assert len(load([[visit, 10.5 * visit] for visit in [1, 2, 3] * 5]).targets) == 15
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["no", "yes", "NA"], ("no", "yes")),
+        (["cat", "dog", "?"], ("cat", "dog")),
+        (["AS", "EU", "NA"], ("AS", "EU", "NA")),
+        (["High", "Low", "None"], ("High", "Low", "None")),
+        (["+", "-", "0"], ("0", "+", "-")),
+        (["alternative", "null"], ("alternative", "null")),
+    ],
+)
+def test_a_label_that_stands_for_none_is_no_class(labels, classes):
+    dataset = load([["x", "y"], *([at / 7, label] for at, label in enumerate(labels * 4))])
+    assert (dataset.classes, len(dataset.targets)) == (classes, 4 * len(classes))
+
+
+def test_a_regression_on_words_is_refused_as_such():
+    with pytest.raises(InputError, match="holds only words: 'a' is not a number"):
+        load("x,y\n1,a\n2,b\n3,a\n", task="regression")
+
+
+@pytest.mark.parametrize("top", ["Report\n\n", "# Source: a\n# Exported: b\n", ""])
+@pytest.mark.parametrize("labels", [["1.5", "2.5"], ["a", "b"]])
+def test_labels_may_have_a_title(top, labels):
+    dataset = load("x\n" + "1\n2\n" * 4, labels=top + "\n".join(["y", *labels * 4]))
+    assert (dataset.target.name, len(dataset.targets)) == ("y", 8)
 
 
 def test_too_many_classes():

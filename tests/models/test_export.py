@@ -17,6 +17,7 @@ from scipy.special import log_softmax
 from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.learning.perceptron import activations, gradients
 from contnet.models.columns.kinds.text import text_key
+from contnet.models.export.pooling import pooled_rows
 from contnet.models.export.teaching import Effort
 from contnet.models.reports.effects import main_effects
 from contnet.models.reports.summary import Summary
@@ -167,6 +168,13 @@ def test_the_file_holds_no_cell_target_or_rare_category(task):
     new = table(20, seed=1)
     for copy in (load_model("model.npz"), pickle.loads(pickle.dumps(small))):
         assert (copy.predict(new) == small.predict(new)).all()
+    with pytest.warns(UserWarning, match="rare or not seen in training"):
+        small.predict(frame[:1])
+
+
+def test_the_only_cell_of_a_column_is_not_kept():
+    pooled = pooled_rows(np.array([[4321.9], *[[np.nan]] * 9]), ["number"])
+    np.testing.assert_array_equal(pooled[:2, 0], [4000, np.nan])
 
 
 @pytest.mark.parametrize("task", ["number", "classes"])
@@ -174,8 +182,9 @@ def test_the_file_holds_no_cell_target_or_rare_category(task):
 def test_onnx_gives_what_contnet_does(task):
     (_, _, small), new = pair(task), table(200, seed=1)
     new.loc[:3, ["size", "town"]] = [[np.nan, "Paris"], [1e9, ""], [-5.0, "Oslo "], [1e6, None]]
+    new.loc[4:7, ["size", "gappy"]] = [[-9999, 999], [9999999, -99.9], [1e6, 1e30], [1e6, 50]]
     assert small.export("small.onnx") is small
-    with pytest.warns(UserWarning, match="not seen|far outside"):
+    with pytest.warns(UserWarning, match="not seen|far outside|as missing"):
         expected = small.predict(new), task == "classes" and small.predict_proba(new)
     found = by_onnx("small.onnx", new)
     if task == "classes":

@@ -56,7 +56,7 @@ def test_each_shop_follows_its_own_slope_in_a_fit_as_in_a_forecast(shops):
     assert made.attrs["rmse"] < made.attrs["seasonal_naive_rmse"] / 4
 
     with pytest.warns(UserWarning, match="far outside"):
-        lower, upper = model.predict_interval(later[["shop", "month"]].assign(shop=999).head(1))
+        lower, upper = model.predict_interval(later[["shop", "month"]].assign(shop=900).head(1))
     assert lower[0] < later["units"].quantile(0.2) < later["units"].quantile(0.8) < upper[0]
 
 

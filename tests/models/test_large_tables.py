@@ -157,11 +157,15 @@ def test_what_only_the_other_rows_hold_is_noticed(contnet):
     frame["c"] = frame.pop("b").astype(str)
     frame.loc[rows[:3], "y"], frame.loc[rows[3:5], "y"] = 0, np.nan
     frame.loc[rows[5], "a"], frame.loc[rows[6:9], "kind"] = 40, "s"
-    frame.loc[rows[9], "c"] = "oops"
+    frame.loc[rows[9], "c"], frame.loc[rows[10], "a"] = "oops", -9999
+    frame["case"], frame["pair"] = np.arange(ROWS), [f"p{at % 2450}" for at in range(ROWS)]
     model, said = fitted(contnet, frame, "--target", "y", "--scale", "log")
     assert (said["targets"][0]["rows"], model.schema.features[0].span[1]) == (ROWS - 2, 40)
     assert "Categories that the sample lacks, taken as one: 3 cells in 'kind'" in said["notes"]
     assert [f"row {rows[9] + 1}, column 'c'" in own for own in said["warnings"]].count(True) == 1
+    assert model.schema.features[0].span[0] > -5
+    assert [column.name for column in model.schema.features] == ["a", "kind", "c"]
+    assert any("Hardly repeats in the sample, ignored: 'pair'" in own for own in said["notes"])
     assert model.per_target[0].link.shift > 0
     assert rmse(model.predict(frame[100:]), frame["y"][100:]) < 0.7 * frame["y"].std()
 

@@ -45,6 +45,13 @@ def test_the_usual_tables_of_classes_stay_so(name, tmp_path):
     assert task_of(x[:600], y[:600], tmp_path) == "classification"
 
 
+@pytest.mark.parametrize(
+    ("counts", "task"), [([20, 14, 6], "regression"), ([15, 14, 11], "classification")]
+)
+def test_three_values_in_a_few_rows_are_counts_if_they_fall_off_so(counts, task, tmp_path):
+    assert task_of(np.sin(np.arange(40)), np.repeat([0, 1, 2], counts), tmp_path) == task
+
+
 def test_weights_of_classes_ask_for_classes(tmp_path):
     counts = np.random.default_rng(0).poisson(1, 200)
     assert (

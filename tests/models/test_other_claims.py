@@ -53,3 +53,11 @@ def test_the_command_gives_both_errors_and_names_the_flags(contnet):
         ("groups", "patient"),
         ("time", "day"),
     ]
+
+
+@pytest.mark.filterwarnings("ignore:.*identifier")
+def test_a_row_counter_that_the_target_follows_gets_the_error_for_later_rows():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"case": np.arange(30), "a": random.normal(size=30)})
+    model = LearnedPriorRegressor().fit(x, x["case"] + random.normal(size=30))
+    assert model.later_error_ > 1.5 * model.held_out_error_

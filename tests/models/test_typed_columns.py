@@ -18,7 +18,9 @@ from sklearn.inspection import partial_dependence, permutation_importance
 
 from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.data import read_table
+from contnet.data.frames import as_frame
 from contnet.messages import Message, for_python
+from contnet.models.columns.kinds.category import Category
 
 from support import ROOT
 from support.user_files import load, save
@@ -249,3 +251,18 @@ def test_a_released_pickle_can_be_saved(name):
     assert_array_equal(load_model("m").predict(rows), opened.predict(rows))
     assert load_model("m").schema == opened._model.schema
     assert opened.get_params()["drop"] is None
+
+
+def test_a_lone_surrogate_in_a_label_loses_no_row():
+    labels = np.array(["u\ud800", "v"] * 6, object)
+    model = LearnedPriorClassifier().fit(np.c_[np.arange(12) % 2], labels)
+    assert model.predict([[0], [1]]).tolist() == ["u\ud800", "v"]
+
+
+def test_a_stream_of_arrow_batches_is_a_table():
+    stream = pa.table({"b": [1.5], "a": ["x"]}).to_reader()
+    assert as_frame(stream).to_dict("list") == {"b": [1.5], "a": ["x"]}
+
+
+def test_spacing_makes_no_new_category():
+    assert Category("job", 0, ("Lead VP", "cook")).code("Lead  VP", ".") == 0

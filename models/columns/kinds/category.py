@@ -131,7 +131,7 @@ class Category(Column):
             codes |= {key: UNSEEN if counts[key] > 1 else at for at, key in enumerate(keys)}
         return codes | {text: at for at, text in enumerate(self.categories)}
 
-    def names_its_row(self, values: NDArray[Any], targets: Floats, *, has_name: bool) -> Verdict:
+    def names_its_row(self, values: NDArray[Any], targets: Floats, table: Table) -> Verdict:
         if not identifiers.hardly_repeat(values):
             return "no"
         is_sure = identifiers.is_identifiers_name(self.name) or are_codes(self.categories)
@@ -182,7 +182,9 @@ def meaning(text: str, decimal: str = ".", unit: str = "", *, is_text: bool = Fa
     word = " ".join(unicodedata.normalize("NFKC", text).removesuffix(".").split())
     is_long = sum(map(str.isalpha, word)) > 2 or word.lower() == "no"
     is_plain = word in (word.lower(), word.upper(), word.title(), word.capitalize())
-    return word.casefold() if is_long and is_plain else text
+    if not is_long:
+        return text
+    return word.casefold() if is_plain else word
 
 
 def in_order(texts: Iterable[str], decimal: str) -> tuple[str, ...]:

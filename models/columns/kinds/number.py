@@ -61,10 +61,10 @@ class Number(Column):
         is_flag = ((head == 0) | (head == 1) | np.isnan(head)).all()
         return replace(column, unit=YES_OR_NO) if is_flag else column
 
-    def names_its_row(self, values: NDArray[Any], targets: Floats, *, has_name: bool) -> Verdict:
+    def names_its_row(self, values: NDArray[Any], targets: Floats, table: Table) -> Verdict:
         if self.unit:
             return "no"
-        return identifiers.numbers_name_rows(self.name, values, targets, has_name=has_name)
+        return identifiers.numbers_name_rows(self.name, values, targets, table)
 
     @property
     def takes_plain_numbers(self) -> bool:

@@ -77,7 +77,7 @@ class Text(Column):
         # By way of capitals, since two letters may share one, as the Turkish ı and i do.
         return " ".join(text.upper().casefold().split()) if self.ignores_case else text
 
-    def names_its_row(self, values: NDArray[Any], targets: Floats, *, has_name: bool) -> Verdict:
+    def names_its_row(self, values: NDArray[Any], targets: Floats, table: Table) -> Verdict:
         is_named_so = identifiers.is_identifiers_name(self.name)
         return "surely" if is_named_so and identifiers.hardly_repeat(values) else "no"
 
