@@ -68,9 +68,11 @@ def _pairs(
         np.flatnonzero(mask),
         random.integers(len(rows), size=(2, _DRAWS_A_PAIR * count)),
     )
-    first, second = rows[drawn[:, :, None], inputs]
-    gaps = np.nan_to_num(np.abs(first - second)).max(axis=1)
-    chances = differing(first, second).any(axis=1) * (1 + gaps / (gaps.mean() or 1)) + 1e-9
+    gaps, differs = np.zeros(drawn.shape[1]), np.zeros(drawn.shape[1], bool)
+    for at in inputs:  # All the inputs of a text at once would take hundreds of megabytes.
+        first, second = rows[drawn, at]
+        gaps, differs = np.fmax(gaps, np.abs(first - second)), differs | differing(first, second)
+    chances = differs * (1 + gaps / (gaps.mean() or 1)) + 1e-9
     order = np.argsort(chances, kind="stable")
     ends = np.cumsum(chances[order])
     chosen = order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
@@ -78,7 +80,7 @@ def _pairs(
         random.random(count) < 0.5, drawn[0, chosen], random.permutation(drawn[0])[:count]
     )
     versions = np.tile(rows[hosts], (2, 1))
-    versions[:, inputs] = np.vstack([first[chosen], second[chosen]])
+    versions[:, inputs] = rows[drawn[:, chosen].reshape(-1, 1), inputs]
     return versions, chances.mean() / chances[chosen]
 
 
