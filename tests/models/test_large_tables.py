@@ -286,7 +286,7 @@ def test_a_wild_target_and_a_missing_time_outside_the_sample_are_named(contnet, 
 def test_no_budget_is_refused_that_is_larger_than_one_that_is_accepted(contnet, monkeypatch):
     use_settings(monkeypatch, most_rows_held=500_000, sample_rows=100_000)
     monkeypatch.setattr("contnet.data.files.CELLS_PER_BLOCK", 250_000)
-    monkeypatch.setattr("contnet.models.fit.recipe.fit_learned", lambda *_: sys.exit(7))
+    monkeypatch.setattr("contnet.models.fit.trial.Trial.learn", lambda *_: sys.exit(7))
     frame = drawn(100_000)
     frame.assign(y=pd.qcut(frame["y"], 26, [*ascii_lowercase])).to_parquet("t.parquet")
     for budget in (130, 200, 300, 450, 600, 700, 800):
