@@ -5,13 +5,16 @@ from functools import cached_property
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from contnet.arrays import Floats, Indices, blocks
 
 _CELLS_AT_ONCE = 2**18
 _LEAST_WEIGHT = 0.01
-_JUMP_RATIO = 3
-"""A jump is so many times as large as any other change in its series."""
+_JUMP_WINDOW, _JUMP_RATIO = 5, 2.2
+"""A jump moves the median of so many points so many times as far as it moves anywhere else."""
+_SUDDEN_RATIO = 4
+"""It comes in a single step, which is so many times the mean change of the others."""
 _FEWEST_FOR_A_JUMP = 20
 
 
@@ -99,16 +102,37 @@ def without_jump(histories: Floats, cycle: int) -> Floats:
 
     A Gaussian process would take such a jump for the start of a slope.
     """
-    if histories.shape[1] < _FEWEST_FOR_A_JUMP:
-        return histories
-    pattern = smoothed(histories, cycle, max(3 * cycle, 6))[1] if cycle > 1 else 0
-    changes = np.diff(histories - pattern, axis=1)
-    sizes = np.nan_to_num(np.abs(changes))
-    at, (second, first) = sizes.argmax(axis=1), np.partition(sizes, -2, axis=1)[:, -2:].T
-    # The latest point alone may be an outlier.
-    is_jump = (first > _JUMP_RATIO * second) & (at > 0) & ((sizes > 0).sum(1) >= _FEWEST_FOR_A_JUMP)
-    jumps = np.where(is_jump, changes[np.arange(len(at)), at], 0)
-    return np.asarray(histories - jumps[:, None] * (np.arange(histories.shape[1]) > at[:, None]))
+    moved, fewest = histories.copy(), max(_FEWEST_FOR_A_JUMP, 2.5 * cycle)
+    for part in blocks(len(histories), 1 + _CELLS_AT_ONCE // histories.shape[1]):
+        rows = np.arange(len(histories))[part]
+        rows = rows[(np.abs(np.diff(histories[rows])) > 0).sum(axis=1) >= fewest]
+        # A jump leaves a trace in the seasons' pattern, so it is measured again without that.
+        for _ in range(3):
+            if len(rows):
+                pattern = smoothed(moved[rows], cycle, max(3 * cycle, 6))[1]
+                jumps = _jumps(histories[rows] - pattern)
+                moved[rows], rows = histories[rows] - jumps, rows[jumps.any(axis=1)]
+    return moved
+
+
+def _jumps(values: Floats) -> Floats:
+    """What a jump adds to the `values` (series, lags) before it. An outlier moves no median."""
+    lags, is_known = np.arange(values.shape[1]), np.isfinite(values[:, 1:])
+    # A gap has the value that follows it.
+    values = np.take_along_axis(values, np.maximum.accumulate(lags * np.isfinite(values), 1), 1)
+    # The latest point alone may be an outlier, so it is mirrored and not repeated.
+    padded = np.pad(values, ((0, 0), (_JUMP_WINDOW - 1,) * 2), "reflect")
+    medians = np.median(sliding_window_view(padded, _JUMP_WINDOW, axis=1), axis=2)
+    shifts, changes = medians[:, _JUMP_WINDOW:] - medians[:, :-_JUMP_WINDOW], np.diff(values)
+    shifts -= np.nanmedian(np.where(is_known, shifts, np.nan), axis=1, keepdims=True)
+    at = (shifts * changes).argmax(axis=1, keepdims=True)
+    size, change = (np.take_along_axis(each, at, axis=1) for each in (shifts, changes))
+    is_other = is_known & (np.abs(lags[:-1] - at) >= _JUMP_WINDOW)
+    others = np.abs(shifts).max(axis=1, keepdims=True, where=is_other, initial=0)
+    usual = np.abs(changes).mean(axis=1, keepdims=True, where=is_other)
+    is_sudden = np.sign(size) * change > np.maximum(np.abs(size) / 2, _SUDDEN_RATIO * usual)
+    is_jump = is_sudden & (np.abs(size) > _JUMP_RATIO * np.maximum(others, usual))
+    return np.asarray(size * is_jump * (lags > at))
 
 
 def seasonal_naive(histories: Floats, season: int, horizon: int) -> Floats:

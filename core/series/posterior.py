@@ -22,13 +22,19 @@ _MOST_POINTS = 730
 _CYCLES_REMEMBERED = 2
 _MOST_GAPS = 100
 """A history with more gaps than this is quicker with a factor of its own."""
-_SETTINGS, _SETTINGS_IF_LONG, _LONG_POINTS = 256, 96, 400
+_SETTINGS, _SETTINGS_IF_COSTLY = 256, 96
+_LONG_POINTS, _MANY_SERIES = 400, 50
+"""Each setting is costly if there are so many series of so many points."""
 _TEMPERED_POINTS = 30
 """No setting is true, so the evidence of more points than this grows only slowly."""
+_SEARCHES = 6
+"""A quarter of the settings are spread evenly. The rest follow the evidence, in so many turns."""
 _ROUNDS = 3
 _LEAST_WEIGHT = 2e-4
 _SLOPE_KEPT = (1.0, 0.8, 0.6)
-"""So much of a slope is followed on the plain, root and log scales. Growth seldom compounds."""
+"""So much of a slope that wanders is followed on the plain, root and log scales."""
+_LEAST_SEASON, _SURE = 0.1, 0.9
+"""A series has a season if that is so likely to be at least this large, beside its other parts."""
 _MOST_ZEROS = 0.2
 """A series with a larger share of zeros stays on the plain scale."""
 _HORIZONS_SOLVED = 48
@@ -37,11 +43,17 @@ _CELLS_AT_ONCE = 2**18
 
 
 class Forecasts(NamedTuple):
-    """The `middle` (series, horizon) of each forecast, and a standard deviation on either side."""
+    """The `middle` (series, horizon) of each forecast, and a standard deviation on either side.
+
+    On a curved scale, the noise lifts the `mean` above the middle.
+    """
 
     low: Floats
     middle: Floats
     high: Floats
+    mean: Floats
+    seasons: dict[float, NDArray[np.bool_]]
+    """For each period that was tried, these series (series,) have such a season."""
 
 
 def extrapolate(
@@ -63,8 +75,8 @@ def extrapolate(
     periods = [period for period in periods if histories.shape[1] > 1.3 * period]
     scales = _Scales.of(histories, may_curve=may_curve)
     groups = list(_groups(histories, scales, periods, memory))
-    is_long = max((len(group.lags) for group in groups), default=0) > _LONG_POINTS
-    count = _SETTINGS_IF_LONG if is_long else _SETTINGS
+    long_series = sum(len(group.rows) for group in groups if len(group.lags) > _LONG_POINTS)
+    count = _SETTINGS_IF_COSTLY if long_series > _MANY_SERIES else _SETTINGS
     reach = max((int(group.lags[-1]) for group in groups), default=0) + horizon
 
     def evidence(settings: Floats) -> NDArray[Any]:
@@ -77,18 +89,21 @@ def extrapolate(
         logs[:, 1:, ~scales.curves] = -np.inf
         return logs
 
-    settings = draw_settings(periods, count // 2)
+    settings = draw_settings(periods, count // 4)
     weights = evidence(settings)
-    for _ in range(2):
-        more = settings_near(settings, _posterior(weights).sum(axis=(1, 2)), count // 4)
+    for _ in range(_SEARCHES):
+        shares = _posterior(weights).sum(axis=(1, 2))
+        more = settings_near(settings, shares, count * 3 // 4 // _SEARCHES)
         settings, weights = np.r_[settings, more], np.concatenate([weights, evidence(more)])
     for collection in np.unique(collections):
         members = collections == collection
         weights[:, :, members] = _posterior(weights[:, :, members])
 
     means, squares = np.zeros((2, scales.count, len(histories), horizon))
+    chances = np.zeros((len(periods), len(histories)))
     for own, setting in zip(weights, settings, strict=True):
         curve = variogram(setting, periods, reach)
+        chances += np.outer(np.array(curve.seasons) > _LEAST_SEASON, own.sum(axis=0))
         for group in groups:
             for rows, mean, variance in group.forecasts(curve, own.any(axis=0), horizon):
                 means[:, rows] += own[:, rows, None] * mean
@@ -96,20 +111,31 @@ def extrapolate(
         stepped(0.4 / len(settings))
     shares = weights.sum(axis=0, dtype=np.float64)[:, :, None]
     means, squares = (each / np.maximum(shares, 1e-300) for each in (means, squares))
-    deviations = _with_doubts(np.sqrt(np.maximum(squares - means**2, 0)), histories)
-    ends = (scales.back(means + side * deviations) for side in (-1, 0, 1))
-    latest = histories[:, :1]
-    return Forecasts(*(latest + (shares * changes).sum(axis=0) for changes in ends))
+    variances = np.maximum(squares - means**2, 0)
+    deviations = _with_doubts(np.sqrt(variances), histories)
+
+    def mixed(changes: Floats, noise: Floats | None = None) -> Floats:
+        return np.asarray(histories[:, :1] + (shares * scales.back(changes, noise)).sum(axis=0))
+
+    # Only the first step's variance counts as noise. Doubt about a far level would only inflate it.
+    mean, moves = mixed(means, variances[:, :, :1]), np.nanstd(histories, axis=1) > 0
+    seasons = dict(zip(periods, moves & (chances > _SURE), strict=True))
+    low, middle, high = (mixed(means + side * deviations) for side in (-1, 0, 1))
+    return Forecasts(low, middle, high, mean, seasons)
 
 
 def _posterior(logs: Floats) -> Floats:
-    """Weights (settings, scales, series) from log likelihoods, with the prior that EM finds."""
+    """Weights (settings, scales, series) from log likelihoods, with the prior that EM finds.
+
+    A series' prior comes from the other series alone, or it would count its own evidence again.
+    """
     likelihoods = np.exp(logs - logs.max(axis=(0, 1)))
     prior = np.ones_like(likelihoods[:, :, :1])
     for _ in range(_ROUNDS):
         weights = likelihoods * prior
         weights /= weights.sum(axis=(0, 1))
-        prior = weights.sum(axis=2, keepdims=True) + 1 / prior.size
+        prior = weights.sum(axis=2, keepdims=True) - weights
+        prior += 1 / weights[:, :, 0].size
     weights[weights < _LEAST_WEIGHT] = 0
     return np.asarray(weights / weights.sum(axis=(0, 1)))
 
@@ -154,11 +180,16 @@ class _Scales:
         jacobians = -np.outer(np.arange(self.count) / 2, logs)
         return np.nan_to_num(each[:, :, 1:] - each[:, :, :1]), jacobians
 
-    def back(self, changes: Floats) -> Floats:
-        """Changes (scales, series, horizon) on each scale, as changes in the series' units."""
+    def back(self, changes: Floats, noise: Floats | None) -> Floats:
+        """Changes (scales, series, horizon) on each scale, as changes in the series' units.
+
+        Given the variances of some normal `noise` (scales, series, 1), it gives their means.
+        """
         if self.count > 1:
-            root = np.maximum(np.sqrt(self.latest) + changes[1] / 2, 0) ** 2 - self.latest
-            changes = np.stack([changes[0], root, self.latest * np.expm1(changes[2].clip(max=10))])
+            noise = np.zeros(self.count) if noise is None else noise
+            root = np.maximum(np.sqrt(self.latest) + changes[1] / 2, 0) ** 2 + noise[1] / 4
+            log = self.latest * np.expm1((changes[2] + noise[2] / 2).clip(max=10))
+            changes = np.stack([changes[0], root - self.latest, log])
         return changes * self.sizes
 
 
@@ -179,7 +210,8 @@ class _Whitened(NamedTuple):
 class _Group:
     """The `rows` of the histories that are read at the same `lags`, after lag 0.
 
-    `known` (rows, lags) is 1 at their points, and `within` is 1 up to their earliest ones.
+    `known` (rows, lags) is 1 at their points, and `within` is 1 up to their earliest ones. The
+    weights in `recency` fade over a `span` of so many steps.
     """
 
     rows: Indices
@@ -189,6 +221,7 @@ class _Group:
     known: Floats
     within: Floats
     recency: Floats
+    span: float
     distances: Indices
 
     @classmethod
@@ -198,10 +231,13 @@ class _Group:
         values, lags = histories[np.ix_(rows, lags)], lags[1:]
         known = np.isfinite(values[:, 1:]).astype(np.float64)
         within = np.maximum.accumulate(known[:, ::-1], axis=1)[:, ::-1].copy()
-        recency = np.exp(-np.arange(len(lags)) / max(3 * season, 20)) * within
+        # A run of zeros tells little of a series' size, so it does not age what came before it.
+        ages, span = np.cumsum(values[:, 1:] != 0, axis=1), max(3 * season, 20)
+        recency = np.exp(-ages / span) * within
         recency /= np.maximum((recency * known).sum(axis=1, keepdims=True), 1e-300)
         distances = np.abs(lags[:, None] - lags)
-        return cls(rows, lags, *scales.changes(rows, values), known, within, recency, distances)
+        changes = scales.changes(rows, values)
+        return cls(rows, lags, *changes, known, within, recency, span, distances)
 
     def _factor(self, curve: Variogram) -> Floats:
         """The Cholesky factor of the covariance of the differences from lag 0."""
@@ -249,34 +285,53 @@ class _Group:
     ) -> Iterator[tuple[Indices, Floats, Floats]]:
         """Some `wanted` histories, and the means and variances (scales, rows, horizon) of changes.
 
-        A series' variance is sized by its recent innovations.
+        A series' variance is sized by its recent innovations, and further ahead by all of them.
         """
         if not len(chosen := np.flatnonzero(wanted[self.rows])):
             return
         factor, ahead = self._factor(curve), np.arange(1, horizon + 1)
         solved = np.unique(np.geomspace(1, horizon, _HORIZONS_SOLVED).round().astype(np.intp))
         solved = ahead if horizon <= _HORIZONS_SOLVED else solved
-        whole, slope = (self._covariances(each, horizon) for each in curve[:2])
+        whole = self._covariances(curve.whole, slice(1, horizon + 1))
+        slope, drift = (self._covariances(each, solved) for each in (curve.slope, curve.drift))
         links = _solved(factor, whole[:, solved - 1].T).T
         places = np.interp(ahead, solved, np.arange(len(solved)))
         before, share = places.astype(np.intp), places % 1
+        recent = 1 / (1 + (ahead / self.span) ** 2)
+
+        def filled(known: Floats) -> Floats:
+            return known[..., before] * (1 - share) + known[..., before + (share > 0)] * share
+
         for rows, innovations, _, unknown in self._whitened(factor, chosen):
             flat = _solved(factor, innovations.reshape(-1, len(factor)), transposed=True)
             weights = flat.reshape(innovations.shape)
-            dropped = 1 - np.array(_SLOPE_KEPT[: len(weights)])[:, None, None]
             left = 2 * curve.whole[solved] - self.within[rows] @ links**2
             if unknown is not None:
                 left += ((unknown @ links) ** 2).sum(axis=1)
-            left = left[:, before] * (1 - share) + left[:, before + (share > 0)] * share
-            sizes = np.einsum("srl,rl->sr", innovations**2, self.recency[rows])
+            squares, counts = innovations**2, np.maximum(self.known[rows].sum(axis=1), 1)
+            sizes = np.einsum("srl,rl->sr", squares, self.recency[rows])[:, :, None] * recent
+            sizes += (squares.sum(axis=2) / counts)[:, :, None] * (1 - recent)
             unsure = 1 - curve.noise / np.maximum(left, curve.noise)  # A steady slope is kept.
-            means = weights @ whole - dropped * unsure * (weights @ slope)
-            yield self.rows[rows], means, sizes[:, :, None] * np.maximum(left, 0)
+            means = weights @ whole - filled(unsure * _overshoot(weights @ slope, weights @ drift))
+            yield self.rows[rows], means, sizes * np.maximum(filled(left), 0)
 
-    def _covariances(self, curve: Floats, horizon: int) -> Floats:
-        """Those (lags, horizon) of the past differences from lag 0 with the future ones."""
-        later = sliding_window_view(curve, horizon)[self.lags + 1]
-        return np.asarray(curve[self.lags, None] + curve[1 : horizon + 1] - later)
+    def _covariances(self, curve: Floats, ahead: Indices | slice) -> Floats:
+        """Those (lags, steps) of the past differences from lag 0 with the ones so far `ahead`."""
+        later = sliding_window_view(curve, len(curve) - self.lags[-1])[:, ahead][self.lags]
+        return np.asarray(curve[self.lags, None] + curve[ahead] - later)
+
+
+def _overshoot(slope: Floats, drift: Floats) -> Floats:
+    """What to take off the changes (scales, rows, horizon) that an unsteady trend would bring.
+
+    Growth seldom compounds, so on a curved scale a rise goes on as a straight line.
+    """
+    dropped = (1 - np.array(_SLOPE_KEPT[: len(slope)]))[:, None, None] * slope
+    if len(slope) > 1:
+        root, log = np.maximum(slope + drift, 0)[1:]
+        dropped[1] += root - 2 * (np.sqrt(1 + root) - 1)
+        dropped[2] += log - np.log1p(log)
+    return np.asarray(dropped)
 
 
 def _solved(factor: Floats, rows: Floats, *, transposed: bool = False) -> Floats:

@@ -15,31 +15,39 @@ from contnet.arrays import Floats
 
 _ABSENT_SHARE = 0.2
 """Each part but the noise is absent from this share of the settings."""
-_SCATTER = 0.15
+_SCATTER, _REDRAWN_SHARE = 0.1, 0.2
+"""A further setting moves most sizes a little, and draws this share of them anew."""
 _SLOW_PERIOD = 200
 """A second season of more steps than this is seen so seldom that it is expected to be smaller."""
 
 
 class Variogram(NamedTuple):
-    """A setting's `whole` variogram at 0, 1, 2, … steps, and what the `slope` adds to it."""
+    """A setting's `whole` variogram at 0, 1, 2, … steps, and what two of its parts add to it.
+
+    The `slope` wanders and fades, and the `drift` is a slope that lasts.
+    """
 
     whole: Floats
     slope: Floats
+    drift: Floats
     noise: float
     """This is the variance of the part that no two steps share."""
+    seasons: list[float]
+    """These are the seasons' variances, over that of the other parts' change in one step."""
 
 
 def draw_settings(periods: Sequence[float], count: int) -> Floats:
     """`count` evenly spread points of the unit cube, each of which stands for one setting."""
-    return scipy.stats.qmc.Sobol(6 + 3 * len(periods), seed=0).random(256)[:count]
+    return scipy.stats.qmc.Sobol(7 + 3 * len(periods), seed=0).random(256)[:count]
 
 
 def settings_near(settings: Floats, weights: Floats, count: int) -> Floats:
     """`count` further settings, scattered around those that have the most weight."""
-    shares = np.cumsum(weights**0.5) / np.sum(weights**0.5)
+    shares = np.cumsum(weights) / np.sum(weights)
     chosen = settings[shares.searchsorted((np.arange(count) + 0.5) / count)]
-    moves = np.random.default_rng(len(settings)).normal(0, _SCATTER, chosen.shape)
-    return np.asarray(np.clip(chosen + moves, 0, 1))
+    random = np.random.default_rng(len(settings))
+    moved = np.clip(chosen + random.normal(0, _SCATTER, chosen.shape), 0, 1)
+    return np.where(random.random(moved.shape) < _REDRAWN_SHARE, random.random(moved.shape), moved)
 
 
 def variogram(setting: Floats, periods: Sequence[float], steps: int) -> Variogram:
@@ -58,17 +66,19 @@ def variogram(setting: Floats, periods: Sequence[float], steps: int) -> Variogra
 
     noise = between(-1.5, 0.3) ** 2
     level = variance(-1.8, 0) / season * d / 2
-    memory = between(0.7, 2.7)  # A slope fades over so many seasons, or else it lasts.
-    memory = season * (memory if memory < 300 else 1e5)
+    memory = season * between(0.7, 2.3)  # The slope fades over so many steps.
     slope = variance(-2.2, 0.3) / season**2 * memory**2 * (d / memory + np.expm1(-d / memory))
     passing = -variance(-1.5, 0.2) * np.expm1(-d / between(0.3, 1 + np.log10(season)))
     whole = noise * (d > 0) + level + slope + passing
+    seasons, step = [], whole[1]
     for period in periods:
         lasting, changing, width = variance(-1.2, 2), variance(-2.2, 0), between(-1, 1)
         size = (lasting + 5 * changing) * (0.1 if period > max(season, _SLOW_PERIOD) else 1)
+        seasons.append(size / step)
         if size:
             alike = np.exp(-np.abs(np.sin(np.pi * d / period)) / width)
             mean = np.exp(-np.sin(np.pi * np.arange(int(period)) / int(period)) / width).mean()
             fading = np.exp(-d / period * changing / (2 * lasting + 10 * changing))
             whole += size * (1 - fading * (alike - mean) / (1 - mean))
-    return Variogram(whole, slope, noise)
+    drift = variance(-1.5, 0.8) * (d / season) ** 2 / 2
+    return Variogram(whole + drift, slope, drift, noise, seasons)

@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from contnet.arrays import Floats, root_mean_square
 from contnet.learning.examples import Examples
 from contnet.models.fit.fitted import Fitted
+from contnet.models.fit.forecast_errors import forecast_distribution
 from contnet.models.fit.holdout import Holdout
 from contnet.models.target.atoms import Atoms, Support
 from contnet.models.target.distribution import Distribution
@@ -18,8 +18,6 @@ from contnet.models.target.provenance import Claim
 
 _ENOUGH_ROWS = 100
 """The claim of a smaller table has a margin, which fades as its rows near this many."""
-_IMAGINED_WEIGHT = 0.2
-"""A forecast's imagined errors each count as so much of a real one."""
 
 
 def claim_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Claim:
@@ -29,15 +27,16 @@ def claim_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Claim:
     targets = given.targets[validated.rows[:count]]
     error, log_loss = errors_of(predictions, targets, weights)
     plain = constant_for(given) if validated.baseline is None else validated.baseline[:count]
-    baseline = errors_of(plain, targets, weights)
-    claim = Claim(holdout.name, count, error, baseline[0], log_loss, baseline[1])
+    baseline, plain_loss = errors_of(plain, targets, weights)
+    error, baseline = validated.enlargement * error, validated.enlargement * baseline
+    claim = Claim(holdout.name, count, error, baseline, log_loss, plain_loss)
     if len(given) >= _ENOUGH_ROWS or not fitted.kinds:  # The fixed prior's error is the exact one.
         return claim
     caution = 1 - len(given) / _ENOUGH_ROWS
     return replace(
         claim,
         error=_raised(error, targets - predictions, caution),
-        baseline_error=_raised(baseline[0], targets - plain, caution),
+        baseline_error=_raised(baseline, targets - plain, caution),
         has_margin=True,
     )
 
@@ -78,10 +77,12 @@ def distribution_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Distri
     validated, link = fitted.validated, fitted.link
     targets, growth = given.targets[validated.rows, 0], validated.growth[:, 0]
     centres = link.centres(validated.predictions[:, 0])
-    residuals = (link.scores(targets) - centres) / growth
-    centres, is_forecast = coarsened(np.nan_to_num(centres), residuals), holdout.name == "time"
-
+    is_forecast = holdout.name == "time"
     support = Support.of(given.targets[:, 0], link.floor, is_forecast=is_forecast)
+    if validated.evidence is not None:
+        return forecast_distribution(fitted, support, targets)
+    residuals = (link.scores(targets) - centres) / growth
+    centres = coarsened(np.nan_to_num(centres), residuals)
     rest = support.beside_spikes(targets)
     noise, sizes = None, np.ones(len(rest))
     if fitted.kinds:
@@ -90,17 +91,8 @@ def distribution_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Distri
     # That past forecasts were mostly too low, or too high, says little of the next ones.
     lopsided_by = None if is_forecast else centres[rest]
     scaled, weights, count = residuals[rest] / sizes, validated.weights[rest], len(residuals)
-    if validated.evidence is not None:
-        imagined = _imagined_errors() / (np.median(sizes) if len(rest) else 1)
-        scaled, count = np.r_[scaled, imagined], count + len(imagined)
-        weights = np.r_[validated.evidence[rest], np.full(len(imagined), _IMAGINED_WEIGHT)]
     errors = Errors.of(scaled, weights, lopsided_by, noise)
     atoms = None
     if support.has_atoms:
         atoms = Atoms.fit(support.cells, link, (targets, centres, growth, validated.weights))
     return Distribution(count - int((~np.isfinite(residuals)).sum()), errors, atoms, support.whole)
-
-
-def _imagined_errors() -> Floats:
-    """The errors that the model of time itself expects. A short series has few others to go by."""
-    return np.asarray(0.9 * scipy.special.stdtrit(6, (np.arange(200) + 0.5) / 200))

@@ -28,6 +28,10 @@ class Validated:
     """A forecast's is the seasonal naive forecast (s, 1). Any other model's is a constant."""
     evidence: Floats | None = None
     """A forecast's errors are not independent. Each tells as much as so many (s,) that are."""
+    enlargement: float = 1.0
+    """Where errors grow with a series, the next ones will be so many times as large as these."""
+    lift: float = 0.0
+    """A forecast is a mean, which lies so many times its `growth` above the median's score."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,8 @@ def how_judged(summary: Summary, noun: str = "training row") -> str:
         return f"That is the full model's error on {rows} held out, plus what the export lost."
     margin = " With so few rows, it includes a margin for chance." * estimate.has_margin
     if reach := estimate.reach:
-        return f"That is on {rows}, forecast from rolling origins up to {reach} ahead.{margin}"
+        now = ", at today's size of the series" * (summary.model.link.name != "plain")
+        return f"That is on {rows}, forecast from rolling origins up to {reach} ahead{now}.{margin}"
     unseen = "" if summary.fixed_prior else " that the prior had not seen"
     return f"That is on {rows}{unseen}, {_HOW_HELD_OUT[estimate.validation]}.{margin}"
 

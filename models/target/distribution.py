@@ -10,6 +10,7 @@ from contnet.models.target.conformal import require_rows
 from contnet.models.target.errors import Errors, RowErrors
 from contnet.models.target.link import Link
 from contnet.models.target.noise import expected_sizes
+from contnet.models.target.zeros import amounts
 from contnet.stored import stored
 
 
@@ -36,7 +37,8 @@ class Predictive:
     """The `distribution` at the rows `inputs`, whose `predictions` are (q, 1).
 
     A row's errors are `growth` (q, 1) times the usual ones, as those of a forecast are. Its score
-    may also be off by a normal error with the standard deviation `doubts` (q, 1).
+    may also be off by a normal error with the standard deviation `doubts` (q, 1). If it
+    `is_forecast`, its errors are those of its amount above 0.
     """
 
     def __init__(
@@ -47,15 +49,18 @@ class Predictive:
         predictions: Floats,
         growth: Floats,
         doubts: Floats,
+        *,
+        is_forecast: bool = False,
     ) -> None:
         centres, errors, atoms = link.centres(predictions), distribution.errors, distribution.atoms
-        self._link, self._centres, self._whole = link, centres, distribution.whole
-        self._predictions = predictions
-        sizes = growth * expected_sizes(errors.noise, inputs, centres)
-        self._errors = RowErrors(errors, centres, sizes, doubts)
+        self._link, self._whole, self._predictions = link, distribution.whole, predictions
         self._cells, below = np.array([[-np.inf, np.inf]]), np.empty((len(inputs), 0))
         if atoms:
             self._cells, below = atoms.cells, atoms.levels(centres, growth, doubts)
+        if is_forecast:
+            below, centres, growth = amounts(below, centres, growth, link, whole=self._whole)
+        sizes = growth * expected_sizes(errors.noise, inputs, centres)
+        self._centres, self._errors = centres, RowErrors(errors, centres, sizes, doubts)
         self._below = np.pad(below, ((0, 0), (1, 1)), constant_values=(0, 1))
         """Each row's chances to lie below each cell, and then 1."""
 

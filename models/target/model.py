@@ -13,6 +13,7 @@ from contnet.errors import InputError
 from contnet.messages import Message
 from contnet.models.columns.column import Column
 from contnet.models.columns.preprocessing import Preprocessing
+from contnet.models.machines.forecast import ForecastMachine
 from contnet.models.machines.machine import Machine
 from contnet.models.machines.network import NetworkMachine
 from contnet.models.target.cutoffs import Cutoffs
@@ -142,7 +143,10 @@ class TargetModel:
             doubts = np.hypot(doubts, self._novelty(features).doubts(inputs, is_sound))
         if self.trend:
             growth = self.trend.widening(inputs)
-        return Predictive(self.distribution, self.link, mended, predictions, growth, doubts)
+        rows, is_forecast = (mended, predictions), isinstance(self.machine, ForecastMachine)
+        return Predictive(
+            self.distribution, self.link, *rows, growth, doubts, is_forecast=is_forecast
+        )
 
     def _novelty(self, features: Sequence[Column]) -> Novelty:
         """It is made once, since it remembers what it has measured."""

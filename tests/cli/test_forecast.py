@@ -50,6 +50,15 @@ def test_it_says_when_the_seasonal_naive_forecast_won(contnet):
     assert "lost to the seasonal naive" in outcome.err
 
 
+@pytest.mark.parametrize(("noise", "peak"), [(0, 0), (3, 0), (3, 30)])
+def test_only_a_season_that_is_there_is_named(contnet, noise, peak):
+    months = pd.date_range("2020", periods=48, freq="MS")
+    units = np.random.default_rng(0).normal(100, noise, 48) + peak * (months.month == 12)
+    pd.DataFrame({"month": months, "units": units}).to_csv("t.csv", index=False)
+    outcome = contnet("forecast", "t.csv", "--time", "month")
+    assert ("Seasons: 12 months" in outcome.out + outcome.err) == bool(peak)
+
+
 def test_parquet_keeps_the_times_as_dates(contnet, sales):
     contnet("forecast", "sales.csv", "--time", "month", "--horizon", "1", "-o", "next.parquet")
     assert pd.read_parquet("next.parquet")["month"].tolist() == [pd.Timestamp("2023-09-01")] * 2

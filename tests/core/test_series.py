@@ -7,7 +7,7 @@ from dateutil.easter import easter
 
 from contnet.series import posterior
 from contnet.series.holidays import Holidays
-from contnet.series.panel import find_period, seasonal_naive
+from contnet.series.panel import find_period, seasonal_naive, without_jump
 from contnet.series.prior import draw_settings, variogram
 
 
@@ -32,7 +32,10 @@ def test_one_factor_serves_short_series_and_gaps_exactly(setting):
             left = np.diag(kernel[count:, count:] - cross.T @ np.linalg.solve(past, cross))
             assert logs[row] == pytest.approx(-plain / 2, abs=1e-4)
             np.testing.assert_allclose(mean, weights @ cross, atol=1e-5)
-            np.testing.assert_allclose(variance / variance[0], left / left[0], rtol=1e-4)
+            # The recent innovations' size gives way to that of all of them.
+            overall, fading = weights @ changes / count, 1 + (np.arange(1, 6) / group.span) ** 2
+            recent = overall + (variance / left - overall) * fading
+            np.testing.assert_allclose(recent, recent[0], rtol=1e-4)
 
 
 def test_holidays_that_move_are_found_and_noise_has_none():
@@ -46,6 +49,17 @@ def test_holidays_that_move_are_found_and_noise_has_none():
     holidays, _ = Holidays.find(times[:-365], (truth + noise)[:-365])
     assert np.abs(holidays(times) - truth)[-365:].max() < 1.5
     assert not len(Holidays.find(times, noise)[0].rules)
+
+
+@pytest.mark.parametrize(("length", "cycle", "since"), [(400, 7, 20), (48, 12, 6), (40, 1, 10)])
+def test_a_jump_is_found_beside_noise_and_an_outlier(length, cycle, since):
+    random, lags = np.random.default_rng(0), np.arange(length)
+    calm = random.normal(100, 4, (50, length)) + 20 * np.sin(2 * np.pi * lags / cycle) - lags / 4
+    calm[:, 30] += 40
+    jumped = calm - 60 * (lags >= since)
+    assert np.mean(np.abs(without_jump(jumped, cycle) - calm).max(axis=1) < 12) > 0.9
+    for others in (calm, random.normal(size=calm.shape).cumsum(axis=1)):
+        assert (without_jump(others, cycle) == others).all(axis=1).mean() > 0.95
 
 
 def test_the_seasonal_naive_forecast_looks_past_gaps():

@@ -183,6 +183,43 @@ def test_gaps_tiny_series_and_zeros_go_together():
     assert each["none"]["upper"].max() < 1e-2
 
 
+def panel(values):
+    """A table of monthly series, from their `values` (series, months)."""
+    index = pd.MultiIndex.from_product([range(len(values)), months(values.shape[1])])
+    return pd.DataFrame({"y": values.ravel()}, index.set_names(["name", "time"])).reset_index()
+
+
+def test_skewed_series_get_their_means_and_their_medians():
+    sizes = np.geomspace(10, 100, 30)[:, None]
+    table = panel(sizes * np.random.default_rng(0).lognormal(0, 0.8, (30, 48)))
+    made = forecast(table, time="time", series="name", horizon=1, quantiles=0.5)
+    shares = made[["prediction", "quantile_0.5"]].to_numpy() / sizes
+    assert shares.mean(axis=0) == pytest.approx([np.exp(0.32), 1], rel=0.1)
+
+
+def test_rare_counts_beside_large_ones_have_chances_that_fit_their_means():
+    rates = np.r_[0, np.geomspace(0.03, 30, 19)]
+    table = panel(np.random.default_rng(0).poisson(rates[:, None], (20, 60)))
+    rows = table[["name", "time"]].astype({"name": str})
+    model = LearnedPriorRegressor().fit(rows, table["y"], times=rows["time"])
+    later = rows[::60].assign(time=months(61)[-1])
+    means, chances = model.predict(later), model.predict_chance_above(later, 0).ravel()
+    assert (chances <= means).all()
+    assert np.abs(chances + np.expm1(-rates)).mean() < 0.05
+    quantiles = model.predict_quantiles(later, (np.arange(200) + 0.5) / 200)
+    assert quantiles.mean(axis=1) == pytest.approx(means, rel=0.2, abs=0.04)
+
+
+def test_steady_growth_goes_on_and_its_error_is_claimed_at_todays_size():
+    steps = np.arange(120)
+    truth = 100 * np.exp(0.015 * steps + 0.2 * np.sin(steps * np.pi / 6))
+    values = truth * np.random.default_rng(0).lognormal(0, 0.05, (8, 120))
+    made = forecast(panel(values[:, :96]), time="time", series="name", horizon=24)
+    assert made["prediction"].mean() == pytest.approx(truth[96:].mean(), rel=0.03)
+    fresh = rmse(made["prediction"], values[:, 96:].ravel())
+    assert made.attrs["rmse"] == pytest.approx(fresh, rel=0.2)
+
+
 def test_a_single_series_of_three_points_has_a_range():
     made = ahead([1, 2, 3, 4], [5.0, 7.0, 6.0, 0], 1, interval=0.9).iloc[0]
     assert made["lower"] < 5 < made["prediction"] < 7 < made["upper"]
