@@ -13,8 +13,10 @@ _CELLS_AT_ONCE = 2**18
 _LEAST_WEIGHT = 0.01
 _JUMP_WINDOW, _JUMP_RATIO = 5, 2.2
 """A jump moves the median of so many points so many times as far as it moves anywhere else."""
+_MOST_JUMPS, _LEAST_JUMP = 3, 0.6
+"""A series has so many at most, each at least this share of the largest."""
 _SUDDEN_RATIO = 4
-"""It comes in a single step, which is so many times the mean change of the others."""
+"""Each comes in a single step, which is so many times the mean change."""
 _FEWEST_FOR_A_JUMP = 20
 
 
@@ -98,7 +100,7 @@ def _local_lines(matrix: Floats, reach: int) -> Floats:
 
 
 def without_jump(histories: Floats, cycle: int) -> Floats:
-    """The histories, with all that came before a single great jump moved to the level after it.
+    """The histories, with all that came before each great jump moved to the level after it.
 
     A Gaussian process would take such a jump for the start of a slope.
     """
@@ -116,7 +118,7 @@ def without_jump(histories: Floats, cycle: int) -> Floats:
 
 
 def _jumps(values: Floats) -> Floats:
-    """What a jump adds to the `values` (series, lags) before it. An outlier moves no median."""
+    """What jumps add to the `values` (series, lags) before them. An outlier moves no median."""
     lags, is_known = np.arange(values.shape[1]), np.isfinite(values[:, 1:])
     # A gap has the value that follows it.
     values = np.take_along_axis(values, np.maximum.accumulate(lags * np.isfinite(values), 1), 1)
@@ -125,14 +127,16 @@ def _jumps(values: Floats) -> Floats:
     medians = np.median(sliding_window_view(padded, _JUMP_WINDOW, axis=1), axis=2)
     shifts, changes = medians[:, _JUMP_WINDOW:] - medians[:, :-_JUMP_WINDOW], np.diff(values)
     shifts -= np.nanmedian(np.where(is_known, shifts, np.nan), axis=1, keepdims=True)
-    at = (shifts * changes).argmax(axis=1, keepdims=True)
-    size, change = (np.take_along_axis(each, at, axis=1) for each in (shifts, changes))
-    is_other = is_known & (np.abs(lags[:-1] - at) >= _JUMP_WINDOW)
-    others = np.abs(shifts).max(axis=1, keepdims=True, where=is_other, initial=0)
-    usual = np.abs(changes).mean(axis=1, keepdims=True, where=is_other)
-    is_sudden = np.sign(size) * change > np.maximum(np.abs(size) / 2, _SUDDEN_RATIO * usual)
-    is_jump = is_sudden & (np.abs(size) > _JUMP_RATIO * np.maximum(others, usual))
-    return np.asarray(size * is_jump * (lags > at))
+    sizes, agreement, width = np.abs(shifts) * is_known, shifts * changes, 2 * _JUMP_WINDOW - 1
+    is_jump = agreement == scipy.ndimage.maximum_filter1d(agreement, width)
+    is_jump &= sizes > _LEAST_JUMP * sizes.max(axis=1, keepdims=True)
+    usual = np.abs(changes).mean(axis=1, keepdims=True, where=is_known & ~is_jump)
+    is_jump &= np.sign(shifts) * changes > np.maximum(sizes / 2, _SUDDEN_RATIO * usual)
+    is_other = ~scipy.ndimage.maximum_filter1d(is_jump, width)
+    others = np.maximum((sizes * is_other).max(axis=1, keepdims=True), usual)
+    least = sizes.min(axis=1, keepdims=True, where=is_jump, initial=np.inf)
+    is_jump &= (least > _JUMP_RATIO * others) & (is_jump.sum(axis=1, keepdims=True) <= _MOST_JUMPS)
+    return np.pad(np.cumsum(shifts * is_jump, axis=1), ((0, 0), (1, 0)))
 
 
 def seasonal_naive(histories: Floats, season: int, horizon: int) -> Floats:

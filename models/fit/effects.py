@@ -25,9 +25,10 @@ _MOST_ROWS = 20_000
 """The prior is fitted to as many whole series as have about so many rows."""
 _MOST_ROWS_OF_ONE = 200_000
 """Of a longer series, or of more events, it takes a sample."""
-_PERIODS = 40
-"""The rows are held out in so many periods, since neighbours in time give each other away."""
-_FEWEST_PERIODS = 6
+_FEWEST_PERIODS, _MOST_PERIODS = 6, 40
+"""The rows are held out in periods, since neighbours in time give each other away."""
+_PERIODS_IN_REACH = 1.5
+"""What a level leaves is alike over much of its reach, so a period is nearly as long as that."""
 _LONG_STEPS = 1000
 """The learned prior gives a single series of more steps its seasons too, from all its past."""
 _MOST_LEVELS = 100
@@ -69,7 +70,8 @@ class Explained:
         added = described.columns.max() + np.ones(len(calendar.kinds), np.intp)
         inputs = Inputs([*described.kinds, *calendar.kinds], np.r_[described.columns, added], [])
         steps, weights = panel.steps[rows] - panel.steps[rows].min(), panel.weights[rows]
-        periods = steps * _PERIODS // (steps.max() + 1)
+        wanted = round(_PERIODS_IN_REACH * steps.max() / self._reach(steps.max() + 1))
+        periods = steps * np.clip(wanted, _FEWEST_PERIODS, _MOST_PERIODS) // (steps.max() + 1)
         are_few = len(np.unique(periods)) < _FEWEST_PERIODS
         blocks = np.full(len(rows), ALONE) if are_few else periods
         examples = Examples(values[rows], targets, weights / weights.mean(), blocks)
@@ -87,6 +89,10 @@ class Explained:
             effects[~is_fitted] = machine.scores(values[~is_fitted], resources)[:, 0]
         return machine, effects
 
+    def _reach(self, length: int) -> int:
+        """The level of a series of this `length` is drawn through the points so many steps away."""
+        return max(3 * self.cycle, 8, length // 30)
+
     def _without_levels(self, rows: Indices, columns: Indices) -> Floats:
         """These rows' targets, less their series' levels and perhaps their seasons.
 
@@ -96,7 +102,7 @@ class Explained:
         whole, targets = self.panel, self.targets[rows] - self.holidays[rows]
         series = np.unique(whole.series[rows], return_inverse=True)[1]
         panel = Panel(series, whole.steps[rows], whole.weights[rows])
-        reach = max(3 * self.cycle, 8, panel.shape[1] // 30)
+        reach = self._reach(panel.shape[1])
 
         def smooth(values: Floats) -> list[Floats]:
             return list(map(panel.at_rows, smoothed(panel.matrix(values), self.cycle, reach)))

@@ -110,6 +110,8 @@ class Series:
         spreads = np.hypot((high - low) / 2, scatter[each, None])
         if is_free and link.name == "plain" and link.floor == 0:
             centres = np.maximum(centres, _LEAST_MEAN * spreads)
+        # An error that has widened today's spread must not count in full a second time.
+        spreads[count:] = np.maximum(spreads[count:], spreads[origins.series] / 2)
         added = (self.scores - left)[origins.rows]
         return Outlook(
             past=past + lifts,

@@ -56,8 +56,8 @@ def test_a_jump_is_found_beside_noise_and_an_outlier(length, cycle, since):
     random, lags = np.random.default_rng(0), np.arange(length)
     calm = random.normal(100, 4, (50, length)) + 20 * np.sin(2 * np.pi * lags / cycle) - lags / 4
     calm[:, 30] += 40
-    jumped = calm - 60 * (lags >= since)
-    assert np.mean(np.abs(without_jump(jumped, cycle) - calm).max(axis=1) < 12) > 0.9
+    jumped = calm - 60 * (lags >= since) + 50 * (lags >= 200)
+    assert np.mean(np.abs(without_jump(jumped, cycle) - calm).max(axis=1) < 15) > 0.9
     for others in (calm, random.normal(size=calm.shape).cumsum(axis=1)):
         assert (without_jump(others, cycle) == others).all(axis=1).mean() > 0.95
 

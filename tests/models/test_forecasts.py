@@ -238,6 +238,22 @@ def test_known_prices_count_and_unknown_ones_are_left_out(shops):
 
 
 @pytest.mark.slow
+def test_columns_that_wander_do_not_pass_for_causes_of_series_that_wander():
+    errors = []
+    for seed in range(4):
+        values, *columns = np.random.default_rng(seed).normal(size=(3, 5, 60)).cumsum(axis=2)
+        table = panel(values).assign(a=columns[0].ravel(), b=columns[1].ravel())
+        is_later, given = table["time"] >= "2019", {"time": "time", "series": "name", "target": "y"}
+        truth, table["y"] = table["y"][is_later], table["y"].mask(is_later)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "From rolling origins")
+            made = [forecast(table, drop=dropped, **given) for dropped in ([], ["a", "b"])]
+        errors.append([[rmse(each["prediction"], truth), each.attrs["rmse"]] for each in made])
+    with_columns, without = np.mean(errors, axis=0)
+    assert with_columns == pytest.approx(without, rel=0.04)
+
+
+@pytest.mark.slow
 def test_events_keep_their_columns_and_their_trend():
     random = np.random.default_rng(0)
     days, size = np.sort(random.uniform(0, 250, 400)), random.normal(size=400)
