@@ -53,26 +53,27 @@ class Finding(NamedTuple):
 
 def findings_of(case: Case) -> list[Finding]:
     """Fit the default model to the case's table, and try each of its claims."""
-    (x, y), fresh = case.training(), case.fresh(_FRESH_ROWS)
+    training, fresh = case.training(), case.fresh(_FRESH_ROWS)
+    x, y, _ = training
     if len(np.unique(y)) < 2:  # There is nothing to fit.
         return []
-    is_small = case.rows < _SMALL_TABLE
+    is_small, luck = case.rows < _SMALL_TABLE, case.luck(training) - case.luck(fresh)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         if case.target in CLASSES:
             model = LearnedPriorClassifier().fit(x, y)
-            found = [*_of_classes(model, *fresh, is_small=is_small)]
+            found = [*_of_classes(model, fresh.x, fresh.y, luck, is_small=is_small)]
         else:
             model = LearnedPriorRegressor().fit(x, y)
-            found = [*_of_numbers(model, *fresh, is_small=is_small)]
+            found = [*_of_numbers(model, fresh.x, fresh.y, luck, is_small=is_small)]
         found += _of_suspects(model.held_out(), by_class=case.target in CLASSES)
     return [each._replace(one_sided=each.one_sided or is_small) for each in found]
 
 
-def _of_numbers(model: Any, x: pd.DataFrame, y: Floats, *, is_small: bool) -> Iterator[Finding]:
+def _of_numbers(model: Any, x: pd.DataFrame, y: Floats, luck: float, *, is_small: bool) -> Iterator[Finding]:
     # Squares are pooled, since the root of a few of them is too low on average.
     squares = np.mean((model.predict(x) - y) ** 2)
-    gap = (model.held_out_error_**2 / squares - 1) / 2
+    gap = ((model.held_out_error_**2 - luck) / squares - 1) / 2
     yield Finding("error", "", gap, squares / y.var(), _ERROR_TOLERANCE)
     places, has_atoms = _transformed(model, x, y), len(np.unique(y)) < len(y)
     for level, tolerance in _LEVELS.items():
@@ -106,10 +107,10 @@ def _transformed(model: Any, x: pd.DataFrame, y: Floats) -> Floats:
 
 
 def _of_classes(
-    model: Any, x: pd.DataFrame, y: NDArray[Any], *, is_small: bool
+    model: Any, x: pd.DataFrame, y: NDArray[Any], luck: float, *, is_small: bool
 ) -> Iterator[Finding]:
     error, is_own = np.mean(model.predict(x) != y), y[:, None] == model.classes_
-    yield Finding("error", "", model.held_out_error_ / error - 1, error, _ERROR_TOLERANCE)
+    yield Finding("error", "", (model.held_out_error_ - luck) / error - 1, error, _ERROR_TOLERANCE)
     probabilities = model.predict_proba(x)
     # Rows with equal probabilities get equal sets, so the share covered can only jump.
     has_ties = len(np.unique(probabilities.round(9), axis=0)) < len(y) / 10

@@ -6,7 +6,7 @@ that signal into numbers or labels.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -111,6 +111,18 @@ CLASSES: dict[str, _Target] = {
 }
 
 
+_DRAWS = 200
+"""The best prediction and its loss are each found from half of so many draws of a row's target."""
+
+
+class Rows(NamedTuple):
+    """Some rows' features and targets, and the signal that the targets were drawn from."""
+
+    x: pd.DataFrame
+    y: NDArray[Any]
+    signal: Floats
+
+
 @dataclass(frozen=True)
 class Case:
     """A table with so many training `rows`. The `seed` decides its effects, and its rows."""
@@ -120,14 +132,30 @@ class Case:
     rows: int
     seed: int
 
-    def training(self) -> tuple[pd.DataFrame, NDArray[Any]]:
+    def training(self) -> Rows:
         return self._drawn(self.rows, 1)
 
-    def fresh(self, rows: int) -> tuple[pd.DataFrame, NDArray[Any]]:
+    def fresh(self, rows: int) -> Rows:
         return self._drawn(rows, 2)
 
-    def _drawn(self, rows: int, stream: int) -> tuple[pd.DataFrame, NDArray[Any]]:
+    def luck(self, rows: Rows) -> float:
+        """How much more the best possible predictions lose on these rows than is to be expected.
+
+        The loss is the squared error or the share of wrong classes. This is 0 on average.
+        """
+        draw, random = (NUMBERS | CLASSES)[self.target], np.random.default_rng(self.seed)
+        signal = rows.signal
+        again = draw(np.tile(signal, _DRAWS), random).reshape(_DRAWS, -1)
+        own, again, others = rows.y, *np.split(again, 2)
+        if self.target in NUMBERS:
+            best = others.mean(axis=0)
+            return float(np.mean((own - best) ** 2) - np.mean((again - best) ** 2))
+        labels = np.unique(others)
+        best = labels[(others[..., None] == labels).sum(axis=0).argmax(axis=1)]
+        return float(np.mean(own != best) - np.mean(again != best))
+
+    def _drawn(self, rows: int, stream: int) -> Rows:
         key = [self.seed, self.rows, *self.target.encode()]
         world, random = (np.random.default_rng([each, *key]) for each in (0, stream))
         frame, signal = COLUMNS[self.columns](world, random, rows)
-        return frame, (NUMBERS | CLASSES)[self.target](signal, random)
+        return Rows(frame, (NUMBERS | CLASSES)[self.target](signal, random), signal)
