@@ -70,7 +70,9 @@ def findings_of(case: Case) -> list[Finding]:
     return [each._replace(one_sided=each.one_sided or is_small) for each in found]
 
 
-def _of_numbers(model: Any, x: pd.DataFrame, y: Floats, luck: float, *, is_small: bool) -> Iterator[Finding]:
+def _of_numbers(
+    model: Any, x: pd.DataFrame, y: Floats, luck: float, *, is_small: bool
+) -> Iterator[Finding]:
     # Squares are pooled, since the root of a few of them is too low on average.
     squares = np.mean((model.predict(x) - y) ** 2)
     gap = ((model.held_out_error_**2 - luck) / squares - 1) / 2

@@ -159,8 +159,10 @@ class TableModel:
         self, frame: Any, level: float = 0.9, **reading: Any
     ) -> NDArray[np.bool_]:
         """Which classes (rows, k) are in sets that hold `level` of the labels, or more."""
-        probabilities = self.predict_proba(frame, **reading)
-        return self.per_target[0].cutoffs_for("A set of labels").label_sets(probabilities, level)
+        if not len(self.classes):
+            raise InputError("This is a regression model. Use predict or predict_interval.")
+        check_level(level)
+        return self._frame_scores(frame, level, **reading)[:, len(self.classes) :] > 0
 
     def best_threshold(
         self, *, miss_cost: float = 1, false_alarm_cost: float = 1, positive: Any = None

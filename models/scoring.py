@@ -53,7 +53,8 @@ def score_targets(
 ) -> Iterator[Batch]:
     """Score every target in one pass over the table.
 
-    A `level` adds the bounds of an interval. Then come `quantiles`, and chances `above` values.
+    A `level` adds the bounds of an interval or, for classes, a 1 for each that is in the set of
+    labels. Then come `quantiles`, and chances `above` values.
     `with_baselines`, a forecast's last column is the seasonal naive one.
     """
     computer = ONE_THREAD
@@ -107,6 +108,8 @@ def answers(
     scores = model.scores(matrix, resources)
     if not (level or quantiles or above):
         return scores
+    if level and model.classes:
+        return np.hstack([scores, model.label_sets(matrix, scores, level)])
     predictive = model.predictive(matrix, scores, features)
     columns = [scores, predictive.bounds(level)] if level else [scores]
     if quantiles:
@@ -134,6 +137,8 @@ def _check_wanted(
                     "{flag} is for regression, and this model has classes. Leave it out.", flag=flag
                 )
             )
+        if level:
+            model.require_sets(level)
         return
     check_levels(quantiles)
     if odd := [own for own in above if not is_finite_number(own)]:

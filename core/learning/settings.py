@@ -196,18 +196,20 @@ class Settings:
     def for_link(self) -> Self:
         """The settings of the quick fits that choose the link."""
         return replace(
-            self._learning_as_small(),
+            self.for_refit(),
             steps=min(self.steps, self.link_steps),
             least_effort=1.0,
             batch_rows=self.early_batch_rows,
             neighbourhood_rows=self.link_rows,
         )
 
-    def _learning_as_small(self) -> Self:
+    def for_refit(self) -> Self:
+        """The settings with which a prior is learnt from a sample, as from a small table."""
         small = Settings()
         return replace(
             self,
             steps=min(self.steps, small.steps),
+            batch_rows=min(self.batch_rows, small.batch_rows),
             learning_rate=small.learning_rate,
             early_share=small.early_share,
             near_share=small.near_share,

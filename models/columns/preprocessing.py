@@ -101,6 +101,13 @@ class Preprocessing:
         cells = matrix[:, outputs] / np.where(factors, factors, 1)
         return np.asarray(self.levels[outputs][np.nonzero(cells > 0.5)[1]], np.float64)
 
+    def telling_apart(self, features: Sequence[int]) -> Indices:
+        """The outputs that tell these features' values apart. Of an encoder's, the first does."""
+        is_wanted = np.isin(self.sources, features)
+        for start, encoder in self.encoders:
+            is_wanted[start + 1 : start + len(encoder.kinds)] = False
+        return np.flatnonzero(is_wanted)
+
     def __call__(self, values: NDArray[Any], texts: Texts | None = None) -> Floats:
         """The matrix (rows, outputs) for `values` (rows, features)."""
         matrix = np.empty((len(values), len(self.sources)))

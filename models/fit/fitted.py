@@ -1,14 +1,22 @@
 """What fitting a machine gives, whichever its prior. Claims and ranges are made from this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from contnet.arrays import Floats, Indices
+from contnet.learning.examples import Examples
 from contnet.models.columns.preprocessing import Preprocessing
 from contnet.models.machines.machine import Machine
 from contnet.models.target.imputer import Imputer
 from contnet.models.target.link import Link
-from contnet.models.target.provenance import Claim
 from contnet.models.target.recall import Recall
+
+Refit = Callable[[Examples, Floats, int, bool], tuple[Floats, Floats]]
+"""It fits a machine again, on one thread, to some examples alone.
+
+It gives the predictions at some queries, and at each example left out. The number says whose turn
+it is among several priors, and the flag whether that prior is to be learnt anew from the examples.
+"""
 
 
 @dataclass(frozen=True)
@@ -53,4 +61,4 @@ class Fitted:
     distinct: Indices
     held_out: Floats
     validated: Validated
-    other_claims: tuple[Claim, ...] = ()
+    refit: Refit | None = None

@@ -17,8 +17,8 @@ from contnet.models.machines.fixed import FixedMachine
 from contnet.models.target.link import Link
 from contnet.models.target.recall import Recall
 from contnet.models.training.table import TrainingTable, matrix_size
-from contnet.solvers.problem import MergedRows
-from contnet.solvers.selection import DIRECT_ROWS
+from contnet.solvers.problem import MergedRows, Problem
+from contnet.solvers.selection import DIRECT_ROWS, fit_kernel_ridge
 
 _FOLDS = 10
 """Groups are dealt into so many folds. Single rows need none, as leaving one out is exact."""
@@ -43,11 +43,18 @@ def fit_fixed(
         options, inputs, targets, weights, progress, classify=given.has_classes, folds=folds
     )
 
+    def predictions(scores: Floats) -> Floats:
+        return softmax(fit.logits(scores), axis=1) if given.has_classes else link.means(scores)
+
+    serial = replace(resources, threads=1)
+
+    def refit(some: Examples, queries: Floats, turn: int, anew: bool) -> tuple[Floats, Floats]:
+        problem = Problem(MergedRows.of(some.values), some.targets, some.weights)
+        again = fit_kernel_ridge(fit.kernel, problem, fit.lam, "direct", serial, options.seed())
+        return predictions(again.predict(queries)), predictions(some.targets - again.residuals)
+
     rows, held_out = fit.residual_rows, np.full(targets.shape, np.nan)
-    scores = targets[rows] - fit.residuals
-    held_out[rows] = (
-        softmax(fit.logits(scores), axis=1) if given.has_classes else link.means(scores)
-    )
+    held_out[rows] = predictions(targets[rows] - fit.residuals)
     recalled = fit.rows[fit.recalled_rows], link.means(fit.sharpness * fit.recalled_scores)
     has_repeats = len(fit.rows) < len(given)
     return Fitted(
@@ -63,6 +70,7 @@ def fit_fixed(
         validated=Validated(
             rows, held_out[rows], fit.residual_weights, len(rows), np.ones((len(rows), 1))
         ),
+        refit=refit,
     )
 
 

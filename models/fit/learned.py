@@ -9,8 +9,9 @@ from contnet.arrays import Floats, Indices, Progress, Scaling
 from contnet.learning.examples import Distinct, Examples
 from contnet.learning.features import Basis
 from contnet.learning.learn import Inputs
+from contnet.learning.local import affordable, fit_locally
 from contnet.models.columns.column import Lessons
-from contnet.models.fit.blend import Blend
+from contnet.models.fit.blend import Blend, by_kind
 from contnet.models.fit.costs import reserve_memory
 from contnet.models.fit.encoding import encode
 from contnet.models.fit.fitted import Fitted, Validated
@@ -19,10 +20,9 @@ from contnet.models.fit.holdout import ByTime, Holdout
 from contnet.models.fit.later import LaterTrial
 from contnet.models.fit.link_choice import with_best_link
 from contnet.models.fit.options import FitOptions
-from contnet.models.fit.other_claims import Refits
 from contnet.models.fit.parts import Parts, fit_parts, fit_whole_table
 from contnet.models.fit.repeats import recall_in_regions, shrinkage_of
-from contnet.models.fit.trial import Trial
+from contnet.models.fit.trial import Trial, unwatched
 from contnet.models.large.sorting import WholeTable
 from contnet.models.machines.learned import LearnedMachine
 from contnet.models.target.imputer import Imputer
@@ -40,6 +40,26 @@ class Learned(NamedTuple):
     blend: Blend
     machine: LearnedMachine
     resources: Resources
+
+    def refit(
+        self, given: Examples, queries: Floats, turn: int, anew: bool
+    ) -> tuple[Floats, Floats]:
+        """This is a `Refit`, which blends one learned prior with any fixed one."""
+        trial, resources = (
+            self.blend.trial,
+            replace(self.resources.quiet(), threads=1, cluster=None),
+        )
+        learned, settings = len(self.parts.learned), affordable(trial.settings, resources)
+        priors = [self.parts.priors[turn % learned], *self.parts.priors[learned:]]
+        if anew and len((fresh := trial.on(given)).basis):
+            priors[0] = fresh.learn(turn % learned, resources, unwatched)
+        examples, outputs = trial.form(given), []
+        for prior in priors:
+            fit, held_out = fit_locally(prior, examples, settings, resources, trial.seed, unwatched)
+            outputs.append(np.vstack([fit.predict(examples.values, queries, resources), held_out]))
+        mixed = self.blend.mix(by_kind(np.hstack(outputs), examples.targets.shape[1]))
+        made = trial.form.predictions(mixed)
+        return made[: len(queries)], made[len(queries) :]
 
 
 def fit_learned(
@@ -66,7 +86,6 @@ def fit_learned(
     rows = trial.scored[blend.judged]
     judged = distinct.kept[rows], held_out[blend.judged], trial.given.weights[rows]
     numbers = np.array([at for at in inputs.numbers if at != inputs.time], np.intp)
-    refits = Refits(table, distinct.kept, preprocessing, parts, blend, resources)
     return Fitted(
         preprocessing=preprocessing,
         imputer=Imputer.of(merged.rows, machine.basis, numbers, parts.extremes),
@@ -78,7 +97,7 @@ def fit_learned(
         distinct=merged.group,
         held_out=of_given_rows(held_out, trial, distinct),
         validated=Validated(*judged, blend.claim_rows, np.ones((len(rows), 1))),
-        other_claims=refits.claims(holdout),
+        refit=learned.refit,
     )
 
 
@@ -99,11 +118,11 @@ def learn(
     classes = given.targets.shape[1] * given.has_classes
     some = Basis.of(given.values[:: 1 + len(given) // 5000], inputs.kinds)
     settings = options.settings(len(given))
-    resources, affordable = reserve_memory(len(given), some, classes, settings, resources)
+    resources, learning_rows = reserve_memory(len(given), some, classes, settings, resources)
 
     distinct = Distinct.of(given)
     settings = options.settings(whole.rows if whole else len(distinct.kept))
-    settings = replace(settings.for_classes(classes), learning_rows=affordable)
+    settings = replace(settings.for_classes(classes), learning_rows=learning_rows)
     basis, folds = Basis.of(distinct.examples.values, inputs.kinds), folds[distinct.kept]
     kind = LaterTrial if isinstance(holdout, ByTime) else Trial
     trial = kind(distinct.examples, basis, inputs, folds, settings, seed, Form(Link())).prepared()

@@ -1,187 +1,249 @@
 """The errors for new subjects and for later rows, where a table hints that they will be asked for.
 
-A fit that holds out single rows says nothing of either. So its priors are fitted again to a sample,
-with a subject's rows or the latest rows held out. Nothing is learnt again, which keeps this cheap.
+A fit that holds out single rows says nothing of either. So its machine is fitted again to a sample,
+with a subject's rows or the latest rows held out.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices, root_mean_square
-from contnet.learning.local import affordable, fit_locally
+from contnet.learning.examples import Distinct, Examples
 from contnet.learning.patch import ALONE
+from contnet.learning.settings import Settings
 from contnet.models.columns.identifiers import is_identifiers_name
 from contnet.models.columns.kinds.category import UNSEEN
 from contnet.models.columns.kinds.date import Date
-from contnet.models.columns.preprocessing import Preprocessing
-from contnet.models.fit.blend import Blend, by_kind
 from contnet.models.fit.calibrate import constant_for, errors_of
-from contnet.models.fit.holdout import Holdout, group_folds, latest_fold
-from contnet.models.fit.parts import Parts
-from contnet.models.fit.trial import unwatched
+from contnet.models.fit.fitted import Fitted, Refit
+from contnet.models.fit.holdout import group_folds, latest_fold
+from contnet.models.fit.options import FitOptions
+from contnet.models.fit.softmax import fit_softmax
+from contnet.models.fit.subject_search import Naming, namings
+from contnet.models.target.cutoffs import Cutoffs
 from contnet.models.target.imputer import MARGIN
+from contnet.models.target.model import TargetModel
 from contnet.models.target.provenance import Claim
+from contnet.models.target.subjects import Subjects
 from contnet.models.training.table import TrainingTable
 from contnet.resources import Resources
 from contnet.solvers.fit import Validation
 
-_FEWEST_SUBJECTS, _FEWEST_NAMED_SUBJECTS = 10, 4
-"""A column of subjects has so many values, or the second number if it is named as an identifier."""
-_LEAST_SHARE, _LEAST_WORTH = 0.01, 0.05
-"""A column may matter if it has the first share of the embedding, and if that share of the variance
-that the model explains is worth the second share of the rest."""
-_MOST_LIKENESS = 0.3
-"""Whole numbers whose neighbours' targets are more correlated than this are measurements."""
-_COLUMNS_TRIED = 2
+_NAMINGS_PROBED, _PROBED_ROWS = 12, 50
+_LEAST_MOVE = 0.3
+"""Subjects may matter if another's name moves a prediction by this share of the held-out error."""
+_NAMINGS_TRIED = 2
 _ROWS_A_SUBJECT = 8
 """A sample may take so many rows of each subject, or more if the subjects are few."""
 _WORSE = 1.15
 """The error for new subjects is given if their loss is so many times that of known ones."""
+_DENSE = 0.8
+"""Whole numbers that fill this share of their range are handed out in turn."""
 _IN_ORDER = 0.9
 """Dates are in order if this share of their steps go one way, as in several series in turn."""
 _FEWEST_DATES = 5
 
 
+class _Tried(NamedTuple):
+    """What is predicted (s, k) for some `rows` when their subjects are `new`, and when `known`."""
+
+    naming: Naming
+    rows: Indices
+    new: Floats
+    known: Floats
+
+
+def with_other_claims(
+    model: TargetModel, table: TrainingTable, given: Examples, fitted: Fitted, options: FitOptions
+) -> TargetModel:
+    """The model with the claims that the table calls for, and that its own claim does not give."""
+    validation, settings = model.claim.validation, options.settings(len(given))
+    if fitted.refit is None or validation == "time":
+        return model
+    alone = replace(given, values=fitted.inputs, blocks=np.full(len(given), ALONE))
+    resources = replace(options.resources(None), cluster=None)
+    refits = _Refits(model, table, Distinct.of(alone), fitted, settings, resources, options.seed())
+    claims, subjects = [refits.for_later_rows()], None
+    if validation == "rows" and (naming := refits.subjects()):
+        claim, subjects = refits.for_new_subjects(naming)
+        claims.insert(0, claim)
+    # A very large model keeps only a sample's subjects, so it cannot tell which ones are new.
+    subjects = None if table.whole else subjects
+    return replace(model, other_claims=tuple(filter(None, claims)), subjects=subjects)
+
+
 @dataclass(frozen=True)
-class Refits:
-    """A finished fit, whose trial has the rows `kept` of the `table`."""
+class _Refits:
+    """The `model` that was `fitted` to the `distinct` rows of the `table`."""
 
+    model: TargetModel
     table: TrainingTable
-    kept: Indices
-    preprocessing: Preprocessing
-    parts: Parts
-    blend: Blend
+    distinct: Distinct
+    fitted: Fitted
+    settings: Settings
     resources: Resources
+    seed: int
 
-    def claims(self, holdout: Holdout) -> tuple[Claim, ...]:
-        """Those that the table calls for, and that the fit's own `holdout` does not give."""
-        subjects = self._for_new_subjects() if holdout.name == "rows" else None
-        later = self._for_later_rows() if holdout.name != "time" else None
-        return tuple(claim for claim in (subjects, later) if claim)
+    @property
+    def _examples(self) -> Examples:
+        return self.distinct.examples
 
-    def _for_new_subjects(self) -> Claim | None:
-        # The finest column is the likeliest subject: a patient lies within a ward.
-        found = sorted(self._subject_columns(), key=lambda each: -each[1].max())
-        claims = [self._without_subjects(*each) for each in found[:_COLUMNS_TRIED]]
-        return max(filter(None, claims), key=_loss, default=None)
+    @cached_property
+    def _values(self) -> Floats:
+        return self.table.values[self.distinct.kept].astype(np.float64, copy=False)
 
-    def _subject_columns(self) -> Iterator[tuple[int, Indices]]:
-        """Each feature that matters and repeats as a subject does, with each row's subject."""
-        targets, shares = self.blend.trial.examples.targets, self._shares()
-        is_worth = shares * self._explained_odds() >= _LEAST_WORTH
-        for at in np.flatnonzero(is_worth & (shares >= _LEAST_SHARE)).tolist():
-            column, cells = self.table.schema.features[at], self.table.values[self.kept, at]
-            values, subjects, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-            is_named = is_identifiers_name(column.name)
-            repeating = (sizes > 1) & ~np.isnan(values)
-            if repeating.sum() < (_FEWEST_NAMED_SUBJECTS if is_named else _FEWEST_SUBJECTS):
-                continue
-            if isinstance(column, Date) or not len(cells) / 4 < sizes[repeating].sum():
-                continue
-            if is_named or not column.is_ordered or _are_codes(values, subjects, targets):
-                yield at, subjects
+    def subjects(self) -> Naming | None:
+        """The subjects that are hardest when new, if any are plainly harder then."""
+        features, used = self.table.schema.features, np.unique(self.model.preprocessing.sources)
+        # The finest naming is the likeliest subject: a patient lies within a ward.
+        found = sorted(namings(self._values, features, used), key=lambda each: -each.count)
+        labelled = [each for each in found if self._is_labelled(each)]
+        chosen: list[Naming] = []
+        for naming in found[:_NAMINGS_PROBED]:
+            is_part = any(naming.features[0] in each.features for each in chosen)
+            # Other columns can give a subject away, so the finest labels count even if unused.
+            if not is_part and (
+                any(naming is each for each in labelled[:1]) or self._moves(naming)
+            ):
+                chosen.append(naming)
+            if len(chosen) == _NAMINGS_TRIED:
+                break
+        trials = [each for each in map(self._quickly_tried, chosen) if self._is_harder(each)]
+        hardest = max(trials, key=lambda each: self._loss(each.rows, each.new), default=None)
+        return hardest and hardest.naming
 
-    def _explained_odds(self) -> float:
-        """The variance of the held-out predictions, over their mean squared error."""
-        blend = self.blend
-        made = blend.predictions(blend.mix)[blend.judged]
-        truth = blend.trial.given.targets[blend.judged]
-        errors = made - (truth > 0 if blend.trial.given.has_classes else truth)
-        spread, error = root_mean_square(made - made.mean(axis=0)), root_mean_square(errors)
-        return min(spread / error, 100) ** 2 if error else 1e4
+    def _is_labelled(self, naming: Naming) -> bool:
+        column = self.table.schema.features[naming.features[0]]
+        return not column.is_ordered or is_identifiers_name(column.name)
 
-    def _shares(self) -> Floats:
-        """Each feature's share in the variance of the first prior's embeddings."""
-        values = self.blend.trial.given.values
-        totals = np.zeros(len(self.table.schema.features))
-        for embedding in self.parts.priors[0].mixture.embeddings:
-            variances = embedding.basis(values[:: 1 + len(values) // 300]).var(axis=0)
-            variances *= embedding.weights**2 * (1 + (embedding.directions**2).sum(axis=1))
-            np.add.at(totals, self.preprocessing.sources[embedding.basis.sources], variances)
-        return totals / (totals.sum() or 1)
+    def _moves(self, naming: Naming) -> bool:
+        """Whether predictions change if rows take the names of the subjects before and after.
 
-    def _without_subjects(self, at: int, subjects: Indices) -> Claim | None:
-        """The claim for new values of this feature, if they are plainly harder than known ones."""
-        trial = self.blend.trial
-        rows = _whole_subjects(subjects, trial.settings.refit_rows, trial.seed)
-        folds = group_folds(subjects[rows], trial.settings.folds, trial.seed)
-        is_number = self.table.schema.features[at].is_ordered
-        cells = self.table.values[self.kept[rows]]
-        # The prior has learnt each label's level, and new numbers mostly go on from the last.
-        low, high = np.nanmin(cells[:, at]), np.nanmax(cells[:, at])
-        cells[:, at] = high + MARGIN * (high - low) if is_number else UNSEEN
-        queries = np.stack([self.preprocessing(cells, self.table.texts), trial.given.values[rows]])
-        made = np.empty((3, len(rows), trial.given.targets.shape[1]))
-        for fold in np.unique(folds).tolist():
-            inside = folds == fold
-            asked = queries[:, inside].reshape(-1, queries.shape[2])
-            new, made[2, ~inside] = self._refit(rows[~inside], asked, fold)
-            made[:2, inside] = np.split(new, 2)
-        claim, among, known = (self._claim("groups", at, rows, each) for each in made)
-        # Any measurement does badly beyond its range, but only a code does so among the others.
-        return claim if _loss(among if is_number else claim) > _WORSE * _loss(known) else None
+        The two are averaged, so that the smooth effect of a measurement cancels.
+        """
+        inputs, firsts = self._examples.values, np.unique(naming.subjects, return_index=True)[1]
+        rows = np.random.default_rng(self.seed).permutation(len(inputs))[:_PROBED_ROWS]
+        middles = np.clip(naming.subjects[rows], 1, naming.count - 2)
+        donors = firsts[middles + np.array([[0], [-1], [1]])]
+        is_name = np.isin(self.model.preprocessing.sources, naming.features)
+        scores = self.model.scores(np.vstack(list(np.where(is_name, inputs[donors], inputs[rows]))))
+        own, *others = np.split(softmax(scores, axis=1) if self.model.classes else scores, 3)
+        return root_mean_square(own - np.mean(others, axis=0)) > _LEAST_MOVE * self._usual_error
 
-    def _for_later_rows(self) -> Claim | None:
-        features, trial = self.table.schema.features, self.blend.trial
+    @cached_property
+    def _usual_error(self) -> float:
+        validated = self.fitted.validated
+        truth = self.distinct.problem.targets[validated.rows]
+        return root_mean_square(
+            validated.predictions - (truth > 0 if self.model.classes else truth)
+        )
+
+    def _quickly_tried(self, naming: Naming) -> _Tried:
+        """With the model's own priors, which flatter it, since they have seen every subject."""
+        at = naming.features[0]
+        if Naming.of(self._values, [at]).count == naming.count:  # The others add nothing.
+            naming = replace(naming, features=(at,))
+        return self._tried(naming, anew=False)
+
+    def _is_harder(self, tried: _Tried) -> bool:
+        return self._loss(tried.rows, tried.new) > _WORSE * self._loss(tried.rows, tried.known)
+
+    def _tried(self, naming: Naming, *, anew: bool) -> _Tried:
+        rows = _whole_subjects(naming.subjects, self.settings.refit_rows, self.seed)
+        folds = group_folds(naming.subjects[rows], self.settings.folds, self.seed)
+        cells, (at, *further) = self._values[rows], naming.features
+        if not (further or self.table.schema.features[at].is_ordered):
+            cells[:, at] = UNSEEN
+        elif anew and not further:  # Not in the quick trial, which any measurement would then fail.
+            cells[:, at] = _new_numbers(cells[:, at], self._values[:, at])
+        queries = self.model.preprocessing(cells, self.table.texts)
+
+        def without(fold: int) -> tuple[Floats, Floats]:
+            return self._refit(
+                self._examples[rows[folds != fold]], queries[folds == fold], fold, anew
+            )
+
+        new, known = np.empty((2, len(rows), self._examples.targets.shape[1]))
+        for fold, made in enumerate(self.resources.map(without, range(folds.max() + 1))):
+            new[folds == fold], known[folds != fold] = made
+        return _Tried(naming, rows, new, known)
+
+    def for_new_subjects(self, naming: Naming) -> tuple[Claim, Subjects]:
+        """What can be claimed of new subjects, and what makes the answers true for them."""
+        _, rows, new, known = self._tried(naming, anew=True)
+        truth, link = self._examples[rows], self.model.link
+        inputs = self.model.preprocessing.telling_apart(naming.features)
+        if not truth.has_classes:
+            wide, narrow = (
+                root_mean_square(link.scores(truth.targets) - link.centres(each), truth.weights)
+                for each in (new, known)
+            )
+            doubt = wide * max(1 - (narrow / (wide or 1)) ** 2, 0) ** 0.5
+            subjects = Subjects(inputs, doubt, 1.0, np.zeros(1), None)
+            return self._claim("groups", naming.features, rows, new), subjects
+        labels, logs = truth.targets.argmax(axis=1), np.log(np.maximum(new, 1e-300))
+        # A subject's rows are more evidence than one row, and less than so many strangers.
+        count = round((len(rows) * len(np.unique(naming.subjects[rows]))) ** 0.5)
+        shares = constant_for(self._examples)
+        (slope,), offsets = fit_softmax(logs[:, :, None], labels, truth.weights, shares, count)
+        subjects = Subjects(inputs, 0.0, slope, offsets, None)
+        new = softmax(subjects.recalibrated(logs), axis=1)
+        cutoffs = Cutoffs.measured(new, labels, truth.weights)
+        return self._claim("groups", naming.features, rows, new), replace(subjects, cutoffs=cutoffs)
+
+    def for_later_rows(self) -> Claim | None:
+        features = self.table.schema.features
         dates = [at for at, column in enumerate(features) if isinstance(column, Date)]
         dates = dates or [at for at in range(len(features)) if self._counts_rows(at)]
         orders = {at: _orderliness(self.table.values[:, at]) for at in dates}
         if max(orders.values(), default=0) < _IN_ORDER:
             return None
         at = max(orders, key=lambda at: orders[at])
-        times = self.table.values[self.kept, at]
+        times = self._values[:, at]
         rows = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
         is_late = latest_fold(times[rows]) == 0
-        random, most = np.random.default_rng(trial.seed), trial.settings.refit_rows
+        random, most = np.random.default_rng(self.seed), self.settings.refit_rows
         earlier, later = rows[~is_late], random.permutation(rows[is_late])[:most]
         # The last rows show the level, and a sample of the others the seasons.
         half = most // 2
         earlier = np.r_[random.permutation(earlier[:-half])[:most], earlier[-half:]]
-        predictions = self._refit(earlier, trial.given.values[later], 0)[0]
-        return self._claim("time", at, later, predictions)
+        predictions = self._refit(self._examples[earlier], self._examples.values[later], 0, True)[0]
+        return self._claim("time", (at,), later, predictions)
 
     def _counts_rows(self, at: int) -> bool:
         """Whether the feature goes up by one from row to row, so that new rows lie beyond it."""
         steps = np.diff(self.table.values[:, at].astype(np.float64))
         return self.table.schema.features[at].is_ordered and np.mean(steps == 1) > _IN_ORDER
 
-    def _refit(self, rows: Indices, queries: Floats, turn: int) -> tuple[Floats, Floats]:
-        """What the blend on these `rows` alone predicts at the `queries`, and at each row left out.
+    @property
+    def _refit(self) -> Refit:
+        assert self.fitted.refit is not None
+        return self.fitted.refit
 
-        The learned priors take turns.
-        """
-        trial, priors, resources = self.blend.trial, self.parts.priors, self.resources.quiet()
-        learned, settings = len(self.parts.learned), affordable(trial.settings, resources)
-        examples = replace(trial.examples[rows], blocks=np.full(len(rows), ALONE))
-        outputs = []
-        for prior in priors[turn % learned], *priors[learned:]:
-            fit, held_out = fit_locally(prior, examples, settings, resources, trial.seed, unwatched)
-            outputs.append(np.vstack([fit.predict(examples.values, queries, resources), held_out]))
-        mixed = self.blend.mix(by_kind(np.hstack(outputs), examples.targets.shape[1]))
-        made = trial.form.predictions(mixed)
-        return made[: len(queries)], made[len(queries) :]
+    def _loss(self, rows: Indices, predictions: Floats) -> float:
+        """The RMSE or, for classes, the log loss."""
+        truth = self._examples[rows]
+        return errors_of(predictions, truth.targets, truth.weights)[truth.has_classes]
 
-    def _claim(self, validation: Validation, at: int, rows: Indices, predictions: Floats) -> Claim:
-        given = self.blend.trial.given
-        truth = given.targets[rows], given.weights[rows]
+    def _claim(
+        self, validation: Validation, features: tuple[int, ...], rows: Indices, predictions: Floats
+    ) -> Claim:
+        truth = self._examples.targets[rows], self._examples.weights[rows]
         error, log_loss = errors_of(predictions, *truth)
-        baseline = errors_of(constant_for(given), *truth)
-        return Claim(validation, len(rows), error, baseline[0], log_loss, baseline[1], feature=at)
+        baseline = errors_of(constant_for(self._examples), *truth)
+        claim = Claim(validation, len(rows), error, baseline[0], log_loss, baseline[1])
+        return replace(claim, feature=features[0], further_features=features[1:])
 
 
-def _loss(claim: Claim) -> float:
-    return claim.error if np.isnan(claim.log_loss) else claim.log_loss
-
-
-def _are_codes(values: Floats, subjects: Indices, targets: Floats) -> bool:
-    """Whether the distinct `values` are whole numbers, whose order says little of the targets."""
-    if (np.nan_to_num(values) % 1).any():
-        return False
-    sizes, centred = np.bincount(subjects), targets - targets.mean(axis=0)
-    means = np.array([np.bincount(subjects, output) for output in centred.T]) / np.sqrt(sizes)
-    return bool((means[:, 1:] * means[:, :-1]).sum() < _MOST_LIKENESS * (means**2).sum())
+def _new_numbers(cells: Floats, column: Floats) -> Floats | float:
+    """A number beyond those of the `column`, if they leave no room for more. Else the `cells`."""
+    known = np.unique(column[~np.isnan(column)])
+    is_dense = not (known % 1).any() and len(known) > _DENSE * (np.ptp(known) + 1)
+    return float(known[-1] + MARGIN * np.ptp(known)) if is_dense else cells
 
 
 def _whole_subjects(subjects: Indices, most: int, seed: int) -> Indices:

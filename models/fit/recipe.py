@@ -18,6 +18,7 @@ from contnet.models.fit.forecasting import fit_forecast, is_forecast
 from contnet.models.fit.holdout import Holdout, holdout_for
 from contnet.models.fit.learned import fit_learned
 from contnet.models.fit.options import FitOptions
+from contnet.models.fit.other_claims import with_other_claims
 from contnet.models.fit.records import held_out_of, provenance_of
 from contnet.models.model import TableModel
 from contnet.models.target.cutoffs import Cutoffs
@@ -63,10 +64,10 @@ def fit_target(table: TrainingTable, progress: Progress, options: FitOptions) ->
         claim=claim_of(fitted, given, holdout),
         provenance=provenance_of(fitted, given, table),
         named_positive=positive,
-        other_claims=fitted.other_claims,
     )
     held_out = held_out_of(model, fitted, given, table)
-    return replace(model, held_out=held_out, cutoffs=Cutoffs.of(held_out))
+    model = replace(model, held_out=held_out, cutoffs=Cutoffs.of(held_out))
+    return with_other_claims(model, table, given, fitted, options)
 
 
 def _fit_machine(

@@ -72,6 +72,12 @@ class Trial:
     def only(self, rows: Indices) -> Self:
         return replace(self, given=self.given[rows], folds=self.folds[rows])
 
+    def on(self, given: Examples) -> Self:
+        """The trial on a few other examples, of which none is held out."""
+        basis, folds = Basis.of(given.values, self.inputs.kinds), np.full(len(given), -1)
+        settings = self.settings.for_refit()
+        return replace(self, given=given, basis=basis, folds=folds, settings=settings)
+
     def with_link(self, link: Link) -> Self:
         return replace(self, form=Form.of_number(link, self.given))
 

@@ -122,7 +122,7 @@ def _ranking(summary: Summary) -> dict[str, Any]:
 
 
 def _other_errors(summary: Summary) -> list[dict[str, Any]]:
-    keys = "validation", "column", "rows", "error", "baseline_error", "log_loss"
+    keys = "validation", "column", "further_columns", "rows", "error", "baseline_error", "log_loss"
     return [{key: getattr(each, key) for key in keys} for each in summary.other_estimates]
 
 

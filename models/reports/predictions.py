@@ -86,25 +86,22 @@ def predicted_columns(
     classes = first.classes
     _check(wanted, classes)
     threshold = wanted.rule.threshold_for(first, table.notes)
-    cutoffs = first.cutoffs_for("A set of labels") if wanted.label_set else None
     kept = Kept.of(table, wanted.keep)
     names = kept.names_beside(_own_names(model, wanted))
     labels = writer.labels(model)
     asked: dict[str, Any] = {"quantiles": wanted.quantiles, "above": wanted.above}
     copying = kept.copying(model.schema.missing)
-    for batch in score_targets(
-        model.new_rows, model.per_target, copying, progress, level=wanted.interval, **asked
-    ):
+    asked["level"] = wanted.interval or wanted.label_set
+    for batch in score_targets(model.new_rows, model.per_target, copying, progress, **asked):
         columns = kept.columns(batch.cells, writer)
         if classes:
-            shares = scipy.special.softmax(batch.scores[0], axis=1)
+            logits, sets = np.hsplit(batch.scores[0], [len(classes)])
+            shares = scipy.special.softmax(logits, axis=1)
             columns.append(labels[decided(first, shares, threshold)])
             if wanted.proba:
                 columns += [writer.computed(share, _DIGITS_OF_A_PROBABILITY) for share in shares.T]
-            if cutoffs and wanted.label_set:
-                columns.append(
-                    _joined(classes, shares, cutoffs.label_sets(shares, wanted.label_set))
-                )
+            if wanted.label_set:
+                columns.append(_joined(classes, shares, sets > 0))
         else:
             columns += map(writer.computed, np.hstack(batch.scores).T)
         yield dict(zip(names, columns, strict=True))

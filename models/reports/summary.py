@@ -51,6 +51,8 @@ class Estimate:
     """This is the same in words, such as "12 months"."""
     column: str | None
     """The rows were held out by this column, if the fit chose it."""
+    further_columns: tuple[str, ...]
+    """These name a subject together with that column."""
     has_margin: bool
 
     @classmethod
@@ -64,6 +66,7 @@ class Estimate:
             validation=claim.validation,
             rows=claim.rows,
             column=None if claim.feature is None else features[claim.feature].name,
+            further_columns=tuple(features[at].name for at in claim.further_features),
             has_margin=claim.has_margin,
             error=_if_known(claim.error),
             baseline_error=_if_known(claim.baseline_error),

@@ -108,10 +108,14 @@ def other_error_lines(summary: Summary) -> list[str]:
         if estimate.error is None or estimate.baseline_error is None or estimate.column is None:
             continue
         name, (kind, flag) = quoted(estimate.column), _OTHER_QUESTIONS[estimate.validation]
+        remedy = f"pass {flag} {name}"
+        if estimate.further_columns:
+            name = f"subject, as told by {listed([estimate.column, *estimate.further_columns])}"
+            remedy = f"add a column that names the subjects, and pass it as {flag}"
         lines.append(
             f"{measure} for a {kind} {name}: {error_figure(estimate.error, summary)} (always the "
             f"{answer}: {error_figure(estimate.baseline_error, summary)}). "
-            f"To fit for that, pass {flag} {name}."
+            f"To fit for that, {remedy}."
         )
     return lines
 

@@ -13,7 +13,7 @@ import math
 import threading
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache, partial
 from types import NoneType, UnionType
 from typing import IO, Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -144,6 +144,9 @@ class Reader:
         if not issubclass(found, expected):
             raise ValueError(f"{prefix}type does not belong there")
         hints, keys = _hints(found), layout_of(found)[1]
+        # A field that a later format added has a default, which holds for the earlier ones.
+        optional = {each.name for each in fields(found) if each.default is not MISSING}
+        keys = {name: key for name, key in keys.items() if key in content or name not in optional}
         if absent := [key for key in keys.values() if key not in content]:
             raise ValueError(f"{prefix}{absent[0]} is absent")
         values = {

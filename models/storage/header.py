@@ -7,7 +7,7 @@ from contnet.models.storage.archive import write_archive
 
 JSON_NAME = "model.json"
 FORMAT = "contnet-model"
-VERSION = 4
+VERSION = 5
 
 
 def write_model(model: object, stream: IO[bytes]) -> None:

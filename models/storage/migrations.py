@@ -1,6 +1,6 @@
-"""Model files of earlier formats become today's model here. No other code knows of those formats.
+"""Model files of formats 1 to 3 become today's model here. No other code knows of those formats.
 
-Formats 1 to 3 have a JSON `document` and flat `arrays`. Each only added keys to the one before it,
+They have a JSON `document` and flat `arrays`. Each only added keys to the one before it,
 so a missing key gets the value that the earlier format implied. In them, the targets after the
 first have documents under "further", and arrays whose names start with "further.0." and so on.
 """
@@ -53,6 +53,7 @@ from contnet.models.target.trend import Trend
 from contnet.stored import stored as stored_as
 
 Document = dict[str, Any]
+LAST_FLAT_FORMAT = 3
 
 
 @dataclass(frozen=True)

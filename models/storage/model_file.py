@@ -21,7 +21,7 @@ from contnet.models.model import TableModel
 from contnet.models.storage.archive import OnDemand, Reader
 from contnet.models.storage.checks import check_model, check_region
 from contnet.models.storage.header import FORMAT, JSON_NAME, VERSION
-from contnet.models.storage.migrations import Arrays, migrated
+from contnet.models.storage.migrations import LAST_FLAT_FORMAT, Arrays, migrated
 from contnet.models.target.model import TargetModel
 from contnet.resources import Resources
 
@@ -85,7 +85,7 @@ def _read_model(file: Any, path: Path, most_json: int) -> TableModel:
     with files.reporting_damage(path, _KIND):
         reader = Reader(zipfile.ZipFile(file), require)
         document = _read_document(reader, path, most_json)
-        if document["version"] == VERSION:
+        if document["version"] > LAST_FLAT_FORMAT:
             model = reader.record(document, TableModel)
         else:
             names = frozenset(name.removesuffix(".npy") for name in reader.archive.namelist())

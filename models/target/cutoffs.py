@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
-from contnet.models.target.conformal import require_rows
 from contnet.models.target.held_out import HeldOut
 from contnet.stored import stored
 
@@ -39,6 +38,11 @@ class Cutoffs:
         if not len(probabilities) or probabilities.shape[1] < 2:
             return None
         labels, weights = held_out.targets[held_out.judged], held_out.weights[held_out.judged]
+        return cls.measured(probabilities, labels, weights)
+
+    @classmethod
+    def measured(cls, probabilities: Floats, labels: Indices, weights: Floats) -> Self:
+        """From some rows' held-out `probabilities` (s, k)."""
         for_costs = np.empty(0)
         if probabilities.shape[1] == 2:
             for_costs = _cheapest(probabilities[:, 1], labels == 1, weights)
@@ -46,7 +50,6 @@ class Cutoffs:
 
     def label_sets(self, probabilities: Floats, level: float) -> NDArray[np.bool_]:
         """Which classes (q, k) to name, so that at least about `level` of rows get their own."""
-        require_rows(self.rows, level, "set of labels")
         cutoff = np.r_[self.for_sets, 0][LEVELS.searchsorted(level - 1e-12)]
         return np.asarray(_standing(probabilities) >= cutoff)
 

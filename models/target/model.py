@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from contnet.models.columns.preprocessing import Preprocessing
 from contnet.models.machines.forecast import ForecastMachine
 from contnet.models.machines.machine import Machine
 from contnet.models.machines.network import NetworkMachine
+from contnet.models.target.conformal import require_rows
 from contnet.models.target.cutoffs import Cutoffs
 from contnet.models.target.distribution import Distribution, Predictive
 from contnet.models.target.held_out import HeldOut, class_surprises, number_surprises
@@ -23,7 +25,8 @@ from contnet.models.target.imputer import VERSIONS, Imputer
 from contnet.models.target.link import Link
 from contnet.models.target.novelty import Novelty
 from contnet.models.target.provenance import Claim, Provenance
-from contnet.models.target.recall import Recall
+from contnet.models.target.recall import Recall, row_hashes
+from contnet.models.target.subjects import Subjects
 from contnet.models.target.trend import Trend
 from contnet.resources import ONE_THREAD, Resources
 from contnet.stored import stored
@@ -59,6 +62,8 @@ class TargetModel:
     """This is the index of the class to find, if the user named one. See `positive_class`."""
     other_claims: tuple[Claim, ...] = ()
     """These are for new subjects or later rows, where the table hinted at such a question."""
+    subjects: Subjects | None = None
+    """A model has these if rows of new subjects are plainly harder than those of known ones."""
 
     @property
     def name(self) -> str:
@@ -108,7 +113,20 @@ class TargetModel:
                 scores[doubtful] = scipy.special.logsumexp(logs, axis=1)
             else:
                 scores[doubtful] = each.mean(axis=1)
+        if self.subjects and self.classes:
+            is_new = self._have_new_subjects(inputs)
+            scores[is_new] = self.subjects.recalibrated(scores[is_new])
         return self.recall(inputs, scores)
+
+    def _have_new_subjects(self, inputs: Floats) -> NDArray[np.bool_]:
+        assert self.subjects is not None
+        keys, known = row_hashes(inputs[:, self.subjects.inputs]), self._known_subjects
+        return np.asarray(known[known.searchsorted(keys) % len(known)] != keys)
+
+    @cached_property
+    def _known_subjects(self) -> Indices:
+        assert self.subjects is not None
+        return np.unique(row_hashes(self.machine.rows[:, self.subjects.inputs]))
 
     def _versions(self, inputs: Floats) -> tuple[Floats, Indices, Floats]:
         if self.imputer is None:
@@ -140,7 +158,11 @@ class TargetModel:
             doubts[doubtful] += 1.1 * self._of_versions(versions, ONE_THREAD).std(axis=1, ddof=1)
         if features:
             is_sound = ~np.isin(np.arange(len(inputs)), doubtful)
-            doubts = np.hypot(doubts, self._novelty(features).doubts(inputs, is_sound))
+            unfamiliar = self._novelty(features).doubts(inputs, is_sound)
+            if self.subjects:
+                is_new = self._have_new_subjects(inputs)
+                unfamiliar[is_new] = np.maximum(unfamiliar[is_new], self.subjects.doubt)
+            doubts = np.hypot(doubts, unfamiliar)
         if self.trend:
             growth = self.trend.widening(inputs)
         rows, is_forecast = (mended, predictions), isinstance(self.machine, ForecastMachine)
@@ -151,22 +173,42 @@ class TargetModel:
     def _novelty(self, features: Sequence[Column]) -> Novelty:
         """It is made once, since it remembers what it has measured."""
         if "novelty" not in vars(self):
-            validation = self.claim.validation
             # The growth of a forecast's errors already counts whatever rises with the time.
-            numbers = set(range(len(features))) - set(
-                self.provenance.clocks if validation == "time" else ()
-            )
+            counted = set(self.provenance.clocks if self.claim.validation == "time" else ())
+            # Nor is a subject any stranger for having a far number as its name.
+            if self.subjects and len(self.subjects.inputs) == 1:
+                counted.add(int(self.preprocessing.sources[self.subjects.inputs[0]]))
             vars(self)["novelty"] = Novelty(
                 self.machine.scores,
                 self.machine.rows,
                 self.provenance.counts,
                 self.preprocessing,
                 features,
-                numbers,
-                has_new_subjects=validation != "rows",
+                numbers=set(range(len(features))) - counted,
             )
         novelty: Novelty = vars(self)["novelty"]
         return novelty
+
+    def label_sets(self, inputs: Floats, logits: Floats, level: float) -> NDArray[np.bool_]:
+        """Which classes (n, k) to name, so that at least about `level` of rows get their own."""
+        probabilities = scipy.special.softmax(logits, axis=1)
+        sets = self.cutoffs_for("A set of labels").label_sets(probabilities, level)
+        if self.subjects and self.subjects.cutoffs:
+            is_new = self._have_new_subjects(inputs)
+            sets[is_new] = self.subjects.cutoffs.label_sets(probabilities[is_new], level)
+        return sets
+
+    def require_sets(self, level: float) -> None:
+        """Refuse a level that sets of labels cannot keep."""
+        require_rows(self.cutoffs_for("A set of labels").rows, level, "set of labels")
+        # By Good and Turing's rule, new classes are about as common as those with a single row.
+        single = int((np.bincount(self.held_out.targets) == 1).sum())
+        if single - 1 > (1 - level) * len(self.held_out):
+            raise InputError(
+                f"No set of labels can hold {100 * level:g}% of new rows. {single:,} of the "
+                f"{len(self.held_out):,} training rows are the only ones of their class, so about "
+                "as many new rows will have a class that the model lacks. Ask for a lower level."
+            )
 
     def cutoffs_for(self, purpose: str) -> Cutoffs:
         """The `cutoffs` or, if there are none, an error that says what needs them."""

@@ -1,11 +1,11 @@
 """How much less a prediction can be trusted at a row that is unlike the training rows.
 
-Held-out rows share their subjects and their span of dates with the other training rows, so their
-errors say nothing of a new subject or a later date. The fitted function does. It is asked how far
-it moves when a subject is hidden, and how far it moves along a column.
+Held-out rows share their categories and their span of dates with the other training rows, so their
+errors say nothing of a new category or a later date. The fitted function does. It is asked how far
+it moves when a category is hidden, and how far it moves along a column.
 
-Distances in a learned prior's embedding would not do. That prior gives an average subject no
-weight, so a new subject lies right beside such a one.
+Distances in a learned prior's embedding would not do. That prior gives an average category no
+weight, so a new one lies right beside it.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -25,12 +25,6 @@ _TRIED_ROWS = 400
 """A cell is hidden in so many training rows."""
 _STEPS = 16
 """A column is crossed in so many steps, in each of so many rows."""
-_FEWEST_VALUES = 8
-"""A number with fewer values than this cannot tell subjects apart."""
-_LEAST_REPEATED = 0.75
-"""Nor can one that has a repeated value in less than this share of the rows."""
-_LEAST_AGREEMENT = 0.8
-"""An input belongs to a subject if it is equal in this share of the pairs of the subject's rows."""
 
 
 @dataclass(frozen=True)
@@ -47,31 +41,23 @@ class Novelty:
     preprocessing: Preprocessing
     features: Sequence[Column]
     numbers: Collection[int]
-    has_new_subjects: bool
-    """Whether whole subjects or periods were held out, whose numbers were then as new."""
 
     def doubts(self, inputs: Floats, may_be_far: NDArray[np.bool_]) -> Floats:
         """The standard deviation (n, 1) that each row's unfamiliar cells add to its error.
 
         Only the rows that `may_be_far` (n,) are taken to mean a number beyond its training range.
         """
-        of_categories, of_numbers, of_distance = np.zeros((3, len(inputs)))
+        of_categories, of_distance = np.zeros((2, len(inputs)))
         for category in self._categories:
             if (is_new := category.codes(inputs) == UNSEEN).any():
                 of_categories += is_new * category.loss
         for number in self._numbers:
             cells, values = inputs[:, number.at], number.values
-            if number.tells_subjects and not self.has_new_subjects:
-                is_new = values[values.searchsorted(cells) % len(values)] != cells
-                if (is_new := is_new & ~np.isnan(cells)).any():
-                    of_numbers = np.maximum(of_numbers, is_new * number.loss)
             for side, beyond in enumerate((values[0] - cells, cells - values[-1])):
                 if (is_far := may_be_far & (beyond > 0)).any():
                     # Columns that leave their ranges together, as two dates do, err together too.
                     of_distance[is_far] += number.drift(side, beyond[is_far])
-        # A new subject's name, weight and number all show one and the same loss.
-        variances = np.max([of_categories, of_numbers, of_distance**2], axis=0)
-        return np.asarray(np.sqrt(variances)[:, None])
+        return np.asarray(np.maximum(np.sqrt(of_categories), of_distance)[:, None])
 
     @cached_property
     def _categories(self) -> list["_Category"]:
@@ -103,29 +89,6 @@ class Novelty:
         ends = np.cumsum(self.counts[order])
         return np.asarray(order[ends.searchsorted((np.arange(count) + 0.5) / count * ends[-1])])
 
-    def loss(self, keys: Floats, hidden: "_Category | _Number") -> float:
-        """The mean square by which scores move if a subject is new. `keys` (m,) name the subjects.
-
-        Its categories become unseen. Each of its numbers moves to the next value on either side,
-        and the two scores are averaged, so that a smooth effect stays and the subject's own goes.
-        """
-        _, subjects = np.unique(keys, return_inverse=True)
-        order = np.argsort(subjects, kind="stable")
-        pairs = np.flatnonzero(np.diff(keys[order]) == 0)
-        pairs = pairs[:: len(pairs) // _TRIED_ROWS + 1]
-        agreed = (self.rows[order[pairs]] == self.rows[order[pairs + 1]]).sum(axis=0)
-        is_own = agreed > _LEAST_AGREEMENT * len(pairs)
-        drawn = self.drawn(_TRIED_ROWS)
-        versions = np.tile(self.rows[drawn], (3, 1, 1))
-        watched: list[_Category | _Number] = [*self._categories, *self._numbers]
-        for each in watched:
-            if each is hidden or (is_own[each.at].all() and 4 * each.distinct > subjects.max() > 4):
-                each.hide(versions[1:])
-        own, *others = self.scores(np.vstack(list(versions))).reshape(3, -1)
-        # A row that is its subject's only one was as new when it was held out.
-        is_repeated = np.bincount(subjects, self.counts)[subjects[drawn]] > 1
-        return float(np.mean(is_repeated * (own - np.mean(others, axis=0)) ** 2))
-
 
 @dataclass
 class _Category:
@@ -142,16 +105,17 @@ class _Category:
             return np.where(cells.max(axis=1) > 0.5, cells.argmax(axis=1), UNSEEN)
         return cells[:, 0]
 
-    def hide(self, versions: Floats) -> None:
-        versions[:, :, self.at] = self.unseen
-
-    @cached_property
-    def distinct(self) -> int:
-        return len(np.unique(self.codes(self.novelty.rows)))
-
     @cached_property
     def loss(self) -> float:
-        return self.novelty.loss(self.codes(self.novelty.rows), self)
+        """The mean square by which scores move if this category becomes a new one."""
+        novelty, drawn = self.novelty, self.novelty.drawn(_TRIED_ROWS)
+        versions = np.tile(novelty.rows[drawn], (2, 1, 1))
+        versions[1][:, self.at] = self.unseen
+        own, hidden = novelty.scores(np.vstack(list(versions))).reshape(2, -1)
+        # A row that is its category's only one was as new when it was held out.
+        _, places = np.unique(self.codes(novelty.rows), return_inverse=True)
+        is_repeated = np.bincount(places, novelty.counts)[places[drawn]] > 1
+        return float(np.mean(is_repeated * (own - hidden) ** 2))
 
 
 class _Number:
@@ -159,23 +123,8 @@ class _Number:
 
     def __init__(self, novelty: Novelty, at: int) -> None:
         self._novelty, self.at = novelty, at
-        known = ~np.isnan(cells := novelty.rows[:, at])
-        self.values, places = np.unique(cells[known], return_inverse=True)
-        counts, self.distinct = np.bincount(places, novelty.counts[known]), len(self.values)
-        repeats = counts[counts > 1].sum() >= _LEAST_REPEATED * counts.sum()
-        self.tells_subjects = bool(repeats and self.distinct >= _FEWEST_VALUES)
-
-    def hide(self, versions: Floats) -> None:
-        """Move the cells of two versions of some rows to the values below and above them."""
-        cells, last = versions[0, :, self.at], self.distinct - 1
-        places = self.values.searchsorted(cells) + np.array([[-1], [1]])
-        moved = self.values[np.clip(places, 0, last)]
-        is_inside = (places[0] >= 0) & (places[1] <= last)
-        versions[:, :, self.at] = np.where(is_inside, moved, cells)
-
-    @cached_property
-    def loss(self) -> float:
-        return self._novelty.loss(self._novelty.rows[:, self.at], self)
+        cells = novelty.rows[:, at]
+        self.values = np.unique(cells[~np.isnan(cells)])
 
     @cached_property
     def _variograms(self) -> Floats:

@@ -27,6 +27,8 @@ class Claim:
     """This is the index of the feature by which rows were held out, if the fit chose it."""
     has_margin: bool = False
     """Whether both errors were raised, to allow for the chance in so few rows."""
+    further_features: tuple[int, ...] = ()
+    """These name a subject together with the `feature`, if that does not do so alone."""
 
 
 @stored("provenance")

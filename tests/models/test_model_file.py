@@ -56,7 +56,7 @@ def test_numpy_reads_it_without_pickle_and_pixels_take_a_byte():
     dataset = load(as_npz(X=pixels, y=np.arange(9)), standardize=False)
     fit_targets([dataset], no_progress, FitOptions()).save("model.npz")
     with np.load("model.npz", allow_pickle=False) as content:
-        assert json.loads(content["model.json"])["version"] == 4
+        assert json.loads(content["model.json"])["version"] == 5
         assert content["targets.0.machine.rows"].dtype == np.uint8
         assert sorted(content["targets.0.machine.rows"].tolist()) == sorted(pixels.tolist())
 
@@ -85,7 +85,7 @@ def altered(document=None, source=CLASSIFIER, **arrays):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"document": {"version": 5, "names": None}}, "model format 5.*Upgrade"),
+        ({"document": {"version": 6, "names": None}}, "model format 6.*Upgrade"),
         ({"document": {"format": "other"}}, "format is unknown"),
         ({"document": {"names": ["a"]}}, "positions"),
         ({"document": {"kernel": {"name": "sign", "parameter": -1}}}, "kernel.parameter"),
@@ -210,7 +210,7 @@ def test_an_array_whose_header_claims_too_many_rows_is_damage(contnet):
 
 def test_no_stored_name_changes():
     """To rename a field, give `@stored` its former name. A new field needs a new format."""
-    released = json.loads((FIXTURES / "format-4.json").read_text())
+    released = json.loads((FIXTURES / "format-5.json").read_text())
     assert {name: sorted(layout_of(CLASSES[name])[1].values()) for name in released} == released
 
 
