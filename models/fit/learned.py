@@ -57,9 +57,11 @@ class Learned(NamedTuple):
         for prior in priors:
             fit, held_out = fit_locally(prior, examples, settings, resources, trial.seed, unwatched)
             outputs.append(np.vstack([fit.predict(examples.values, queries, resources), held_out]))
-        mixed = self.blend.mix(by_kind(np.hstack(outputs), examples.targets.shape[1]))
-        made = trial.form.predictions(mixed)
-        return made[: len(queries)], made[len(queries) :]
+        asked, own = np.split(
+            by_kind(np.hstack(outputs), examples.targets.shape[1]), [len(queries)]
+        )
+        predictions = trial.form.predictions
+        return predictions(self.blend.mix(asked)), predictions(self.blend.exact(own))
 
 
 def fit_learned(

@@ -12,10 +12,9 @@ import numpy as np
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices, root_mean_square
-from contnet.learning.examples import Distinct, Examples
+from contnet.learning.examples import Examples
 from contnet.learning.patch import ALONE
 from contnet.learning.settings import Settings
-from contnet.models.columns.identifiers import is_identifiers_name
 from contnet.models.columns.kinds.category import UNSEEN
 from contnet.models.columns.kinds.date import Date
 from contnet.models.fit.calibrate import constant_for, errors_of
@@ -28,12 +27,14 @@ from contnet.models.target.cutoffs import Cutoffs
 from contnet.models.target.imputer import MARGIN
 from contnet.models.target.model import TargetModel
 from contnet.models.target.provenance import Claim
+from contnet.models.target.recall import row_hashes
 from contnet.models.target.subjects import Subjects
 from contnet.models.training.table import TrainingTable
 from contnet.resources import Resources
 from contnet.solvers.fit import Validation
 
-_NAMINGS_PROBED, _PROBED_ROWS = 12, 50
+_BYTES_A_CELL, _FEWEST_ROWS = 64, 40
+_NAMINGS_PROBED, _PROBED_ROWS = 12, 32
 _LEAST_MOVE = 0.3
 """Subjects may matter if another's name moves a prediction by this share of the held-out error."""
 _NAMINGS_TRIED = 2
@@ -41,6 +42,8 @@ _ROWS_A_SUBJECT = 8
 """A sample may take so many rows of each subject, or more if the subjects are few."""
 _WORSE = 1.15
 """The error for new subjects is given if their loss is so many times that of known ones."""
+_BEYOND_CHANCE = 2.5
+"""Their loss must also be larger by so many standard errors."""
 _DENSE = 0.8
 """Whole numbers that fill this share of their range are handed out in turn."""
 _IN_ORDER = 0.9
@@ -64,9 +67,16 @@ def with_other_claims(
     validation, settings = model.claim.validation, options.settings(len(given))
     if fitted.refit is None or validation == "time":
         return model
-    alone = replace(given, values=fitted.inputs, blocks=np.full(len(given), ALONE))
-    resources = replace(options.resources(None), cluster=None)
-    refits = _Refits(model, table, Distinct.of(alone), fitted, settings, resources, options.seed())
+    # Copies of a row would give each other away, so the first stands for them all.
+    keys = row_hashes(np.c_[fitted.distinct, given.targets.argmax(axis=1), given.targets[:, 0]])
+    _, kept, copies = np.unique(keys, return_index=True, return_inverse=True)
+    weights = np.bincount(kept[copies], given.weights, len(given)) * len(kept) / given.weights.sum()
+    alone = replace(given, values=fitted.inputs, weights=weights, blocks=np.full(len(given), ALONE))
+    resources, seed = replace(options.resources(None), cluster=None), options.seed()
+    # Each thread holds a few copies of its rows, beside the model and the table.
+    room = resources.memory / resources.threads / (_BYTES_A_CELL * fitted.inputs.shape[1])
+    settings = replace(settings, refit_rows=int(np.clip(room, _FEWEST_ROWS, settings.refit_rows)))
+    refits = _Refits(model, table, alone, np.sort(kept), fitted, settings, resources, seed)
     claims, subjects = [refits.for_later_rows()], None
     if validation == "rows" and (naming := refits.subjects()):
         claim, subjects = refits.for_new_subjects(naming)
@@ -78,30 +88,28 @@ def with_other_claims(
 
 @dataclass(frozen=True)
 class _Refits:
-    """The `model` that was `fitted` to the `distinct` rows of the `table`."""
+    """The `model` that was `fitted` to the `table`. Its methods count only the rows `kept`."""
 
     model: TargetModel
     table: TrainingTable
-    distinct: Distinct
+    given: Examples
+    kept: Indices
     fitted: Fitted
     settings: Settings
     resources: Resources
     seed: int
 
-    @property
-    def _examples(self) -> Examples:
-        return self.distinct.examples
+    def _examples(self, rows: Indices) -> Examples:
+        return self.given[self.kept[rows]]
 
-    @cached_property
-    def _values(self) -> Floats:
-        return self.table.values[self.distinct.kept].astype(np.float64, copy=False)
+    def _column(self, at: int) -> Floats:
+        return self.table.values[self.kept, at].astype(np.float64)
 
     def subjects(self) -> Naming | None:
         """The subjects that are hardest when new, if any are plainly harder then."""
-        features, used = self.table.schema.features, np.unique(self.model.preprocessing.sources)
-        # The finest naming is the likeliest subject: a patient lies within a ward.
-        found = sorted(namings(self._values, features, used), key=lambda each: -each.count)
-        labelled = [each for each in found if self._is_labelled(each)]
+        used, features = np.unique(self.model.preprocessing.sources), self.table.schema.features
+        found = namings(self.table.values, self.kept, features, used, self.given.targets)
+        labelled = [each for each in found if not features[each.features[0]].is_ordered]
         chosen: list[Naming] = []
         for naming in found[:_NAMINGS_PROBED]:
             is_part = any(naming.features[0] in each.features for each in chosen)
@@ -116,28 +124,26 @@ class _Refits:
         hardest = max(trials, key=lambda each: self._loss(each.rows, each.new), default=None)
         return hardest and hardest.naming
 
-    def _is_labelled(self, naming: Naming) -> bool:
-        column = self.table.schema.features[naming.features[0]]
-        return not column.is_ordered or is_identifiers_name(column.name)
-
     def _moves(self, naming: Naming) -> bool:
         """Whether predictions change if rows take the names of the subjects before and after.
 
         The two are averaged, so that the smooth effect of a measurement cancels.
         """
-        inputs, firsts = self._examples.values, np.unique(naming.subjects, return_index=True)[1]
-        rows = np.random.default_rng(self.seed).permutation(len(inputs))[:_PROBED_ROWS]
+        inputs, firsts = self.given.values, np.unique(naming.subjects, return_index=True)[1]
+        rows = np.random.default_rng(self.seed).permutation(len(self.kept))[:_PROBED_ROWS]
         middles = np.clip(naming.subjects[rows], 1, naming.count - 2)
         donors = firsts[middles + np.array([[0], [-1], [1]])]
         is_name = np.isin(self.model.preprocessing.sources, naming.features)
-        scores = self.model.scores(np.vstack(list(np.where(is_name, inputs[donors], inputs[rows]))))
+        scores = self.model.scores(
+            np.vstack(list(np.where(is_name, inputs[self.kept[donors]], inputs[self.kept[rows]])))
+        )
         own, *others = np.split(softmax(scores, axis=1) if self.model.classes else scores, 3)
         return root_mean_square(own - np.mean(others, axis=0)) > _LEAST_MOVE * self._usual_error
 
     @cached_property
     def _usual_error(self) -> float:
         validated = self.fitted.validated
-        truth = self.distinct.problem.targets[validated.rows]
+        truth = self.given.targets[validated.rows]
         return root_mean_square(
             validated.predictions - (truth > 0 if self.model.classes else truth)
         )
@@ -145,29 +151,35 @@ class _Refits:
     def _quickly_tried(self, naming: Naming) -> _Tried:
         """With the model's own priors, which flatter it, since they have seen every subject."""
         at = naming.features[0]
-        if Naming.of(self._values, [at]).count == naming.count:  # The others add nothing.
+        if len(np.unique(self._column(at))) == naming.count:  # The others add nothing.
             naming = replace(naming, features=(at,))
         return self._tried(naming, anew=False)
 
     def _is_harder(self, tried: _Tried) -> bool:
-        return self._loss(tried.rows, tried.new) > _WORSE * self._loss(tried.rows, tried.known)
+        truth = self._examples(tried.rows)
+        new, known = (_losses(each, truth.targets) for each in (tried.new, tried.known))
+        is_sure = np.mean(new - known) > _BEYOND_CHANCE * np.std(new - known) / len(new) ** 0.5
+        worse = self._loss(tried.rows, tried.new) > _WORSE * self._loss(tried.rows, tried.known)
+        return bool(is_sure and worse)
 
     def _tried(self, naming: Naming, *, anew: bool) -> _Tried:
-        rows = _whole_subjects(naming.subjects, self.settings.refit_rows, self.seed)
+        most = self.settings.refit_rows if anew else self.settings.refit_rows // 2
+        rows = _whole_subjects(naming.subjects, most, self.seed)
         folds = group_folds(naming.subjects[rows], self.settings.folds, self.seed)
-        cells, (at, *further) = self._values[rows], naming.features
+        cells = self.table.values[self.kept[rows]].astype(np.float64)
+        at, *further = naming.features
         if not (further or self.table.schema.features[at].is_ordered):
             cells[:, at] = UNSEEN
         elif anew and not further:  # Not in the quick trial, which any measurement would then fail.
-            cells[:, at] = _new_numbers(cells[:, at], self._values[:, at])
+            cells[:, at] = _new_numbers(cells[:, at], self._column(at))
         queries = self.model.preprocessing(cells, self.table.texts)
 
         def without(fold: int) -> tuple[Floats, Floats]:
             return self._refit(
-                self._examples[rows[folds != fold]], queries[folds == fold], fold, anew
+                self._examples(rows[folds != fold]), queries[folds == fold], fold, anew
             )
 
-        new, known = np.empty((2, len(rows), self._examples.targets.shape[1]))
+        new, known = np.empty((2, len(rows), self.given.targets.shape[1]))
         for fold, made in enumerate(self.resources.map(without, range(folds.max() + 1))):
             new[folds == fold], known[folds != fold] = made
         return _Tried(naming, rows, new, known)
@@ -175,7 +187,7 @@ class _Refits:
     def for_new_subjects(self, naming: Naming) -> tuple[Claim, Subjects]:
         """What can be claimed of new subjects, and what makes the answers true for them."""
         _, rows, new, known = self._tried(naming, anew=True)
-        truth, link = self._examples[rows], self.model.link
+        truth, link = self._examples(rows), self.model.link
         inputs = self.model.preprocessing.telling_apart(naming.features)
         if not truth.has_classes:
             wide, narrow = (
@@ -188,7 +200,7 @@ class _Refits:
         labels, logs = truth.targets.argmax(axis=1), np.log(np.maximum(new, 1e-300))
         # A subject's rows are more evidence than one row, and less than so many strangers.
         count = round((len(rows) * len(np.unique(naming.subjects[rows]))) ** 0.5)
-        shares = constant_for(self._examples)
+        shares = constant_for(self.given)
         (slope,), offsets = fit_softmax(logs[:, :, None], labels, truth.weights, shares, count)
         subjects = Subjects(inputs, 0.0, slope, offsets, None)
         new = softmax(subjects.recalibrated(logs), axis=1)
@@ -203,7 +215,7 @@ class _Refits:
         if max(orders.values(), default=0) < _IN_ORDER:
             return None
         at = max(orders, key=lambda at: orders[at])
-        times = self._values[:, at]
+        times = self._column(at)
         rows = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
         is_late = latest_fold(times[rows]) == 0
         random, most = np.random.default_rng(self.seed), self.settings.refit_rows
@@ -211,13 +223,15 @@ class _Refits:
         # The last rows show the level, and a sample of the others the seasons.
         half = most // 2
         earlier = np.r_[random.permutation(earlier[:-half])[:most], earlier[-half:]]
-        predictions = self._refit(self._examples[earlier], self._examples.values[later], 0, True)[0]
+        predictions = self._refit(self._examples(earlier), self._examples(later).values, 0, True)[0]
         return self._claim("time", (at,), later, predictions)
 
     def _counts_rows(self, at: int) -> bool:
         """Whether the feature goes up by one from row to row, so that new rows lie beyond it."""
         steps = np.diff(self.table.values[:, at].astype(np.float64))
-        return self.table.schema.features[at].is_ordered and np.mean(steps == 1) > _IN_ORDER
+        return self.table.schema.features[at].is_ordered and np.sum(steps == 1) > _IN_ORDER * len(
+            steps
+        )
 
     @property
     def _refit(self) -> Refit:
@@ -226,17 +240,23 @@ class _Refits:
 
     def _loss(self, rows: Indices, predictions: Floats) -> float:
         """The RMSE or, for classes, the log loss."""
-        truth = self._examples[rows]
+        truth = self._examples(rows)
         return errors_of(predictions, truth.targets, truth.weights)[truth.has_classes]
 
     def _claim(
         self, validation: Validation, features: tuple[int, ...], rows: Indices, predictions: Floats
     ) -> Claim:
-        truth = self._examples.targets[rows], self._examples.weights[rows]
+        truth = self.given.targets[self.kept[rows]], self.given.weights[self.kept[rows]]
         error, log_loss = errors_of(predictions, *truth)
-        baseline = errors_of(constant_for(self._examples), *truth)
+        baseline = errors_of(constant_for(self.given), *truth)
         claim = Claim(validation, len(rows), error, baseline[0], log_loss, baseline[1])
         return replace(claim, feature=features[0], further_features=features[1:])
+
+
+def _losses(predictions: Floats, targets: Floats) -> Floats:
+    """Each row's absolute error, or the chance that it gave to other classes than its own."""
+    truth = targets > 0 if targets.shape[1] > 1 else targets
+    return np.asarray(np.abs(predictions - truth).sum(axis=1))
 
 
 def _new_numbers(cells: Floats, column: Floats) -> Floats | float:

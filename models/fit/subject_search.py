@@ -3,11 +3,13 @@
 One column may do so, or several together, as a person's age, height and sex do.
 """
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.models.columns.column import Column
@@ -19,6 +21,8 @@ _FEWEST_SUBJECTS, _FEWEST_NAMED_SUBJECTS = 10, 4
 """So many subjects must repeat, or the second number if their column is named as an identifier."""
 _MOST_COLUMNS = 40
 """Of the columns whose values repeat, those with the most values are looked at."""
+_MOST_LIKENESS = 0.4
+"""A number whose neighbouring values' targets are more correlated than this is a measurement."""
 _MATED_ROWS = 100
 _LEAST_AGREEMENT = 0.8
 """A column may be part of a subject's name if this share of the mates agree in it."""
@@ -34,10 +38,9 @@ class Naming:
     subjects: Indices
 
     @classmethod
-    def of(cls, values: Floats, features: Sequence[int]) -> Self:
-        """The values of a single feature keep their order."""
-        keys = values[:, features[0]] if len(features) == 1 else row_hashes(values[:, features])
-        return cls(tuple(features), np.unique(keys, return_inverse=True)[1])
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        keys = row_hashes(np.column_stack([part.subjects for part in parts]).astype(np.float64))
+        return cls(tuple(at for part in parts for at in part.features), _ranks(keys))
 
     @property
     def count(self) -> int:
@@ -55,30 +58,50 @@ class Naming:
         return bool((sizes > 1).sum() >= fewest and 4 * sizes[sizes > 1].sum() > sizes.sum())
 
 
-def namings(values: Floats, columns: Sequence[Column], used: Indices) -> Iterator[Naming]:
-    """The ways in which the `used` features of these distinct rows repeat as subjects do."""
-    singles = (Naming.of(values, [at]) for at in used.tolist())
-    repeating = [each for each in singles if each.count > 1 and each.repeats(1)]
-    repeating = sorted(repeating, key=lambda each: each.pairs)[:_MOST_COLUMNS]
-    together = _together(values, repeating)
-    if together and together.repeats(_FEWEST_SUBJECTS):
-        yield together
+def namings(
+    values: NDArray[Any], rows: Indices, columns: Sequence[Column], used: Indices, targets: Floats
+) -> list[Naming]:
+    """The ways in which the `used` features repeat as subjects do, among these distinct `rows`.
+
+    The finest comes first, since it is the likeliest subject: a patient lies within a ward.
+    """
+    singles = (Naming((at,), _ranks(values[rows, at])) for at in used.tolist())
+    varied = (each for each in singles if each.count > 1 and each.repeats(1))
+    repeating = heapq.nsmallest(_MOST_COLUMNS, varied, key=lambda each: each.pairs)
+    together = _together(repeating)
+    found = [together] if together and together.repeats(_FEWEST_SUBJECTS) else []
     for each in repeating:
         column = columns[each.features[0]]
-        fewest = _FEWEST_NAMED_SUBJECTS if is_identifiers_name(column.name) else _FEWEST_SUBJECTS
-        if each.repeats(fewest) and not isinstance(column, Date):
-            yield each
+        is_named = is_identifiers_name(column.name)
+        if not each.repeats(_FEWEST_NAMED_SUBJECTS if is_named else _FEWEST_SUBJECTS):
+            continue
+        is_measured = column.is_ordered and not is_named and _is_smooth(each, targets[rows])
+        if not (is_measured or isinstance(column, Date)):
+            found.append(each)
+    return sorted(found, key=lambda each: -each.count)
 
 
-def _together(values: Floats, singles: list[Naming]) -> Naming | None:
+def _is_smooth(naming: Naming, targets: Floats) -> bool:
+    """Whether neighbouring values of a number have like targets, as those of a measurement do."""
+    subjects, scale = naming.subjects, np.abs(targets).max() or 1
+    centred = targets / scale - np.mean(targets / scale, axis=0)
+    sums = np.array([np.bincount(subjects, output) for output in centred.T])
+    means = sums / np.sqrt(np.bincount(subjects))
+    return bool((means[:, 1:] * means[:, :-1]).sum() >= _MOST_LIKENESS * (means**2).sum())
+
+
+def _ranks(keys: NDArray[Any]) -> Indices:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _together(singles: list[Naming]) -> Naming | None:
     """The columns in which rows agree all at once, far more often than chance would have it."""
     kept = _shared_by_mates(singles) if len(singles) > 1 else []
-    all_pairs = len(values) * (len(values) - 1)
-    while len(features := [each.features[0] for each in kept]) > 1:
-        whole, excesses = Naming.of(values, features), []
+    while len(kept) > 1:
+        whole, excesses = Naming.joined(kept), []
         for each in kept:
-            rest = Naming.of(values, [at for at in features if at not in each.features])
-            chance = each.pairs / all_pairs
+            rest = Naming.joined([other for other in kept if other is not each])
+            chance = each.pairs / len(each.subjects) ** 2
             excesses.append((whole.pairs / max(rest.pairs, 1) - chance) / (1 - chance))
         if min(excesses) >= _LEAST_EXCESS:
             return whole
