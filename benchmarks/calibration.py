@@ -2,6 +2,9 @@
 
 Each fit gives some `Finding`s. They are pooled over the fits of one kind, and the gap between what
 was said and what happened is held to a tolerance. A gap below 0 means that the claim was hopeful.
+
+A claimed error is high or low by the luck of the training rows, such as how many rare events they
+had. That luck is known here and is 0 on average, so it is taken out, and far fewer fits decide.
 """
 
 import warnings
@@ -29,10 +32,12 @@ _MOST_WRONG = 0.02
 _MOST_WRONG_IN_A_CLASS = 0.1
 _SMALL_TABLE = 100
 """With fewer rows than this, a claim may be as cautious as it likes."""
+_SELDOM = 0.02
+"""A tenth that has under this share of a kind's chances is shown apart from the others."""
 _CONFIDENCE = 0.995
 """It is high because a run tries some hundreds of claims."""
-_FRESH_ROWS = 1500
-_FITS = {15: 20, 40: 20, 100: 10, 300: 10, 1000: 5, 3000: 2, 20_000: 1}
+_FRESH_ROWS = 1000
+_FITS = {15: 20, 40: 20, 100: 15, 300: 15, 1000: 10, 3000: 5, 20_000: 2}
 """The full run fits so many tables of each size, for each kind of target."""
 
 
@@ -65,7 +70,11 @@ def findings_of(case: Case) -> list[Finding]:
             found = [*_of_classes(model, fresh.x, fresh.y, luck, is_small=is_small)]
         else:
             model = LearnedPriorRegressor().fit(x, y)
+            # A user picks such values from the table. The true quantiles would tell on the model.
+            values = np.quantile(y, [0.1, 0.3, 0.5, 0.7, 0.9], method="lower")
             found = [*_of_numbers(model, fresh.x, fresh.y, luck, is_small=is_small)]
+            chances = model.predict_chance_above(fresh.x, values)
+            found += _by_tenth(chances, fresh.y[:, None] > values, 0.5, is_small)
         found += _of_suspects(model.held_out(), by_class=case.target in CLASSES)
     return [each._replace(one_sided=each.one_sided or is_small) for each in found]
 
@@ -88,8 +97,6 @@ def _of_numbers(
     for tenth in () if is_small else range(1, 10):
         gap = np.mean(places <= tenth / 10) - tenth / 10
         yield Finding("transform", f"up to 0.{tenth}", gap, 1, _CHANCE_TOLERANCE)
-    values = np.quantile(y, [0.1, 0.5, 0.9], method="lower")
-    yield from _by_tenth(model.predict_chance_above(x, values), y[:, None] > values, is_small)
 
 
 def _transformed(model: Any, x: pd.DataFrame, y: Floats) -> Floats:
@@ -122,14 +129,16 @@ def _of_classes(
             # The likeliest class is in every set, and that alone may cover more than the level.
             gap = covered - level if covered < level else max(covered - max(level, 1 - error), 0)
             yield Finding(f"{level:.0%}", "set", min(gap, 0) if has_ties else gap, 1, tolerance)
-    yield from _by_tenth(probabilities, is_own, is_small)
+    yield from _by_tenth(probabilities, is_own, 1 / len(model.classes_), is_small)
 
 
-def _by_tenth(said: Floats, happened: NDArray[np.bool_], is_small: bool) -> Iterator[Finding]:
-    """Of a small table, a chance is hopeful if it is further from the usual than it should be."""
+def _by_tenth(
+    said: Floats, happened: NDArray[np.bool_], even: float, is_small: bool
+) -> Iterator[Finding]:
+    """Of a small table, a chance is hopeful if it is further from `even` odds than it should be."""
     gaps = happened - said
     if is_small:
-        gaps *= np.sign(said - happened.mean(axis=0))
+        gaps *= np.sign(said - even)
     tenths = np.minimum(10 * said, 9).astype(int)
     for tenth in np.unique(tenths):
         own = gaps[tenths == tenth]
@@ -166,7 +175,8 @@ def pooled(findings: pd.DataFrame, kind: list[str]) -> pd.DataFrame:
             variance = shares @ (own["gap"] - gap) ** 2 / (count - 1)
             margin = scipy.stats.t.ppf(_CONFIDENCE, count - 1) * np.sqrt(variance)
         excess = (-gap if own["one_sided"].any() else abs(gap)) - own["tolerance"].max()
-        return pd.Series({"gap": gap, "margin": margin, "excess": excess})
+        weight = own["weight"].sum()
+        return pd.Series({"gap": gap, "margin": margin, "excess": excess, "weight": weight})
 
     columns = ["gap", "weight", "tolerance", "one_sided"]
     table = findings.groupby([*kind, "claim", "part"], sort=False)[columns].apply(pool)
@@ -176,6 +186,8 @@ def pooled(findings: pd.DataFrame, kind: list[str]) -> pd.DataFrame:
 def show_pooled(findings: pd.DataFrame, kind: list[str]) -> None:
     """Each claim's worst gap in points. ✗ marks one that fails, and ? one that is not decided."""
     table = pooled(findings, kind).sort_values(["fails", "excess"])
+    shares = table["weight"] / table.groupby([*kind, "claim"])["weight"].transform("sum")
+    table.loc[(table["claim"] == "chances") & (shares < _SELDOM), "claim"] = "seldom said"
     worst = table.drop_duplicates([*kind, "claim"], keep="last").sort_index()
     marks = np.select([worst["fails"], worst["excess"] > 0], [" ✗", " ?"], "")
     worst["cell"] = (100 * worst["gap"]).map("{:+.1f}".format) + marks

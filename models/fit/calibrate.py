@@ -11,13 +11,11 @@ from contnet.models.fit.fitted import Fitted
 from contnet.models.fit.forecast_errors import forecast_distribution
 from contnet.models.fit.holdout import Holdout
 from contnet.models.target.atoms import Atoms, Support
+from contnet.models.target.conformal import caution
 from contnet.models.target.distribution import Distribution
 from contnet.models.target.errors import Errors, coarsened
 from contnet.models.target.noise import Noise
 from contnet.models.target.provenance import Claim
-
-_ENOUGH_ROWS = 100
-"""The claim of a smaller table has a margin, which fades as its rows near this many."""
 
 
 def claim_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Claim:
@@ -30,25 +28,25 @@ def claim_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Claim:
     baseline, plain_loss = errors_of(plain, targets, weights)
     error, baseline = validated.enlargement * error, validated.enlargement * baseline
     claim = Claim(holdout.name, count, error, baseline, log_loss, plain_loss)
-    if len(given) >= _ENOUGH_ROWS or not fitted.kinds:  # The fixed prior's error is the exact one.
+    margin = caution(len(given))
+    if not (margin and fitted.kinds):  # The fixed prior's error is the exact one.
         return claim
-    caution = 1 - len(given) / _ENOUGH_ROWS
     return replace(
         claim,
-        error=_raised(error, targets - predictions, caution),
-        baseline_error=_raised(baseline, targets - plain, caution),
+        error=_raised(error, targets - predictions, margin),
+        baseline_error=_raised(baseline, targets - plain, margin),
         has_margin=True,
     )
 
 
-def _raised(error: float, residuals: Floats, caution: float) -> float:
-    """The error plus `caution` standard errors. A few rows seldom show the worst that can come."""
+def _raised(error: float, residuals: Floats, margin: float) -> float:
+    """The error plus `margin` standard errors. A few rows seldom show the worst that can come."""
     count = len(residuals)
     if residuals.shape[1] > 1:
         share = (error * count + 1) / (count + 2)
-        return min(error + caution * math.sqrt(share * (1 - share) / count), 1)
+        return min(error + margin * math.sqrt(share * (1 - share) / count), 1)
     squares = (residuals / (error or 1)) ** 2
-    return error * math.sqrt(1 + caution * float(squares.std()) / math.sqrt(count))
+    return error * math.sqrt(1 + margin * float(squares.std()) / math.sqrt(count))
 
 
 def errors_of(predictions: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:

@@ -4,10 +4,13 @@ import numpy as np
 from scipy.special import log_softmax
 
 from contnet.arrays import Floats, Indices
+from contnet.models.target.conformal import caution
 from contnet.models.target.link import Link, bend_terms, leads
 
 _DEVIANCE_BY_CHANCE = 4.0
 """A few slopes seldom gain more deviance than this on held-out scores that tell nothing."""
+_IDLE_ROWS = 20
+"""A tiny table's slopes are diluted as if by up to so many rows whose scores tell nothing."""
 _LEAST_GAIN = 0.05
 """The term ln p keeps at least this slope, so that a sure class can still come near to 1."""
 _MOST_LUCK = 0.7
@@ -45,6 +48,7 @@ def fit_softmax(
     found = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     point = found.x
     point[:size] *= 1 - _by_chance(loss(start)[0] - found.fun, count)
+    point[:size] *= count / (count + _IDLE_ROWS * caution(count))
     bounds[:size] = [(slope, slope) for slope in point[:size]]
     found = minimize(loss, point, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     slopes, offsets = np.split(found.x * units, [size])
@@ -86,7 +90,7 @@ def trusted_shares(shares: Floats, count: int) -> Floats:
     """
     classes = len(shares)
     chi_square, by_chance = count * classes**2 * shares.var(), classes - 1
-    doubt = by_chance / np.hypot(chi_square, by_chance)
+    doubt = by_chance / np.hypot(chi_square**2 / (chi_square + _DEVIANCE_BY_CHANCE), by_chance)
     return np.asarray((1 - doubt) * shares + doubt / classes)
 
 

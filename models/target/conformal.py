@@ -8,6 +8,13 @@ from contnet.arrays import Floats
 from contnet.errors import InputError
 from contnet.models.validation import is_finite_number
 
+_ENOUGH_ROWS = 100
+
+
+def caution(rows: int) -> float:
+    """How much of a margin a claim needs: 1 with no `rows`, and 0 once they are enough."""
+    return max(1 - rows / _ENOUGH_ROWS, 0)
+
 
 def check_level(level: float) -> None:
     if not (is_finite_number(level) and 0 < level < 1):
