@@ -9,6 +9,7 @@ import scipy
 
 from contnet.arrays import Floats, Progress, root_mean_square
 from contnet.errors import InputError
+from contnet.models.columns.kinds.category import Category
 from contnet.models.columns.schema import Schema
 from contnet.models.computer import local_resources
 from contnet.models.export.pooling import pooled_column, pooled_rows, with_round_span
@@ -21,6 +22,7 @@ from contnet.models.target.model import TargetModel
 from contnet.models.target.noise import Noise, expected_sizes
 from contnet.models.target.provenance import Claim, Provenance
 from contnet.models.target.recall import Recall
+from contnet.models.target.subjects import Subjects
 from contnet.resources import Resources
 
 
@@ -97,7 +99,18 @@ def exported_target(
         provenance=provenance,
         named_positive=full.named_positive,
         other_claims=tuple(_claim(each, *answers) for each in full.other_claims),
+        subjects=_subjects(full, translate),
     )
+
+
+def _subjects(full: TargetModel, translate: Translation) -> Subjects | None:
+    """Without the training rows, a new subject shows only if it is a category of one column."""
+    if full.subjects is None:
+        return None
+    feature, *further = np.unique(full.preprocessing.sources[full.subjects.inputs]).tolist()
+    if further or not isinstance(translate.schema.features[feature], Category):
+        return None
+    return replace(full.subjects, inputs=translate.steps.telling_apart([feature]))
 
 
 def _claim(claim: Claim, full: Floats, small: Floats) -> Claim:

@@ -29,6 +29,7 @@ from contnet.models.export.teacher import EffectEncoder
 from contnet.models.machines.network import NetworkMachine
 from contnet.models.target.link import BEND_CHANCE, Link
 from contnet.models.target.model import TargetModel
+from contnet.models.target.subjects import Subjects
 
 _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8
 """These date from 2022, so that older runtimes open the file."""
@@ -66,10 +67,13 @@ def onnx_bytes(schema: Schema, models: Sequence[TargetModel], reader: NewRows) -
         features = _features(graph, machine.basis, _inputs(graph, model, values))
         scores = _scores(graph, machine, features)
         if model.classes:
-            likeliest = graph.node("ArgMax", scores, axis=1, keepdims=0)
+            logits = _bent(graph, model.link, scores, len(model.classes))
+            if subjects := model.subjects:
+                codes = values[model.preprocessing.sources[subjects.inputs[0]]]
+                logits = _for_new_subjects(graph, subjects, codes, logits)
+            likeliest = graph.node("ArgMax", logits, axis=1, keepdims=0)
             labels = graph.node("Gather", np.array(model.classes, object), likeliest)
             graph.output("prediction", labels, _STRING)
-            logits = _bent(graph, model.link, scores, len(model.classes))
             probabilities = graph.node("Softmax", logits, axis=1)
             graph.output("probabilities", probabilities, _DOUBLE, len(model.classes))
             graph.notes["classes"] = model.classes
@@ -242,6 +246,13 @@ def _bent(graph: _Graph, link: Link, scores: str, classes: int) -> str:
     leads = graph.node("Sub", logits, graph.node("ReduceMax", others, axes=[1]))
     lucky = graph.node("Mul", graph.node("Max", leads, 0.0), float(link.luck))
     return graph.node("Sub", logits, lucky)
+
+
+def _for_new_subjects(graph: _Graph, subjects: Subjects, codes: str, logits: str) -> str:
+    """The `logits`, recalibrated where the subject's code is unseen."""
+    logs = graph.node("Log", graph.node("Max", graph.node("Softmax", logits, axis=1), 1e-300))
+    changed = graph.node("Add", graph.node("Mul", logs, float(subjects.slope)), subjects.offsets)
+    return graph.node("Where", graph.node("Equal", codes, UNSEEN), changed, logits)
 
 
 def _means(graph: _Graph, link: Link, scores: str) -> str:

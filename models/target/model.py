@@ -13,6 +13,7 @@ from contnet.arrays import Floats, Indices, blocks
 from contnet.errors import InputError
 from contnet.messages import Message
 from contnet.models.columns.column import Column
+from contnet.models.columns.kinds.category import UNSEEN
 from contnet.models.columns.preprocessing import Preprocessing
 from contnet.models.machines.forecast import ForecastMachine
 from contnet.models.machines.machine import Machine
@@ -120,6 +121,8 @@ class TargetModel:
 
     def _have_new_subjects(self, inputs: Floats) -> NDArray[np.bool_]:
         assert self.subjects is not None
+        if self.is_exported:
+            return np.asarray(inputs[:, self.subjects.inputs[0]] == UNSEEN)
         keys, known = row_hashes(inputs[:, self.subjects.inputs]), self._known_subjects
         return np.asarray(known[known.searchsorted(keys) % len(known)] != keys)
 

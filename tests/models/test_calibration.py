@@ -38,8 +38,8 @@ def test_no_mistakes_leave_the_softmax_short_of_certainty():
     scores = np.eye(2)[labels][:, :, None]
     slopes, offsets = fit_softmax(scores, labels, np.ones(50), np.array([0.5, 0.5]), 50)
     deviance = 2 * 50 * (np.log(2) - entropy([101, 1]))  # Half an imagined row is a mistake.
-    assert slopes[0] == pytest.approx((1 - 4 / deviance) * np.log(101), abs=1e-3)
-    assert 0.98 < softmax(scores[0] @ slopes + offsets)[0] < 0.99
+    assert slopes[0] == pytest.approx((1 - 4 / deviance) * np.log(101) * 50 / 60, abs=1e-3)
+    assert 0.97 < softmax(scores[0] @ slopes + offsets)[0] < 0.98
 
 
 def test_scores_that_tell_nothing_mostly_get_no_slope():

@@ -1,48 +1,129 @@
-"""The errors that a fit gives unasked: for new subjects, and for later rows."""
+"""What a fit says unasked of new subjects and of later rows, held against fresh ones."""
 
 import json
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 
-from contnet import LearnedPriorClassifier, LearnedPriorRegressor
+from contnet import LearnedPriorClassifier, LearnedPriorRegressor, load_model
+
+from support.tables import use_settings
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+PEOPLE = 400
+NAMINGS = {
+    "label": ["patient"],
+    "count": ["serial"],
+    "code": ["number"],
+    "measurements": ["age", "height", "sex"],
+}
 
 
-def visits(patients, seed, each=4, spread=10):
-    random = np.random.default_rng(seed)
-    who = np.repeat(np.arange(patients), each)
-    dose, noise = random.normal(size=(2, len(who)))
-    level = spread * random.normal(size=patients)[who]
-    names = [f"p{seed}x{at}" for at in who]
-    return pd.DataFrame({"patient": names, "dose": dose}), level + 3 * dose + noise
+def visits(who, columns, seed=0, draw=0):
+    """Rows of these people, with a dose and a level of their own that no column foretells."""
+    world, random = np.random.default_rng(seed), np.random.default_rng([seed, draw])
+    numbers = world.permutation(9000)[:PEOPLE] + 1000
+    people = pd.DataFrame(
+        {
+            "patient": [f"p{number}x" for number in numbers],
+            "serial": np.arange(PEOPLE),
+            "number": numbers,
+            "age": world.integers(20, 80, PEOPLE),
+            "height": world.integers(150, 195, PEOPLE),
+            "sex": world.choice(["f", "m"], PEOPLE),
+        }
+    )
+    who, levels = random.permutation(who), world.normal(size=PEOPLE)
+    x = people.loc[who, columns].reset_index(drop=True).assign(dose=random.normal(size=len(who)))
+    amount = 10 * levels[who] + 3 * x["dose"] + random.normal(size=len(who))
+    return x, amount
+
+
+KNOWN, NEW = np.repeat(np.arange(40), 4), np.arange(40, PEOPLE)
 
 
 def rmse(model, x, y):
     return np.sqrt(np.mean((model.predict(x) - y) ** 2))
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("patients", [40, 80])
-def test_the_error_for_new_patients_is_that_on_fresh_ones(patients):
-    model = LearnedPriorRegressor().fit(*visits(patients, 0))
-    assert model.held_out_error_ < 2
-    assert model.new_subject_error_ == pytest.approx(rmse(model, *visits(300, 1)), rel=0.25)
-    assert model.later_error_ is None
+def covered(model, x, y):
+    lower, upper = model.predict_interval(x, 0.9)
+    return np.mean((lower <= y) & (y <= upper))
 
 
 @pytest.mark.slow
-def test_numbered_patients_count_but_not_those_who_are_alike():
-    x, y = visits(30, 0)
-    numbered = x.assign(patient=pd.factorize(x["patient"])[0] * 7 + 100)
-    model = LearnedPriorClassifier().fit(numbered, y > 0)
-    assert model.new_subject_error_ > 1.5 * model.held_out_error_
-    assert LearnedPriorRegressor().fit(*visits(30, 0, spread=0)).new_subject_error_ is None
+@pytest.mark.parametrize("columns", NAMINGS.values(), ids=NAMINGS)
+def test_the_error_and_the_ranges_hold_for_new_patients(columns):
+    found = []
+    for seed in range(3):
+        model = LearnedPriorRegressor().fit(*visits(KNOWN, columns, seed))
+        new, again = (visits(who, columns, seed, 1) for who in (NEW, KNOWN))
+        widths = np.diff(model.predict_interval(again[0], 0.9), axis=0)
+        assert model.later_error_ is None
+        assert np.median(widths) < 5 * rmse(model, *again) < 15
+        found.append([model.new_subject_error_ / rmse(model, *new), covered(model, *new)])
+    # Three times forty levels show their spread to within about 7%.
+    claimed, coverage = np.mean(found, axis=0)
+    assert claimed == pytest.approx(1, abs=0.2)
+    assert 0.83 < coverage < 0.97
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", NAMINGS.values(), ids=NAMINGS)
+def test_probabilities_and_sets_hold_for_new_patients_and_stay_sure_of_known_ones(columns):
+    x, amount = visits(KNOWN, columns)
+    model = LearnedPriorClassifier().fit(x, amount - 3 * x["dose"] > 5)
+    x, amount = visits(NEW, columns, draw=1)
+    y = (amount - 3 * x["dose"] > 5).to_numpy()
+    sureness, error = model.predict_proba(x).max(axis=1).mean(), np.mean(model.predict(x) != y)
+    assert sureness == pytest.approx(1 - error, abs=0.15)
+    assert model.new_subject_error_ == pytest.approx(error, abs=0.15)
+    assert model.predict_label_set(x, 0.9)[np.arange(len(y)), y.astype(int)].mean() > 0.8
+    assert model.predict_proba(visits(KNOWN, columns, draw=1)[0]).max(axis=1).mean() > 0.88
+
+
+@pytest.mark.parametrize("columns", NAMINGS.values(), ids=NAMINGS)
+def test_the_fixed_prior_finds_subjects_and_none_that_do_not_matter(columns, contnet):
+    def others(y):
+        x.assign(y=y).to_csv("t.csv", index=False)
+        said = contnet("fit", "t.csv", "--prior", "fixed", "--json", "-o", "m.npz").out
+        return json.loads(said)["targets"][0]["other_errors"]
+
+    x, amount = visits(np.repeat(np.arange(30), 12), columns)
+    assert not others(x["dose"] + np.random.default_rng(1).normal(size=len(x)))
+    (claim,) = others(amount)
+    assert {claim["column"], *claim["further_columns"]} == set(columns)
+    assert covered(load_model("m.npz"), *visits(NEW, columns, draw=1)) > 0.8
+
+
+def test_a_measurement_is_no_subject(contnet):
+    random = np.random.default_rng(0)
+    hours = random.integers(0, 24, 400)
+    y = 20 * np.sin(hours / 2) + random.normal(size=400)
+    pd.DataFrame({"hour": hours, "x": random.normal(size=400), "y": y}).to_csv("t.csv", index=False)
+    assert "--group" not in contnet("fit", "t.csv", "--prior", "fixed", "-o", "m.npz").out
+
+
+@pytest.mark.slow
+def test_an_export_and_its_onnx_are_as_unsure_of_new_patients(monkeypatch, tmp_path):
+    use_settings(monkeypatch, steps=40)
+    x, amount = visits(np.repeat(np.arange(30), 6), ["patient"])
+    model = LearnedPriorClassifier().fit(x, amount - 3 * x["dose"] > 0)
+    small = model.export()
+    small.export(tmp_path / "m.onnx")
+    rows = pd.concat([x[:50], visits(NEW, ["patient"])[0][:50]])
+    probabilities = small.predict_proba(rows)
+    assert probabilities[50:].max(axis=1).mean() < 0.65 < 0.85 < probabilities[:50].max(1).mean()
+    inputs = {"patient": rows["patient"].to_numpy(object), "dose": rows["dose"].to_numpy()}
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    np.testing.assert_allclose(session.run(["probabilities"], inputs)[0], probabilities, atol=1e-4)
 
 
 def test_the_command_gives_both_errors_and_names_the_flags(contnet):
-    x, y = visits(10, 0, each=2)
+    x, y = visits(np.repeat(np.arange(10), 2), ["patient"])
     x.assign(day=pd.date_range("2024-01-01", periods=20), y=y).to_csv("t.csv", index=False)
     said = contnet("fit", "t.csv", "-o", "m.npz").out
     for text in (said, contnet("inspect", "m.npz").out):
@@ -55,7 +136,6 @@ def test_the_command_gives_both_errors_and_names_the_flags(contnet):
     ]
 
 
-@pytest.mark.filterwarnings("ignore:.*identifier")
 def test_a_row_counter_that_the_target_follows_gets_the_error_for_later_rows():
     random = np.random.default_rng(0)
     x = pd.DataFrame({"case": np.arange(30), "a": random.normal(size=30)})
