@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
+from scipy.special import entr
 
 from contnet.adam import Adam
 from contnet.arrays import Floats, Indices, blocks
@@ -76,7 +77,7 @@ def learn_prior(
 
     A random batch of a large table shows only its coarse structure. So after a while, much of each
     batch is drawn from around one row, and more so if the table has many neighbourhoods.
-    A noisy target, which a large λ reveals, settles sooner, and gets fewer and smaller batches.
+    A noisy target, whose loss stays high, settles sooner, and gets fewer and smaller batches.
     `stepped` is told of each further share of the work.
     """
     steps, at_once = settings.steps, settings.batches_at_once
@@ -107,23 +108,31 @@ def learn_prior(
             turns[_around(squares.pop(), turns, near)] = -1
         return features[np.argpartition(turns, size)[:size]]
 
-    def gradient_on(batch: Examples) -> Floats | None:
+    def gradient_on(batch: Examples) -> tuple[float, Floats] | None:
         if len(batch) < 2 or (batch.grouped and not np.ptp(batch.blocks)):
             return None  # Nothing is left to predict from.
         batch = batch if is_plain else replace(batch, values=batch.values.astype(np.float64))
-        return objective(parameters, batch, batch.weights / batch.weights.sum())[1]
+        return objective(parameters, batch, batch.weights / batch.weights.sum())
 
     rates = np.full(len(parameters), settings.learning_rate)
     rates[objective.directions] *= settings.direction_rate_share
     adam = Adam(len(parameters), square_decay=0.99, floor=1e-5)
     norms: deque[float] = deque(maxlen=_RECENT_STEPS)
+    losses: deque[float] = deque(maxlen=_RECENT_STEPS)
+    # A number's loss is the logarithm of an error, and its targets have a variance of 1.
+    baseline = (
+        entr(np.average(examples.targets > 0, 0, examples.weights)).sum() if outputs > 1 else 0.0
+    )
     done = 0.0
     while done < steps:  # With less effort, each step counts for more than one.
-        effort = settings.effort(np.exp(parameters[objective.lam]))
+        loss = median(losses or [0])
+        effort = settings.effort(loss / baseline if baseline else np.exp(2 * loss))
         taken = np.unique(np.minimum(done + np.arange(1, at_once + 1) / effort, steps)).tolist()
         gradients = resources.map(gradient_on, [draw(step, effort) for step in taken])
-        for step, gradient in zip(taken, gradients, strict=True):
-            if gradient is not None:
+        for step, found_there in zip(taken, gradients, strict=True):
+            if found_there is not None:
+                loss, gradient = found_there
+                losses.append(loss)
                 # A batch with one wild row would otherwise steer Adam for many steps.
                 norms.append(float(np.linalg.norm(gradient)))
                 gradient *= min(1, median(norms) / (norms[-1] or 1))

@@ -88,10 +88,10 @@ class Settings:
     """Learning one prior takes at most so many steps of Adam."""
     least_effort: float = 0.7
     """A noisy target gets only this share of those steps, and of each batch's rows."""
-    sharp_lambda: float = 0.1
-    """While λ is below this, the target has fine detail to show, and gets the whole effort."""
-    noisy_lambda: float = 0.6
-    """While λ is above this, noise hides such detail, and the target gets the least effort."""
+    sharp_share: float = 0.25
+    """While under this share of the baseline's loss is left, fine detail pays the whole effort."""
+    noisy_share: float = 0.5
+    """While over this share is left, noise hides such detail, and learning takes the least."""
     learning_rate: float = 0.16
     """It is lower on a large table, or a column that matters only among near rows is lost early."""
     direction_rate_share: float = 0.2
@@ -188,10 +188,9 @@ class Settings:
         rows = _cache_friendly(self.many_classes_gain * self.neighbourhood_rows)
         return replace(self, neighbourhood_rows=rows)
 
-    def effort(self, lam: float) -> float:
-        """The share of the steps, and of a batch's rows, that pays while λ is this large."""
-        logs = np.log([self.sharp_lambda, self.noisy_lambda])
-        return float(np.interp(np.log(lam), logs, [1, self.least_effort]))
+    def effort(self, share: float) -> float:
+        """The share of the steps, and of a batch's rows, that pays with this `share` of loss left."""
+        return float(np.interp(share, [self.sharp_share, self.noisy_share], [1, self.least_effort]))
 
     def for_link(self) -> Self:
         """The settings of the quick fits that choose the link."""
