@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import cycle, product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +23,10 @@ from numpy.typing import NDArray
 
 from benchmarks.generated import CLASSES, COLUMNS, NUMBERS, Case
 from benchmarks.measuring import show
-from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor
+from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.arrays import Floats, blocks
+from contnet.models.reports.ranking import Ranking
+from contnet.models.reports.summary import Summary
 
 _LEVELS = {0.5: 0.04, 0.9: 0.03, 0.99: 0.01}
 """Each level of a range or a set, with its tolerance."""
@@ -121,6 +125,8 @@ def _of_classes(
     error, is_own = np.mean(model.predict(x) != y), y[:, None] == model.classes_
     yield Finding("error", "", (model.held_out_error_ - luck) / error - 1, error, _ERROR_TOLERANCE)
     probabilities = model.predict_proba(x)
+    if len(model.classes_) == 2:
+        yield from _of_ranking(model, is_own[:, 1], probabilities[:, 1])
     # Rows with equal probabilities get equal sets, so the share covered can only jump.
     has_ties = len(np.unique(probabilities.round(9), axis=0)) < len(y) / 10
     for level, tolerance in _LEVELS.items():
@@ -130,6 +136,16 @@ def _of_classes(
             gap = covered - level if covered < level else max(covered - max(level, 1 - error), 0)
             yield Finding(f"{level:.0%}", "set", min(gap, 0) if has_ties else gap, 1, tolerance)
     yield from _by_tenth(probabilities, is_own, 1 / len(model.classes_), is_small)
+
+
+def _of_ranking(model: Any, is_second: NDArray[np.bool_], chances: Floats) -> Iterator[Finding]:
+    with TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.npz"))
+        saved = load_model(path)
+    said = Summary.of(saved.schema, saved.per_target[0]).ranking
+    if said and 0 < is_second.mean() < 1:
+        gap = Ranking.of(is_second, chances).auc - said.auc
+        yield Finding("AUC", "", gap, 1, _CHANCE_TOLERANCE)
 
 
 def _by_tenth(

@@ -104,6 +104,7 @@ NUMBERS: dict[str, _Target] = {
 }
 CLASSES: dict[str, _Target] = {
     "two classes": lambda s, random: np.where(_happens(2 * s, random), "yes", "no"),
+    "20% positive": lambda s, random: np.where(_happens(2 * s - 2.2, random), "yes", "no"),
     "5% positive": lambda s, random: np.where(_happens(s - 3.4, random), "yes", "no"),
     "1% positive": lambda s, random: np.where(_happens(1.5 * s - 5.6, random), "yes", "no"),
     "ten classes": _many_classes,

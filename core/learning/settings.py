@@ -189,7 +189,7 @@ class Settings:
         return replace(self, neighbourhood_rows=rows)
 
     def effort(self, share: float) -> float:
-        """The share of the steps, and of a batch's rows, that pays with this `share` of loss left."""
+        """The share of the steps, and of a batch's rows, that pays with so much loss left."""
         return float(np.interp(share, [self.sharp_share, self.noisy_share], [1, self.least_effort]))
 
     def for_link(self) -> Self:

@@ -17,6 +17,8 @@ from contnet.models.machines.regions import Region, Regions
 from contnet.models.storage.archive import OnDemand
 
 _TENTHS = 10
+_LOPSIDED = 3
+"""Classes are lopsided if one has so many times the rows of any other."""
 _LOGISTIC = 1
 """For classes, the outputs of the squared loss come first, and those of the logistic loss next."""
 
@@ -52,6 +54,8 @@ class Blend:
         """The blend, whose trial has the link with the gain that the held-out scores call for."""
         learned, judged, claim_rows = trial.judged(parts.learned)
         outputs = by_kind(np.hstack([learned, *parts.fixed]), trial.given.targets.shape[1])
+        if trial.given.has_classes and trial.given.times is None:
+            outputs = _levelled(outputs, trial)
         claiming = outputs[judged[:claim_rows]]
         judges = trial.examples[trial.scored[judged[:claim_rows]]]
         exact = mix = best_mix(claiming, judges, trial.examples)
@@ -71,6 +75,10 @@ class Blend:
         predictions, trial = self.predictions(self.exact), self.trial
         rows, is_claiming = trial.scored[self.judged], np.arange(len(self.judged)) < self.claim_rows
         judges, outputs = trial.examples[rows], self.outputs[self.judged]
+        if judges.has_classes and _is_lopsided(_shares(trial.examples)):
+            # Luck in the mix hardly changes a label here, but ten mixes would muddle the ranking.
+            predictions[self.judged] = self.predictions(self.mix)[self.judged]
+            return predictions
         tenths = np.arange(len(rows)) % _TENTHS
         if judges.grouped:
             tenths = group_folds(judges.blocks, _TENTHS, trial.seed)
@@ -87,6 +95,7 @@ class Blend:
                 # The offsets follow only the rest's shares. Fitted anew, they would hold a row's
                 # part in its classmates' scores against it, which overstates the error.
                 shift = np.log(_shares(rest) / _shares(trial.examples))
+                shift += outputs.mean(axis=0) @ (self.mix.slopes - mix.slopes)
                 mix = Mix(mix.slopes, self.mix.bias + shift)
             form = _calibrated(trial, mix(outputs[~inside]), rows[~inside])
             made = form.predictions(mix(outputs[inside]))
@@ -109,6 +118,28 @@ class Blend:
         regions = parts.regions and _mixed_regions(parts.regions, slopes, self.exact, form)
         share = float(sizes[:kinds].sum() / (sizes.sum() or 1))
         return LearnedMachine(rows, fits, bias, share, regions)
+
+
+def _levelled(outputs: Floats, trial: Trial) -> Floats:
+    """Held-out outputs for classes, each from a fit with the same mean output as the whole one.
+
+    Leaving a row out makes its class rarer, which lowers that class's score at every row alike.
+    The rows of a rare class would then rank lower than new ones do.
+    """
+    examples = trial.examples
+    rows = min(len(examples), trial.settings.neighbourhood_rows)
+    is_own = examples.targets > 0
+    shares = np.average(is_own, axis=0, weights=examples.weights)
+    parts = np.minimum(examples.weights / rows, 0.5)[:, None]
+    # The squared loss has targets of ±1. A step on the logistic loss divides by its curvature.
+    gains = np.full(outputs.shape[2], 2.0)
+    gains[_LOGISTIC] = 0.5 / np.max(shares * (1 - shares))
+    return np.asarray(outputs + ((is_own - shares) * parts / (1 - parts))[:, :, None] * gains)
+
+
+def _is_lopsided(shares: Floats) -> bool:
+    second, first = np.sort(shares)[-2:]
+    return bool(first > _LOPSIDED * second)
 
 
 def _calibrated(trial: Trial, outputs: Floats, rows: Indices) -> Form:

@@ -1,5 +1,7 @@
 """Calibrated probabilities: the softmax that makes the best of held-out scores."""
 
+import math
+
 import numpy as np
 from scipy.special import log_softmax
 
@@ -95,5 +97,8 @@ def trusted_shares(shares: Floats, count: int) -> Floats:
 
 
 def _by_chance(gained: float, count: int) -> float:
-    """The part that chance explains, if some slopes `gained` so much log loss on `count` rows."""
-    return _DEVIANCE_BY_CHANCE / max(2 * count * gained, _DEVIANCE_BY_CHANCE)
+    """The part that chance explains, if some slopes `gained` so much log loss on `count` rows.
+
+    It is short of 1 if they gained anything, so that a faint signal still ranks the rows.
+    """
+    return _DEVIANCE_BY_CHANCE / math.hypot(2 * count * gained, _DEVIANCE_BY_CHANCE)

@@ -23,6 +23,8 @@ from contnet.models.target.positive import positive_class
 from contnet.models.target.provenance import Claim
 from contnet.solvers.fit import Validation
 
+_LEAST_DEVIANCE = 1.0
+"""Held-out predictions from features that tell nothing seldom gain this much."""
 _LEAST_SPREAD = 0.01
 """Held-out probabilities that differ by less than this share of their mean count as equal.
 
@@ -185,6 +187,19 @@ class Summary:
         if is_constant or np.ptp(chances) < _LEAST_SPREAD * chances.mean():
             chances = np.zeros_like(chances)
         return Ranking.of(is_positive, chances, held_out.weights[rows])
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether the held-out rows are predicted better than luck would do without the features.
+
+        It is taken to be so if that was not measured, as in a forecast, whose baseline has skill.
+        """
+        claim = self.model.claim
+        if self.classes:
+            deviance = 2 * claim.rows * (claim.baseline_log_loss - claim.log_loss)
+        else:
+            deviance = claim.rows * (1 - (claim.error / (claim.baseline_error or math.nan)) ** 2)
+        return bool(self.estimate.reach) or not deviance < _LEAST_DEVIANCE
 
     @property
     def baseline(self) -> str:

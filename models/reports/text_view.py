@@ -196,6 +196,8 @@ def _importance_lines(summary: Summary) -> list[str]:
     columns = summary.used_columns
     if not any(each.importance for each in columns):
         return ["Columns that matter: none"]
+    if not summary.beats_chance:
+        return ["Columns that matter: none beyond chance"]
     named = [f"{quoted(each.name)} {each.importance:.0%}" for each in columns[:_COLUMNS_NAMED]]
     if rest := columns[_COLUMNS_NAMED:]:
         named.append(f"{len(rest):,} more {sum(each.importance for each in rest):.0%}")
