@@ -17,7 +17,8 @@ _ONE_FIT_ROWS = 3200
 _DENSE_ROWS = 8000
 """Beyond this many rows, one prior gets all the work, mostly on large batches of near rows."""
 _LARGE_ROWS = 25_000
-"""From this many rows on, that prior's rate and the neighbourhoods' size stop falling."""
+"""From this many rows on, the neighbourhoods' size stops falling."""
+_LEARNING_RATES = {20_000: 0.16, 40_000: 0.08}
 _MANY_CLASSES_GAIN = {_ONE_FIT_ROWS: 1.1, _LARGE_ROWS: 1.8, 500_000: 1.0}
 """By the table's rows. It is small at both ends, where larger neighbourhoods cost too much."""
 
@@ -167,18 +168,17 @@ class Settings:
         if rows <= _DENSE_ROWS:
             return local
 
-        def beyond(dense: float, large: float) -> float:
-            return _interpolated(rows, {_DENSE_ROWS: dense, _LARGE_ROWS: large})
-
         return replace(
             local,
             priors=1,
             steps=280,
-            least_effort=0.85,
+            least_effort=1.0,
             early_share=0.25,
-            learning_rate=beyond(0.13, 0.08),
+            learning_rate=_interpolated(rows, _LEARNING_RATES),
             batches_at_once=2,
-            neighbourhood_rows=_cache_friendly(beyond(1400, 730)),
+            neighbourhood_rows=_cache_friendly(
+                _interpolated(rows, {_DENSE_ROWS: 1400, _LARGE_ROWS: 730})
+            ),
         )
 
     def for_classes(self, classes: int) -> Self:

@@ -38,6 +38,7 @@ _NAMINGS_PROBED, _PROBED_ROWS = 12, 32
 _LEAST_MOVE = 0.3
 """Subjects may matter if another's name moves a prediction by this share of the held-out error."""
 _NAMINGS_TRIED = 2
+_ENOUGH_SINGLES = 200
 _ROWS_A_SUBJECT = 8
 """A sample may take so many rows of each subject, or more if the subjects are few."""
 _WORSE = 1.15
@@ -51,13 +52,19 @@ _IN_ORDER = 0.9
 _FEWEST_DATES = 5
 
 
+class _Predicted(NamedTuple):
+    """Some `rows` (s,), and their held-out `predictions` (s, k)."""
+
+    rows: Indices
+    predictions: Floats
+
+
 class _Tried(NamedTuple):
-    """What is predicted (s, k) for some `rows` when their subjects are `new`, and when `known`."""
+    """What is predicted for rows whose subjects are `new`, and for rows of `known` ones."""
 
     naming: Naming
-    rows: Indices
-    new: Floats
-    known: Floats
+    new: _Predicted
+    known: _Predicted
 
 
 def with_other_claims(
@@ -121,7 +128,7 @@ class _Refits:
             if len(chosen) == _NAMINGS_TRIED:
                 break
         trials = [each for each in map(self._quickly_tried, chosen) if self._is_harder(each)]
-        hardest = max(trials, key=lambda each: self._loss(each.rows, each.new), default=None)
+        hardest = max(trials, key=lambda each: self._loss(*each.new), default=None)
         return hardest and hardest.naming
 
     def _moves(self, naming: Naming) -> bool:
@@ -156,13 +163,26 @@ class _Refits:
         return self._tried(naming, anew=False)
 
     def _is_harder(self, tried: _Tried) -> bool:
-        truth = self._examples(tried.rows)
-        new, known = (_losses(each, truth.targets) for each in (tried.new, tried.known))
-        is_sure = np.mean(new - known) > _BEYOND_CHANCE * np.std(new - known) / len(new) ** 0.5
-        worse = self._loss(tried.rows, tried.new) > _WORSE * self._loss(tried.rows, tried.known)
-        return bool(is_sure and worse)
+        new, known = (
+            _losses(predictions, self.given.targets[self.kept[rows]])
+            for rows, predictions in (tried.new, tried.known)
+        )
+        is_sure = new.mean() - known.mean() > _BEYOND_CHANCE * new.std() / len(new) ** 0.5
+        return bool(is_sure and self._loss(*tried.new) > _WORSE * self._loss(*tried.known))
+
+    def _of_single_rows(self, naming: Naming) -> _Tried | None:
+        """The judged rows that were their subject's only one, and so new, if they are enough."""
+        validated = self.fitted.validated
+        rows = self.kept.searchsorted(validated.rows) % len(self.kept)
+        is_single = np.bincount(naming.subjects)[naming.subjects[rows]] == 1
+        if not _ENOUGH_SINGLES <= is_single.sum() <= len(rows) - _ENOUGH_SINGLES:
+            return None
+        new, known = ((rows[own], validated.predictions[own]) for own in (is_single, ~is_single))
+        return _Tried(naming, _Predicted(*new), _Predicted(*known))
 
     def _tried(self, naming: Naming, *, anew: bool) -> _Tried:
+        if measured := self._of_single_rows(naming):
+            return measured
         most = self.settings.refit_rows if anew else self.settings.refit_rows // 2
         rows = _whole_subjects(naming.subjects, most, self.seed)
         folds = group_folds(naming.subjects[rows], self.settings.folds, self.seed)
@@ -182,30 +202,35 @@ class _Refits:
         new, known = np.empty((2, len(rows), self.given.targets.shape[1]))
         for fold, made in enumerate(self.resources.map(without, range(folds.max() + 1))):
             new[folds == fold], known[folds != fold] = made
-        return _Tried(naming, rows, new, known)
+        return _Tried(naming, _Predicted(rows, new), _Predicted(rows, known))
 
     def for_new_subjects(self, naming: Naming) -> tuple[Claim, Subjects]:
         """What can be claimed of new subjects, and what makes the answers true for them."""
-        _, rows, new, known = self._tried(naming, anew=True)
-        truth, link = self._examples(rows), self.model.link
+        _, new, known = self._tried(naming, anew=True)
         inputs = self.model.preprocessing.telling_apart(naming.features)
-        if not truth.has_classes:
-            wide, narrow = (
-                root_mean_square(link.scores(truth.targets) - link.centres(each), truth.weights)
-                for each in (new, known)
-            )
+        if not self.given.has_classes:
+            wide, narrow = self._spread(*new), self._spread(*known)
             doubt = wide * max(1 - (narrow / (wide or 1)) ** 2, 0) ** 0.5
             subjects = Subjects(inputs, doubt, 1.0, np.zeros(1), None)
-            return self._claim("groups", naming.features, rows, new), subjects
-        labels, logs = truth.targets.argmax(axis=1), np.log(np.maximum(new, 1e-300))
+            return self._claim("groups", naming.features, *new), subjects
+        rows, truth = new.rows, self._examples(new.rows)
+        labels, logs = truth.targets.argmax(axis=1), np.log(np.maximum(new.predictions, 1e-300))
         # A subject's rows are more evidence than one row, and less than so many strangers.
         count = round((len(rows) * len(np.unique(naming.subjects[rows]))) ** 0.5)
         shares = constant_for(self.given)
         (slope,), offsets = fit_softmax(logs[:, :, None], labels, truth.weights, shares, count)
         subjects = Subjects(inputs, 0.0, slope, offsets, None)
-        new = softmax(subjects.recalibrated(logs), axis=1)
-        cutoffs = Cutoffs.measured(new, labels, truth.weights)
-        return self._claim("groups", naming.features, rows, new), replace(subjects, cutoffs=cutoffs)
+        probabilities = softmax(subjects.recalibrated(logs), axis=1)
+        if self._loss(*new) < self._loss(rows, probabilities):  # They were true already.
+            subjects, probabilities = Subjects(inputs, 0.0, 1.0, 0 * offsets, None), new.predictions
+        subjects = replace(subjects, cutoffs=Cutoffs.measured(probabilities, labels, truth.weights))
+        return self._claim("groups", naming.features, rows, probabilities), subjects
+
+    def _spread(self, rows: Indices, predictions: Floats) -> float:
+        """The root-mean-square error on the scale of the link."""
+        link, own = self.model.link, self.kept[rows]
+        errors = link.scores(self.given.targets[own]) - link.centres(predictions)
+        return root_mean_square(errors, self.given.weights[own])
 
     def for_later_rows(self) -> Claim | None:
         features = self.table.schema.features
