@@ -38,6 +38,10 @@ def is_identifiers_name(name: str) -> bool:
     return bool(_SURE_NAME.search(name))
 
 
+def is_times_name(name: str) -> bool:
+    return bool(_TIME_NAME.search(name))
+
+
 def hardly_repeat(values: NDArray[Any]) -> bool:
     """Whether there are enough values to judge, and nearly all of them differ."""
     distinct = np.unique(values[~np.isnan(values)])
@@ -63,7 +67,7 @@ def numbers_name_rows(name: str, values: NDArray[Any], targets: Floats, table: T
     if len(distinct) < len(values) or not (is_dense or is_named_so):
         return "no"
     order = np.argsort(values)
-    if not _TIME_NAME.search(name) and any(_is_sorted(values[order], y) for y in targets[order].T):
+    if not is_times_name(name) and any(_is_sorted(values[order], y) for y in targets[order].T):
         return "surely"
     starts_low = 0 <= distinct[0] < _FEWEST_ROWS * np.ptp(distinct) / (len(values) - 1)
     if table.has_header and (is_named_so or starts_low) and len(values) >= _FEWEST_ROWS_TO_TEST:

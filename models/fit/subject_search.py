@@ -52,6 +52,11 @@ class Naming:
         sizes = np.bincount(self.subjects)
         return int(sizes @ (sizes - 1))
 
+    @property
+    def singles(self) -> NDArray[np.bool_]:
+        """Which rows are their subject's only one."""
+        return np.asarray(np.bincount(self.subjects)[self.subjects] == 1)
+
     def repeats(self, fewest: int) -> bool:
         """Whether so many subjects have several rows, which make up a quarter of the table."""
         sizes = np.bincount(self.subjects)
