@@ -61,6 +61,10 @@ def for_new_subjects(model: TargetModel, refits: Refits) -> NewSubjects | None:
         return None
     naming = max(harder, key=lambda each: refits.loss(each.new)).naming
     _, new, known = _trial(model, refits, naming, anew=True)
+    were_known = ~naming.singles[refits.judged.rows]
+    usual = Predicted(*(each[were_known] for each in refits.judged))
+    if were_known.any() and refits.loss(new) <= _WORSE * refits.loss(usual):
+        return None
     inputs = model.preprocessing.telling_apart(naming.features)
     subjects = Subjects(inputs, 0.0, 1.0, np.zeros(model.machine.outputs), None)
     if model.classes:
@@ -69,7 +73,7 @@ def for_new_subjects(model: TargetModel, refits: Refits) -> NewSubjects | None:
         wide, narrow = (_spread(model, refits, each) for each in (new, known))
         subjects = replace(subjects, doubt=wide * max(1 - (narrow / (wide or 1)) ** 2, 0) ** 0.5)
     claim = refits.claim("groups", naming.features, new, constant_for(refits.given))
-    return NewSubjects(claim, subjects, ~naming.singles[refits.judged.rows])
+    return NewSubjects(claim, subjects, were_known)
 
 
 def _likely_namings(model: TargetModel, refits: Refits) -> list[Naming]:
@@ -130,7 +134,8 @@ def _trial(model: TargetModel, refits: Refits, naming: Naming, *, anew: bool) ->
     """A row that is its subject's only one was new when it was held out. Others need a refit."""
     rows, made = refits.judged
     is_single = naming.singles[rows]
-    if min(is_single.sum(), (~is_single).sum()) >= _ENOUGH_SINGLES:
+    # Single rows may just be odd ones, so they cannot show that subjects matter.
+    if anew and min(is_single.sum(), (~is_single).sum()) >= _ENOUGH_SINGLES:
         return _Trial(naming, *(Predicted(rows[own], made[own]) for own in (is_single, ~is_single)))
 
     most = refits.settings.refit_rows if anew else refits.settings.refit_rows // 2

@@ -11,7 +11,7 @@ from contnet.models.target.link import Link, bend_terms, leads
 
 _DEVIANCE_BY_CHANCE = 4.0
 """A few slopes seldom gain more deviance than this on held-out scores that tell nothing."""
-_IDLE_ROWS = 20
+_IDLE_ROWS, _IDLE_ROWS_A_CLASS = 20, 4
 """A tiny table's slopes are diluted as if by up to so many rows whose scores tell nothing."""
 _LEAST_GAIN = 0.05
 """The term ln p keeps at least this slope, so that a sure class can still come near to 1."""
@@ -79,9 +79,11 @@ def fit_bend(logits: Floats, labels: Indices, weights: Floats) -> Link:
     bounds = [(_LEAST_GAIN, np.inf), (0, np.inf), (0, _MOST_LUCK)]
     found = minimize(loss, straight, jac=True, bounds=bounds)
     # A bend makes the likeliest class less sure, so less evidence is asked of it than of a slope.
-    share = 1 - _by_chance(loss(straight)[0] - found.fun, count) ** 2
+    share = (1 - _by_chance(loss(straight)[0] - found.fun, count) ** 2) * (1 - caution(count))
     gain, bend, luck = (straight + share * (found.x - straight)).tolist()
-    return Link(gain=gain, bend=bend, luck=luck) if bend else Link()
+    # Each class's offset was fitted to these same rows, which flatters it if they are few.
+    kept = count / (count + _IDLE_ROWS_A_CLASS * (classes - 2) * caution(count))
+    return Link(gain=kept * gain, bend=kept * bend, luck=luck) if bend else Link(gain=kept)
 
 
 def trusted_shares(shares: Floats, count: int) -> Floats:

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from contnet import LearnedPriorClassifier, LearnedPriorRegressor, load_model
+from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.learning.embedding import Embedding, Mixture
 from contnet.learning.examples import Examples
 from contnet.learning.features import Basis
@@ -117,3 +118,39 @@ def test_the_baseline_is_judged_on_the_models_rows_with_their_weights(tmp_path):
     assert len(rows) == 30
     right = np.average((y[rows] - mean) ** 2, weights=weights[rows] ** 2) ** 0.5
     assert fitted.claim.baseline_error == pytest.approx(right)
+
+
+def test_columns_that_tell_nothing_are_not_said_to_matter(contnet):
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=[*"abcy"])
+    x.to_csv("noise.csv", index=False)
+    x.assign(y=x["y"] + x["b"] / 2).to_csv("signal.csv", index=False)
+    said = [
+        contnet("fit", name, "--prior", "fixed", "-o", "m.npz").out
+        for name in ("noise.csv", "signal.csv")
+    ]
+    assert "Columns that matter: none" in said[0]
+    assert "Columns that matter: 'b'" in said[1]
+
+
+@pytest.mark.slow
+def test_the_auc_of_a_weak_model_of_a_rare_class_is_that_on_fresh_rows(monkeypatch):
+    use_settings(monkeypatch, steps=30)
+    gaps = []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(4400, 4))
+        y = random.logistic(size=4400) < x[:, 0] - 3.4
+        model = LearnedPriorClassifier().fit(x[:400], y[:400])
+        said = roc_auc_score(y[:400], model.held_out()["probability_True"])
+        gaps.append(said - roc_auc_score(y[400:], model.predict_proba(x[400:])[:, 1]))
+    # The mean has a standard error of 0.02.
+    assert np.mean(gaps) == pytest.approx(0, abs=0.045)
+
+
+def test_a_set_of_labels_is_refused_where_new_classes_are_common():
+    x, y = np.linspace(0, 1, 20)[:, None], np.r_[np.repeat([0, 1], 7), np.arange(2, 8)]
+    with pytest.warns(UserWarning, match="class"):
+        model = LearnedPriorClassifier().fit(x, y)
+    assert model.predict_label_set(x, 0.5).any(axis=1).all()
+    with pytest.raises(InputError, match="6 of the 20 training rows are the only ones"):
+        model.predict_label_set(x, 0.9)
