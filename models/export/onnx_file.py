@@ -231,7 +231,7 @@ def _scores(graph: _Graph, machine: NetworkMachine, values: str) -> str:
 def _bent(graph: _Graph, link: Link, scores: str, classes: int) -> str:
     """The logits that the `link` makes of the classes' `scores`."""
     if not link.bend:
-        return graph.node("Mul", scores, float(link.gain))
+        return scores
     shares = graph.node("Max", graph.node("Softmax", scores, axis=1), 1e-300)
     logs = graph.node("Log", shares)
     level = graph.node(

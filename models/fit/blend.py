@@ -15,6 +15,7 @@ from contnet.models.fit.trial import Trial
 from contnet.models.machines.learned import LearnedMachine
 from contnet.models.machines.regions import Region, Regions
 from contnet.models.storage.archive import OnDemand
+from contnet.models.target.conformal import caution
 
 _TENTHS = 10
 _LOPSIDED = 3
@@ -75,7 +76,7 @@ class Blend:
         predictions, trial = self.predictions(self.exact), self.trial
         rows, is_claiming = trial.scored[self.judged], np.arange(len(self.judged)) < self.claim_rows
         judges, outputs = trial.examples[rows], self.outputs[self.judged]
-        if judges.has_classes and _is_lopsided(_shares(trial.examples)):
+        if judges.has_classes and not caution(len(rows)) and _is_lopsided(_shares(trial.examples)):
             # Luck in the mix hardly changes a label here, but ten mixes would muddle the ranking.
             predictions[self.judged] = self.predictions(self.mix)[self.judged]
             return predictions

@@ -62,7 +62,7 @@ def for_new_subjects(model: TargetModel, refits: Refits) -> NewSubjects | None:
     naming = max(harder, key=lambda each: refits.loss(each.new)).naming
     _, new, known = _trial(model, refits, naming, anew=True)
     were_known = ~naming.singles[refits.judged.rows]
-    usual = Predicted(*(each[were_known] for each in refits.judged))
+    usual = Predicted(refits.judged.rows[were_known], refits.judged.predictions[were_known])
     if were_known.any() and refits.loss(new) <= _WORSE * refits.loss(usual):
         return None
     inputs = model.preprocessing.telling_apart(naming.features)

@@ -55,13 +55,10 @@ def _for_known_subjects(
     """The model whose ranges and sets rest only on the judged rows whose subjects `were_known`."""
     if were_known.all() or were_known.sum() < _FEWEST_KNOWN:
         return model
-    judged = fitted.validated
-    rows, predictions, weights, growth = (
-        each[were_known]
-        for each in (judged.rows, judged.predictions, judged.weights, judged.growth)
-    )
-    fitted = replace(fitted, validated=Validated(rows, predictions, weights, len(rows), growth))
-    distribution = distribution_of(fitted, given, Holdout())
+    judged, rows = fitted.validated, fitted.validated.rows[were_known]
+    predictions, weights = judged.predictions[were_known], judged.weights[were_known]
+    validated = Validated(rows, predictions, weights, len(rows), judged.growth[were_known])
+    distribution = distribution_of(replace(fitted, validated=validated), given, Holdout())
     if distribution and model.distribution:  # No level is refused that was given before.
         return replace(model, distribution=replace(distribution, rows=model.distribution.rows))
     known = Cutoffs.of(replace(model.held_out, judged=rows))
@@ -105,7 +102,7 @@ def _tells_time(column: Column, cells: Floats) -> bool:
     if isinstance(column, Date) or not column.is_ordered:
         return isinstance(column, Date)
     counts_rows = np.count_nonzero(np.diff(cells) == 1) > _IN_ORDER * (len(cells) - 1)
-    return counts_rows or is_times_name(column.name)
+    return bool(counts_rows) or is_times_name(column.name)
 
 
 def _orderliness(times: Floats) -> float:

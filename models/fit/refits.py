@@ -72,7 +72,7 @@ class Refits:
         return self.given.targets[self.kept[rows]], self.given.weights[self.kept[rows]]
 
     def column(self, feature: int) -> Floats:
-        return self.table.values[self.kept, feature].astype(np.float64)
+        return np.asarray(self.table.values[self.kept, feature], np.float64)
 
     def loss(self, made: Predicted) -> float:
         """The RMSE or, for classes, the log loss."""

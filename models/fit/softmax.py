@@ -11,8 +11,8 @@ from contnet.models.target.link import Link, bend_terms, leads
 
 _DEVIANCE_BY_CHANCE = 4.0
 """A few slopes seldom gain more deviance than this on held-out scores that tell nothing."""
-_IDLE_ROWS, _IDLE_ROWS_A_CLASS = 20, 4
-"""A tiny table's slopes are diluted as if by up to so many rows whose scores tell nothing."""
+_TINY_TABLES_DEVIANCE = 8.0
+"""Up to this much more is put down to chance in a tiny table, whose claims must be cautious."""
 _LEAST_GAIN = 0.05
 """The term ln p keeps at least this slope, so that a sure class can still come near to 1."""
 _MOST_LUCK = 0.7
@@ -50,7 +50,6 @@ def fit_softmax(
     found = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     point = found.x
     point[:size] *= 1 - _by_chance(loss(start)[0] - found.fun, count)
-    point[:size] *= count / (count + _IDLE_ROWS * caution(count))
     bounds[:size] = [(slope, slope) for slope in point[:size]]
     found = minimize(loss, point, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     slopes, offsets = np.split(found.x * units, [size])
@@ -79,11 +78,9 @@ def fit_bend(logits: Floats, labels: Indices, weights: Floats) -> Link:
     bounds = [(_LEAST_GAIN, np.inf), (0, np.inf), (0, _MOST_LUCK)]
     found = minimize(loss, straight, jac=True, bounds=bounds)
     # A bend makes the likeliest class less sure, so less evidence is asked of it than of a slope.
-    share = (1 - _by_chance(loss(straight)[0] - found.fun, count) ** 2) * (1 - caution(count))
+    share = 1 - _by_chance(loss(straight)[0] - found.fun, count) ** 2
     gain, bend, luck = (straight + share * (found.x - straight)).tolist()
-    # Each class's offset was fitted to these same rows, which flatters it if they are few.
-    kept = count / (count + _IDLE_ROWS_A_CLASS * (classes - 2) * caution(count))
-    return Link(gain=kept * gain, bend=kept * bend, luck=luck) if bend else Link(gain=kept)
+    return Link(gain=gain, bend=bend, luck=luck) if bend else Link()
 
 
 def trusted_shares(shares: Floats, count: int) -> Floats:
@@ -103,4 +100,5 @@ def _by_chance(gained: float, count: int) -> float:
 
     It is short of 1 if they gained anything, so that a faint signal still ranks the rows.
     """
-    return _DEVIANCE_BY_CHANCE / math.hypot(2 * count * gained, _DEVIANCE_BY_CHANCE)
+    usual = _DEVIANCE_BY_CHANCE + _TINY_TABLES_DEVIANCE * caution(count)
+    return usual / math.hypot(2 * count * gained, usual)

@@ -25,12 +25,6 @@ from contnet.solvers.fit import Validation
 
 _LEAST_DEVIANCE = 1.0
 """Held-out predictions from features that tell nothing seldom gain this much."""
-_LEAST_SPREAD = 0.01
-"""Held-out probabilities that differ by less than this share of their mean count as equal.
-
-So do those of a model in which no column matters. Leaving a row out lowers its own class's share a
-little, and that alone would order the rows, and give an AUC of 0 for what is 0.5 on new rows.
-"""
 
 
 @dataclass(frozen=True)
@@ -182,11 +176,12 @@ class Summary:
         is_positive = held_out.targets[rows] == positive
         if positive is None or is_positive.all() or not is_positive.any():
             return None
-        chances = held_out.predictions[rows, positive]
-        is_constant = not any(column.importance for column in self.columns)
-        if is_constant or np.ptp(chances) < _LEAST_SPREAD * chances.mean():
-            chances = np.zeros_like(chances)
-        return Ranking.of(is_positive, chances, held_out.weights[rows])
+        chances, weights = held_out.predictions[rows, positive], held_out.weights[rows]
+        ranking = Ranking.of(is_positive, chances, weights)
+        # Holding rows out makes their class rarer, so a model that knows nothing ranks them last.
+        if ranking.auc < 0.5 or not any(column.importance for column in self.columns):
+            return Ranking.of(is_positive, np.zeros_like(chances), weights)
+        return ranking
 
     @property
     def beats_chance(self) -> bool:

@@ -145,7 +145,9 @@ class Reader:
             raise ValueError(f"{prefix}type does not belong there")
         hints, keys = _hints(found), layout_of(found)[1]
         # A field that a later format added has a default, which holds for the earlier ones.
-        optional = {each.name for each in fields(found) if each.default is not MISSING}
+        optional = {
+            each.name for each in fields(CLASSES[content["type"]]) if each.default is not MISSING
+        }
         keys = {name: key for name, key in keys.items() if key in content or name not in optional}
         if absent := [key for key in keys.values() if key not in content]:
             raise ValueError(f"{prefix}{absent[0]} is absent")

@@ -44,9 +44,9 @@ class Link:
     """The score of a target y is y, √y or ln(y + `shift`).
 
     A score leads back to about the median of y, and `gain` times that is the mean. No target that
-    comes back lies below `floor`. The logits of classes are `gain` times their scores. With a
-    `bend`, they are `gain` and `bend` times their two `bend_terms`, less the share `luck` of the
-    likeliest class's lead.
+    comes back lies below `floor`. Classes have the plain link, which changes nothing, unless
+    it has a `bend`: their logits are then `gain` and `bend` times their two `bend_terms`, less
+    the share `luck` of the likeliest class's lead.
     """
 
     name: ScaleName = "plain"
