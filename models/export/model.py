@@ -1,7 +1,7 @@
 """From a full model to an exported one. Start reading at `exported_target`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -99,18 +99,16 @@ def exported_target(
         provenance=provenance,
         named_positive=full.named_positive,
         other_claims=tuple(_claim(each, *answers) for each in full.other_claims),
-        subjects=_subjects(full, translate),
+        subjects=tuple(_subjects(full, translate)),
     )
 
 
-def _subjects(full: TargetModel, translate: Translation) -> Subjects | None:
+def _subjects(full: TargetModel, translate: Translation) -> Iterator[Subjects]:
     """Without the training rows, a new subject shows only if it is a category of one column."""
-    if full.subjects is None:
-        return None
-    feature, *further = np.unique(full.preprocessing.sources[full.subjects.inputs]).tolist()
-    if further or not isinstance(translate.schema.features[feature], Category):
-        return None
-    return replace(full.subjects, inputs=translate.steps.telling_apart([feature]))
+    for subjects in full.subjects:
+        feature, *further = np.unique(full.preprocessing.sources[subjects.inputs]).tolist()
+        if not further and isinstance(translate.schema.features[feature], Category):
+            yield replace(subjects, inputs=translate.steps.telling_apart([feature]))
 
 
 def _claim(claim: Claim, full: Floats, small: Floats) -> Claim:

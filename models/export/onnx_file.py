@@ -68,7 +68,7 @@ def onnx_bytes(schema: Schema, models: Sequence[TargetModel], reader: NewRows) -
         scores = _scores(graph, machine, features)
         if model.classes:
             logits = _bent(graph, model.link, scores, len(model.classes))
-            if subjects := model.subjects:
+            for subjects in model.subjects:
                 codes = values[model.preprocessing.sources[subjects.inputs[0]]]
                 logits = _for_new_subjects(graph, subjects, codes, logits)
             likeliest = graph.node("ArgMax", logits, axis=1, keepdims=0)

@@ -17,9 +17,11 @@ from contnet.models.columns.kinds.date import Date
 from contnet.models.fit.calibrate import constant_for, distribution_of
 from contnet.models.fit.fitted import Fitted, Validated
 from contnet.models.fit.holdout import Holdout, periods
+from contnet.models.fit.new_categories import for_new_categories
 from contnet.models.fit.new_subjects import for_new_subjects
 from contnet.models.fit.options import FitOptions
 from contnet.models.fit.refits import Predicted, Refits
+from contnet.models.machines.learned import LearnedMachine
 from contnet.models.target.cutoffs import Cutoffs
 from contnet.models.target.model import TargetModel
 from contnet.models.target.provenance import Claim
@@ -42,8 +44,10 @@ def with_other_claims(
         claims.append(found.claim)
         # A very large model keeps only a sample's subjects, so it cannot tell which ones are new.
         if not table.whole:
-            model = replace(model, subjects=found.subjects)
+            model = replace(model, subjects=(found.subjects,))
             model = _for_known_subjects(model, fitted, given, found.were_known)
+    if model.classes and isinstance(model.machine, LearnedMachine):
+        model = replace(model, subjects=(*model.subjects, *for_new_categories(model, refits)))
     if (clock := _clock(table)) is not None:
         claims.append(_for_later_rows(refits, clock))
     return replace(model, other_claims=tuple(claims))

@@ -179,10 +179,10 @@ def _check_rest(target: TargetModel) -> None:
             _shapes(atoms, cells=(cuts + 1, 2), slopes=(cuts, 5))
             if np.isposinf(atoms.cells[:, 0]).any():
                 raise ValueError("a cell holds no number")
-    if subjects := target.subjects:
+    for subjects in target.subjects:
         _shapes(subjects, offsets=(outputs,))
         _indices(subjects, inputs=inputs)
-    for cutoffs in filter(None, (target.cutoffs, subjects and subjects.cutoffs)):
+    for cutoffs in filter(None, [target.cutoffs, *(each.cutoffs for each in target.subjects)]):
         _shapes(cutoffs, for_sets=LEVELS.shape, for_costs=LEVELS.shape if outputs == 2 else (0,))
     if (held_out.weights <= 0).any() or (target.provenance.counts <= 0).any():
         raise ValueError("a weight is not positive")

@@ -1,6 +1,6 @@
 """The fitted model of one target, from the inputs of a row to each kind of answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -63,8 +63,8 @@ class TargetModel:
     """This is the index of the class to find, if the user named one. See `positive_class`."""
     other_claims: tuple[Claim, ...] = ()
     """These are for new subjects or later rows, where the table hinted at such a question."""
-    subjects: Subjects | None = None
-    """A model has these if rows of new subjects are plainly harder than those of known ones."""
+    subjects: tuple[Subjects, ...] = ()
+    """There is one for each kind of subject whose rows are harder if training lacked it."""
 
     @property
     def name(self) -> str:
@@ -114,22 +114,26 @@ class TargetModel:
                 scores[doubtful] = scipy.special.logsumexp(logs, axis=1)
             else:
                 scores[doubtful] = each.mean(axis=1)
-        if self.subjects and self.classes:
-            is_new = self._have_new_subjects(inputs)
-            scores[is_new] = self.subjects.recalibrated(scores[is_new])
+        for subjects, is_new in self._new_subjects(inputs) if self.classes else ():
+            scores[is_new] = subjects.recalibrated(scores[is_new])
         return self.recall(inputs, scores)
 
-    def _have_new_subjects(self, inputs: Floats) -> NDArray[np.bool_]:
-        assert self.subjects is not None
-        if self.is_exported:
-            return np.asarray(inputs[:, self.subjects.inputs[0]] == UNSEEN)
-        keys, known = row_hashes(inputs[:, self.subjects.inputs]), self._known_subjects
-        return np.asarray(known[known.searchsorted(keys) % len(known)] != keys)
+    def _new_subjects(self, inputs: Floats) -> Iterator[tuple[Subjects, NDArray[np.bool_]]]:
+        """Each kind of subject of which some rows have a new one, and which rows those are."""
+        for subjects, known in zip(self.subjects, self._known_subjects, strict=True):
+            cells = inputs[:, subjects.inputs]
+            if self.is_exported:
+                is_new = cells[:, 0] == UNSEEN
+            else:  # An empty cell is the imputer's to mend, if training had none.
+                keys = row_hashes(cells)
+                is_new = known[known.searchsorted(keys) % len(known)] != keys
+                is_new &= ~np.isnan(cells).all(axis=1)
+            if is_new.any():
+                yield subjects, is_new
 
     @cached_property
-    def _known_subjects(self) -> Indices:
-        assert self.subjects is not None
-        return np.unique(row_hashes(self.machine.rows[:, self.subjects.inputs]))
+    def _known_subjects(self) -> list[Indices]:
+        return [np.unique(row_hashes(self.machine.rows[:, each.inputs])) for each in self.subjects]
 
     def _versions(self, inputs: Floats) -> tuple[Floats, Indices, Floats]:
         if self.imputer is None:
@@ -162,9 +166,8 @@ class TargetModel:
         if features:
             is_sound = ~np.isin(np.arange(len(inputs)), doubtful)
             unfamiliar = self._novelty(features).doubts(inputs, is_sound)
-            if self.subjects:
-                is_new = self._have_new_subjects(inputs)
-                unfamiliar[is_new] = np.maximum(unfamiliar[is_new], self.subjects.doubt)
+            for subjects, is_new in self._new_subjects(inputs):
+                unfamiliar[is_new] = np.maximum(unfamiliar[is_new], subjects.doubt)
             doubts = np.hypot(doubts, unfamiliar)
         if self.trend:
             growth = self.trend.widening(inputs)
@@ -179,8 +182,8 @@ class TargetModel:
             # The growth of a forecast's errors already counts whatever rises with the time.
             counted = set(self.provenance.clocks if self.claim.validation == "time" else ())
             # Nor is a subject any stranger for having a far number as its name.
-            if self.subjects and len(self.subjects.inputs) == 1:
-                counted.add(int(self.preprocessing.sources[self.subjects.inputs[0]]))
+            names = [each.inputs[0] for each in self.subjects if len(each.inputs) == 1]
+            counted |= set(self.preprocessing.sources[names].tolist())
             vars(self)["novelty"] = Novelty(
                 self.machine.scores,
                 self.machine.rows,
@@ -196,9 +199,9 @@ class TargetModel:
         """Which classes (n, k) to name, so that at least about `level` of rows get their own."""
         probabilities = scipy.special.softmax(logits, axis=1)
         sets = self.cutoffs_for("A set of labels").label_sets(probabilities, level)
-        if self.subjects and self.subjects.cutoffs:
-            is_new = self._have_new_subjects(inputs)
-            sets[is_new] = self.subjects.cutoffs.label_sets(probabilities[is_new], level)
+        for subjects, is_new in self._new_subjects(inputs):
+            if subjects.cutoffs:
+                sets[is_new] |= subjects.cutoffs.label_sets(probabilities[is_new], level)
         return sets
 
     def require_sets(self, level: float) -> None:

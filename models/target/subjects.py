@@ -15,7 +15,7 @@ from contnet.stored import stored
 @stored("subjects")
 @dataclass(frozen=True)
 class Subjects:
-    """The `inputs` together name a row's subject. The rest was measured on subjects held out whole.
+    """The `inputs` together name a row's subject. The rest says how a new one is answered.
 
     At a new subject, a number's score has a further error with the standard deviation `doubt`.
     Classes get the `slope` and the `offsets` (k,) on their log-probabilities, and these `cutoffs`.

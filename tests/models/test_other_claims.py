@@ -141,3 +141,18 @@ def test_a_row_counter_that_the_target_follows_gets_the_error_for_later_rows():
     x = pd.DataFrame({"case": np.arange(30), "a": random.normal(size=30)})
     model = LearnedPriorRegressor().fit(x, x["case"] + random.normal(size=30))
     assert model.later_error_ > 1.5 * model.held_out_error_
+
+
+@pytest.mark.slow
+def test_probabilities_and_sets_hold_at_a_seventh_shop():
+    def sales(shops):
+        x = random.normal(size=len(shops))
+        frame = pd.DataFrame({"shop": [f"s{shop}x" for shop in shops], "x": x})
+        return frame, random.logistic(size=len(x)) < levels[shops] + 2 * x
+
+    random, levels = np.random.default_rng(0), np.r_[-3, -2, -1, 1, 2, 3, np.linspace(-4, 4, 100)]
+    model = LearnedPriorClassifier().fit(*sales(random.integers(0, 6, 600)))
+    x, y = sales(random.integers(6, 106, 2000))
+    right = np.mean(model.predict(x) == y)
+    assert model.predict_proba(x).max(axis=1).mean() == pytest.approx(right, abs=0.05)
+    assert model.predict_label_set(x, 0.9)[np.arange(len(y)), y.astype(int)].mean() > 0.86
