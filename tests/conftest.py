@@ -39,6 +39,13 @@ def no_word_of_time(monkeypatch):
     monkeypatch.setattr("contnet.reproducers.costs._rates", lambda: (1e11, 1e8))
 
 
+@pytest.fixture(autouse=True)
+def few_settings(request, monkeypatch):
+    """In a quick test, a short series is forecast in the same way, but from far fewer settings."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr("contnet.series.posterior._SETTINGS_IF_CHEAP", 288)
+
+
 @pytest.fixture(scope="session")
 def data_file():
     """Finds a file under $CONTNET_DATA; skips without it, or fails if data is required."""

@@ -15,16 +15,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices, blocks
-from contnet.series.prior import Variogram, draw_settings, settings_near, variogram
+from contnet.series.prior import Variogram, draw_settings, variogram
+from contnet.series.search import Sampler, resampled, settings_near
 
 _MOST_POINTS = 730
 """A forecast rests on so many points at most. If it needs a longer memory, half are spread out."""
 _CYCLES_REMEMBERED = 2
 _MOST_GAPS = 100
 """A history with more gaps than this is quicker with a factor of its own."""
-_SETTINGS, _SETTINGS_IF_COSTLY = 256, 96
+_SETTINGS_IF_CHEAP, _SETTINGS, _SETTINGS_IF_COSTLY = 2048, 256, 96
 _LONG_POINTS, _MANY_SERIES = 400, 50
 """Each setting is costly if there are so many series of so many points."""
+_FEW_SERIES, _LITTLE_WORK = 5, 100_000
+"""Each setting is cheap for so few series, with about the work of a single one of 220 points."""
 _TEMPERED_POINTS = 30
 """No setting is true, so the evidence of more points than this grows only slowly."""
 _SEARCHES = 6
@@ -75,8 +78,8 @@ def extrapolate(
     periods = [period for period in periods if histories.shape[1] > 1.3 * period]
     scales = _Scales.of(histories, may_curve=may_curve)
     groups = list(_groups(histories, scales, periods, memory))
-    long_series = sum(len(group.rows) for group in groups if len(group.lags) > _LONG_POINTS)
-    count = _SETTINGS_IF_COSTLY if long_series > _MANY_SERIES else _SETTINGS
+    count = _affordable(groups, np.bincount(collections).max())
+    is_sampled = count > _SETTINGS  # With fewer settings, too few would keep any weight.
     reach = max((int(group.lags[-1]) for group in groups), default=0) + horizon
 
     def evidence(settings: Floats) -> NDArray[Any]:
@@ -89,15 +92,23 @@ def extrapolate(
         logs[:, 1:, ~scales.curves] = -np.inf
         return logs
 
-    settings = draw_settings(periods, count // 4)
-    weights = evidence(settings)
+    def weighed(logs: NDArray[Any], prior: Floats | None) -> NDArray[Any]:
+        for collection in np.unique(collections):
+            members = collections == collection
+            logs[:, :, members] = _posterior(logs[:, :, members], prior)
+        return logs
+
+    settings, draws = draw_settings(periods, count // 4), count * 3 // 4 // _SEARCHES
+    weights, sampler = evidence(settings), Sampler(settings)
     for _ in range(_SEARCHES):
-        shares = _posterior(weights).sum(axis=(1, 2))
-        more = settings_near(settings, shares, count * 3 // 4 // _SEARCHES)
+        if is_sampled:
+            more = sampler.extend(weighed(weights.copy(), sampler.prior).sum(axis=(1, 2)), draws)
+        else:
+            more = settings_near(settings, _posterior(weights).sum(axis=(1, 2)), draws)
         settings, weights = np.r_[settings, more], np.concatenate([weights, evidence(more)])
-    for collection in np.unique(collections):
-        members = collections == collection
-        weights[:, :, members] = _posterior(weights[:, :, members])
+    weights = weighed(weights, sampler.prior if is_sampled else None)
+    if is_sampled:
+        settings, weights = _fewer(settings, weights)
 
     means, squares = np.zeros((2, scales.count, len(histories), horizon))
     chances = np.zeros((len(periods), len(histories)))
@@ -124,18 +135,37 @@ def extrapolate(
     return Forecasts(low, middle, high, mean, seasons)
 
 
-def _posterior(logs: Floats) -> Floats:
+def _affordable(groups: Sequence["_Group"], series: int) -> int:
+    """How many settings to try. A few short `series` cost little, and have no others to lean on."""
+    work = sum(len(group.lags) * (len(group.lags) + 20 * len(group.rows)) for group in groups)
+    if series <= _FEW_SERIES and work < 3 * _LITTLE_WORK:
+        return _SETTINGS_IF_CHEAP // (1 if work < _LITTLE_WORK else 2)
+    long_series = sum(len(group.rows) for group in groups if len(group.lags) > _LONG_POINTS)
+    return _SETTINGS_IF_COSTLY if long_series > _MANY_SERIES else _SETTINGS
+
+
+def _fewer(settings: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """A sample of the settings, whose `weights` (settings, scales, series) stand for them all."""
+    shares = weights.max(axis=(1, 2))
+    kept, counts = np.unique(resampled(shares, 2 * _SETTINGS), return_counts=True)
+    weights = weights[kept] * (counts / shares[kept])[:, None, None]
+    return settings[kept], weights / weights.sum(axis=(0, 1))
+
+
+def _posterior(logs: Floats, first: Floats | None = None) -> Floats:
     """Weights (settings, scales, series) from log likelihoods, with the prior that EM finds.
 
+    It starts from the prior `first` (settings,), or else from an even one.
     A series' prior comes from the other series alone, or it would count its own evidence again.
     """
     likelihoods = np.exp(logs - logs.max(axis=(0, 1)))
-    prior = np.ones_like(likelihoods[:, :, :1])
+    first = np.full(len(logs), 1 / len(logs)) if first is None else first
+    prior = first = (first[:, None, None] / logs.shape[1]).astype(logs.dtype)
     for _ in range(_ROUNDS):
         weights = likelihoods * prior
         weights /= weights.sum(axis=(0, 1))
         prior = weights.sum(axis=2, keepdims=True) - weights
-        prior += 1 / weights[:, :, 0].size
+        prior += first
     weights[weights < _LEAST_WEIGHT] = 0
     return np.asarray(weights / weights.sum(axis=(0, 1)))
 

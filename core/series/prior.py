@@ -15,8 +15,6 @@ from contnet.arrays import Floats
 
 _ABSENT_SHARE = 0.2
 """Each part but the noise is absent from this share of the settings."""
-_SCATTER, _REDRAWN_SHARE = 0.1, 0.2
-"""A further setting moves most sizes a little, and draws this share of them anew."""
 _SLOW_PERIOD = 200
 """A second season of more steps than this is seen so seldom that it is expected to be smaller."""
 
@@ -38,16 +36,7 @@ class Variogram(NamedTuple):
 
 def draw_settings(periods: Sequence[float], count: int) -> Floats:
     """`count` evenly spread points of the unit cube, each of which stands for one setting."""
-    return scipy.stats.qmc.Sobol(7 + 3 * len(periods), seed=0).random(256)[:count]
-
-
-def settings_near(settings: Floats, weights: Floats, count: int) -> Floats:
-    """`count` further settings, scattered around those that have the most weight."""
-    shares = np.cumsum(weights) / np.sum(weights)
-    chosen = settings[shares.searchsorted((np.arange(count) + 0.5) / count)]
-    random = np.random.default_rng(len(settings))
-    moved = np.clip(chosen + random.normal(0, _SCATTER, chosen.shape), 0, 1)
-    return np.where(random.random(moved.shape) < _REDRAWN_SHARE, random.random(moved.shape), moved)
+    return scipy.stats.qmc.Sobol(7 + 3 * len(periods), seed=0).random(512)[:count]
 
 
 def variogram(setting: Floats, periods: Sequence[float], steps: int) -> Variogram:

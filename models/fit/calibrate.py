@@ -1,7 +1,6 @@
 """From any machine's held-out predictions to its claimed error, its ranges and its surprises."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,22 +25,18 @@ def claim_of(fitted: Fitted, given: Examples, holdout: Holdout) -> Claim:
     error, log_loss = errors_of(predictions, targets, weights)
     plain = constant_for(given) if validated.baseline is None else validated.baseline[:count]
     baseline, plain_loss = errors_of(plain, targets, weights)
+    # The fixed prior's error is the exact one. A forecast's rows err together, and count for less.
+    margin, evidence = caution(len(given)), validated.evidence
+    if has_margin := bool(margin and (fitted.kinds or evidence is not None)):
+        worth = count if evidence is None else max(evidence[:count].sum(), 1)
+        error = _raised(error, targets - predictions, worth, margin)
+        baseline = _raised(baseline, targets - plain, worth, margin)
     error, baseline = validated.enlargement * error, validated.enlargement * baseline
-    claim = Claim(holdout.name, count, error, baseline, log_loss, plain_loss)
-    margin = caution(len(given))
-    if not (margin and fitted.kinds):  # The fixed prior's error is the exact one.
-        return claim
-    return replace(
-        claim,
-        error=_raised(error, targets - predictions, margin),
-        baseline_error=_raised(baseline, targets - plain, margin),
-        has_margin=True,
-    )
+    return Claim(holdout.name, count, error, baseline, log_loss, plain_loss, has_margin=has_margin)
 
 
-def _raised(error: float, residuals: Floats, margin: float) -> float:
+def _raised(error: float, residuals: Floats, count: float, margin: float) -> float:
     """The error plus `margin` standard errors. A few rows seldom show the worst that can come."""
-    count = len(residuals)
     if residuals.shape[1] > 1:
         share = (error * count + 1) / (count + 2)
         return min(error + margin * math.sqrt(share * (1 - share) / count), 1)

@@ -15,6 +15,8 @@ from contnet.models.target.zeros import amounts
 
 _IMAGINED_ERRORS, _IMAGINED_WEIGHT = 200, 0.2
 """The model of time expects some errors of its own. Each counts as so much of a real one."""
+_MOST_CAUTION, _FEW_ROWS = 0.35, 50
+"""Those are larger for few rows, in which a level that wanders often seems to stay or to drift."""
 _LEAST_EVIDENCE = 1e-6
 
 
@@ -38,7 +40,8 @@ def forecast_distribution(fitted: Fitted, support: Support, targets: Floats) -> 
         inputs = np.c_[fitted.inputs[validated.rows[rest]], centres[rest]]
         noise, sizes = Noise.fit(inputs, [*fitted.kinds, "number"], errors)
     levels = (np.arange(_IMAGINED_ERRORS) + 0.5) / _IMAGINED_ERRORS
-    imagined = 0.9 * scipy.special.stdtrit(6, levels)
+    caution = _MOST_CAUTION / (1 + len(fitted.inputs) / _FEW_ROWS)
+    imagined = (0.9 + caution) * scipy.special.stdtrit(6, levels)
     weights = np.r_[validated.evidence[rest], np.full(len(imagined), _IMAGINED_WEIGHT)]
     usual, lift = np.median(sizes), validated.lift
     # That past forecasts were mostly too low, or too high, says little of the next ones.

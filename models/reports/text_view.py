@@ -1,6 +1,7 @@
 """A model's summary in words: the lines that `fit` and `inspect` print, and the page quotes."""
 
 from contnet.errors import counted, listed, quoted, written
+from contnet.models.reports.metrics import held_out_scores
 from contnet.models.reports.summary import FixedPrior, Summary
 
 _HOW_HELD_OUT = {
@@ -95,7 +96,11 @@ def how_judged(summary: Summary, noun: str = "training row") -> str:
     margin = " With so few rows, it includes a margin for chance." * estimate.has_margin
     if reach := estimate.reach:
         now = ", at today's size of the series" * (summary.model.link.name != "plain")
-        return f"That is on {rows}, forecast from rolling origins up to {reach} ahead{now}.{margin}"
+        how = f"That is on {rows}, forecast from rolling origins up to {reach} ahead{now}.{margin}"
+        if (now or margin) and (scores := held_out_scores(summary.model)):
+            own = error_figure(scores.measures()["rmse"], summary)
+            return f"{how} The RMSE of those rows themselves is {own}."
+        return how
     unseen = "" if summary.fixed_prior else " that the prior had not seen"
     return f"That is on {rows}{unseen}, {_HOW_HELD_OUT[estimate.validation]}.{margin}"
 

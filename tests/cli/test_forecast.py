@@ -62,3 +62,15 @@ def test_only_a_season_that_is_there_is_named(contnet, noise, peak):
 def test_parquet_keeps_the_times_as_dates(contnet, sales):
     contnet("forecast", "sales.csv", "--time", "month", "--horizon", "1", "-o", "next.parquet")
     assert pd.read_parquet("next.parquet")["month"].tolist() == [pd.Timestamp("2023-09-01")] * 2
+
+
+def test_a_scaled_claim_names_the_error_of_its_own_rows(contnet):
+    values = np.exp(np.arange(60) / 20 + np.random.default_rng(0).normal(0, 0.1, 60))
+    pd.DataFrame({"step": np.arange(60), "value": values}).to_csv("grows.csv", index=False)
+    flags = "--time step --held-out held.csv --json -o m.npz"
+    (said,) = json.loads(contnet("fit", "grows.csv", *flags.split()).out)["targets"]
+    rows = pd.read_csv("held.csv").query("judged == 1")
+    own = np.sqrt(np.mean((rows["actual"] - rows["prediction"]) ** 2))
+    assert said["error"] > 1.2 * own
+    assert "margin for chance" in said["method"]
+    assert float(said["method"].split()[-1][:-1]) == pytest.approx(own, rel=0.01)

@@ -9,6 +9,7 @@ from contnet.series import posterior
 from contnet.series.holidays import Holidays
 from contnet.series.panel import find_period, seasonal_naive, without_jump
 from contnet.series.prior import draw_settings, variogram
+from contnet.series.search import Sampler
 
 
 @pytest.mark.parametrize("setting", range(4))
@@ -72,3 +73,18 @@ def test_a_period_is_found_in_numbered_times_only_if_there_is_one():
     assert find_period(noise + 20 * np.sin(np.arange(120) * np.pi / 6)) == (12,)
     assert find_period(noise + 20 * (np.arange(120) % 7 == 0)) == (7,)
     assert find_period(noise) == find_period(noise.cumsum(axis=1)) == ()
+
+
+def test_sampled_settings_give_the_posterior_and_not_a_sharper_one():
+    def likelihoods(settings):
+        return np.exp(-(((settings[:, :3] - 0.3) / 0.06) ** 2).sum(axis=1) / 2)
+
+    settings = draw_settings([], 512)
+    sampler = Sampler(settings)
+    for _ in range(6):
+        settings = np.r_[settings, sampler.extend(sampler.prior * likelihoods(settings), 256)]
+    weights = sampler.prior * likelihoods(settings)
+    means = np.average(settings, axis=0, weights=weights)
+    deviations = np.average((settings - means) ** 2, axis=0, weights=weights) ** 0.5
+    assert means == pytest.approx([0.3] * 3 + [0.5] * 4, abs=0.03)
+    assert deviations == pytest.approx([0.06] * 3 + [12**-0.5] * 4, rel=0.1)
