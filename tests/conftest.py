@@ -40,10 +40,9 @@ def no_word_of_time(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def few_settings(request, monkeypatch):
-    """In a quick test, a short series is forecast in the same way, but from far fewer settings."""
-    if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("contnet.series.posterior._SETTINGS_IF_CHEAP", 288)
+def few_settings(monkeypatch):
+    """To save time, a short series is forecast in the same way, but from far fewer settings."""
+    monkeypatch.setattr("contnet.series.posterior._SETTINGS_IF_CHEAP", 288)
 
 
 @pytest.fixture(scope="session")

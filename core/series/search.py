@@ -81,4 +81,4 @@ class Sampler:
 def resampled(weights: Floats, count: int) -> Indices:
     """`count` places, among which each comes about as often as its share of the `weights` says."""
     totals = np.cumsum(weights, dtype=np.float64)
-    return totals.searchsorted(totals[-1] * (np.arange(count) + 0.5) / count)
+    return np.asarray(totals.searchsorted(totals[-1] * (np.arange(count) + 0.5) / count))

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -72,5 +73,5 @@ def test_a_scaled_claim_names_the_error_of_its_own_rows(contnet):
     rows = pd.read_csv("held.csv").query("judged == 1")
     own = np.sqrt(np.mean((rows["actual"] - rows["prediction"]) ** 2))
     assert said["error"] > 1.2 * own
-    assert "margin for chance" in said["method"]
-    assert float(said["method"].split()[-1][:-1]) == pytest.approx(own, rel=0.01)
+    how = re.search(r"margin for chance. The RMSE .* is (\S+)\.", contnet("inspect", "m.npz").out)
+    assert float(how[1]) == pytest.approx(own, rel=0.01)
