@@ -21,7 +21,7 @@ import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
-from benchmarks.generated import CLASSES, COLUMNS, NUMBERS, Case
+from benchmarks.generated import CLASSES, COLUMNS, NEW_SUBJECTS, NUMBERS, Case
 from benchmarks.measuring import show
 from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, load_model
 from contnet.arrays import Floats, blocks
@@ -43,6 +43,7 @@ _CONFIDENCE = 0.995
 _FRESH_ROWS = 1000
 _FITS = {15: 20, 40: 20, 100: 15, 300: 15, 1000: 10, 3000: 5, 20_000: 2}
 """The full run fits so many tables of each size, for each kind of target."""
+_NEW_SUBJECT_FITS = 8
 
 
 class Finding(NamedTuple):
@@ -69,27 +70,29 @@ def findings_of(case: Case) -> list[Finding]:
     is_small, luck = case.rows < _SMALL_TABLE, case.luck(training) - case.luck(fresh)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
+        model = (LearnedPriorClassifier if case.target in CLASSES else LearnedPriorRegressor)()
+        claimed = model.fit(x, y).held_out_error_
+        if case.columns in NEW_SUBJECTS:
+            claimed = model.new_subject_error_ or claimed
         if case.target in CLASSES:
-            model = LearnedPriorClassifier().fit(x, y)
-            found = [*_of_classes(model, fresh.x, fresh.y, luck, is_small=is_small)]
+            error = np.mean(model.predict(fresh.x) != fresh.y)
+            found = [Finding("error", "", (claimed - luck) / error - 1, error, _ERROR_TOLERANCE)]
+            found += _of_classes(model, fresh.x, fresh.y, is_small=is_small)
         else:
-            model = LearnedPriorRegressor().fit(x, y)
+            # Squares are pooled, since the root of a few of them is too low on average.
+            squares = np.mean((model.predict(fresh.x) - fresh.y) ** 2)
+            gap = ((claimed**2 - luck) / squares - 1) / 2
+            found = [Finding("error", "", gap, squares / fresh.y.var(), _ERROR_TOLERANCE)]
             # A user picks such values from the table. The true quantiles would tell on the model.
             values = np.quantile(y, [0.1, 0.3, 0.5, 0.7, 0.9], method="lower")
-            found = [*_of_numbers(model, fresh.x, fresh.y, luck, is_small=is_small)]
+            found += _of_numbers(model, fresh.x, fresh.y, is_small=is_small)
             chances = model.predict_chance_above(fresh.x, values)
             found += _by_tenth(chances, fresh.y[:, None] > values, 0.5, is_small)
         found += _of_suspects(model.held_out(), by_class=case.target in CLASSES)
     return [each._replace(one_sided=each.one_sided or is_small) for each in found]
 
 
-def _of_numbers(
-    model: Any, x: pd.DataFrame, y: Floats, luck: float, *, is_small: bool
-) -> Iterator[Finding]:
-    # Squares are pooled, since the root of a few of them is too low on average.
-    squares = np.mean((model.predict(x) - y) ** 2)
-    gap = ((model.held_out_error_**2 - luck) / squares - 1) / 2
-    yield Finding("error", "", gap, squares / y.var(), _ERROR_TOLERANCE)
+def _of_numbers(model: Any, x: pd.DataFrame, y: Floats, *, is_small: bool) -> Iterator[Finding]:
     places, has_atoms = _transformed(model, x, y), len(np.unique(y)) < len(y)
     for level, tolerance in _LEVELS.items():
         with suppress(InputError):  # A level that is refused claims nothing.
@@ -120,12 +123,11 @@ def _transformed(model: Any, x: pd.DataFrame, y: Floats) -> Floats:
 
 
 def _of_classes(
-    model: Any, x: pd.DataFrame, y: NDArray[Any], luck: float, *, is_small: bool
+    model: Any, x: pd.DataFrame, y: NDArray[Any], *, is_small: bool
 ) -> Iterator[Finding]:
     error, is_own = np.mean(model.predict(x) != y), y[:, None] == model.classes_
-    yield Finding("error", "", (model.held_out_error_ - luck) / error - 1, error, _ERROR_TOLERANCE)
     probabilities = model.predict_proba(x)
-    if len(model.classes_) == 2:
+    if len(model.classes_) == 2 and model.new_subject_error_ is None:
         yield from _of_ranking(model, is_own[:, 1], probabilities[:, 1])
     # Rows with equal probabilities get equal sets, so the share covered can only jump.
     has_ties = len(np.unique(probabilities.round(9), axis=0)) < len(y) / 10
@@ -219,6 +221,11 @@ def cases(fits: dict[int, int], targets: Iterable[str] = (*NUMBERS, *CLASSES)) -
         yield from (Case(target, next(columns), rows, seed) for seed in range(count))
 
 
+def new_subject_cases() -> Iterator[Case]:
+    kinds = product(["smooth", "two classes"], NEW_SUBJECTS, range(_NEW_SUBJECT_FITS))
+    return (Case(target, columns, 400, seed) for target, columns, seed in kinds)
+
+
 def report(findings: pd.DataFrame) -> None:
     is_small = findings["rows"] < _SMALL_TABLE
     findings = findings.assign(
@@ -231,3 +238,4 @@ def report(findings: pd.DataFrame) -> None:
 
 def run() -> None:
     report(measured(cases(_FITS)))
+    show_pooled(measured(new_subject_cases()), ["target", "columns"])

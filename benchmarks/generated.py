@@ -6,6 +6,7 @@ that signal into numbers or labels.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,12 +65,36 @@ def _text(world: Generator, random: Generator, rows: int) -> Columns:
     return frame, effects[chosen].sum(axis=1) + 0.7 * x
 
 
+def _visits(naming: str, world: Generator, random: Generator, rows: int) -> Columns:
+    """Each patient has a level and five rows. Fresh rows have other patients."""
+    count = rows // 5 + 1
+    numbers = 1000 + random.choice(900_000, count, replace=False)
+    columns: dict[str, dict[str, Any]] = {
+        "named": {"patient": [f"p{number}x" for number in numbers]},
+        "numbered": {"patient": numbers},
+        "described": {
+            "age": random.integers(20, 80, count),
+            "height": random.integers(150, 195, count),
+            "weight": np.round(random.normal(75, 12, count), 1),
+        },
+    }
+    who, x = random.permutation(np.arange(rows) // 5), random.normal(size=rows)
+    frame = pd.DataFrame(columns[naming]).iloc[who].reset_index(drop=True)
+    return frame.assign(x=x), 1.2 * random.normal(size=count)[who] + 0.6 * x
+
+
 COLUMNS: dict[str, Callable[[Generator, Generator, int], Columns]] = {
     "numbers": _numbers,
     "mixed": _mixed,
     "categories": _categories,
     "many levels": _many_levels,
     "text": _text,
+}
+
+
+NEW_SUBJECTS = {
+    f"new patients, {naming}": partial(_visits, naming)
+    for naming in ("named", "numbered", "described")
 }
 
 
@@ -158,5 +183,5 @@ class Case:
     def _drawn(self, rows: int, stream: int) -> Rows:
         key = [self.seed, self.rows, *self.target.encode()]
         world, random = (np.random.default_rng([each, *key]) for each in (0, stream))
-        frame, signal = COLUMNS[self.columns](world, random, rows)
+        frame, signal = (COLUMNS | NEW_SUBJECTS)[self.columns](world, random, rows)
         return Rows(frame, (NUMBERS | CLASSES)[self.target](signal, random), signal)

@@ -18,8 +18,8 @@ _SURE_NAME = re.compile(
 _LIKELY_NAME = re.compile(r"(^|[\W_])(index|no|nr|number)\.?$", re.IGNORECASE)
 """Measurements have such names too: an atomic number, a price index."""
 _TIME_NAME = re.compile(
-    r"(?<![a-z])(t|time|step|period|year|yr|quarter|month|week|day|hour|minute|second|age|epoch)s?"
-    r"(?![a-z])",
+    r"(?<![a-z])(t|time|step|period|year|yr|quarter|month|week|day|hour|minute|second|age|epoch"
+    r"|date|datetime|timestamp|yyyymm|yyyymmdd)s?(?![a-z])",
     re.IGNORECASE,
 )
 """Along such a column, a running total rises as a sorted target does."""

@@ -283,7 +283,7 @@ class LearnedPriorRegressor(MultiOutputMixin, RegressorMixin, _LearnedPriorEstim
         The same for new subjects, if a column repeats as a subject does and matters. To fit for
         them, pass that column as `groups`.
     later_error_ : float or None, or a list of those for a 2-D y
-        The same for later rows, if the rows run in order of a date. To fit for them, pass `times`.
+        The same for later rows, if the rows run in order of a time. To fit for them, pass `times`.
 
     Examples
     --------

@@ -15,10 +15,10 @@ from contnet.models.fit.trial import Trial
 from contnet.models.machines.learned import LearnedMachine
 from contnet.models.machines.regions import Region, Regions
 from contnet.models.storage.archive import OnDemand
-from contnet.models.target.conformal import caution
 
 _TENTHS = 10
-_LOPSIDED = 3
+_ENOUGH_OF_A_RARE_CLASS = 20
+_LOPSIDED = 6
 """Classes are lopsided if one has so many times the rows of any other."""
 _LOGISTIC = 1
 """For classes, the outputs of the squared loss come first, and those of the logistic loss next."""
@@ -76,7 +76,8 @@ class Blend:
         predictions, trial = self.predictions(self.exact), self.trial
         rows, is_claiming = trial.scored[self.judged], np.arange(len(self.judged)) < self.claim_rows
         judges, outputs = trial.examples[rows], self.outputs[self.judged]
-        if judges.has_classes and not caution(len(rows)) and _is_lopsided(_shares(trial.examples)):
+        is_rare = judges.has_classes and _is_lopsided(_shares(trial.examples))
+        if is_rare and np.sort((judges.targets > 0).sum(axis=0))[-2] >= _ENOUGH_OF_A_RARE_CLASS:
             # Luck in the mix hardly changes a label here, but ten mixes would muddle the ranking.
             predictions[self.judged] = self.predictions(self.mix)[self.judged]
             return predictions
@@ -191,7 +192,7 @@ def best_mix(scores: Floats, judges: Examples, examples: Examples) -> Mix:
         # rows would miss. One that they lack gets its share from the imagined row.
         totals = np.bincount(labels, judges.weights)
         weights = judges.weights * (shares[labels] / totals[labels] if judges.times is None else 1)
-        return Mix(*fit_softmax(scores, labels, weights, shares, len(judges)))
+        return Mix(*fit_softmax(scores, labels, weights, shares, len(judges), _is_lopsided(shares)))
     if scores.shape[2] == 1:
         return Mix(np.ones(1), np.zeros(1))
     gain, missed = scores[:, 0, 0] - scores[:, 0, 1], judges.targets[:, 0] - scores[:, 0, 1]

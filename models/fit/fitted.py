@@ -1,7 +1,7 @@
 """What fitting a machine gives, whichever its prior. Claims and ranges are made from this."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from contnet.arrays import Floats, Indices
 from contnet.learning.examples import Examples
@@ -11,12 +11,17 @@ from contnet.models.target.imputer import Imputer
 from contnet.models.target.link import Link
 from contnet.models.target.recall import Recall
 
-Refit = Callable[[Examples, Floats, int, bool], tuple[Floats, Floats]]
-"""It fits a machine again, on one thread, to some examples alone.
 
-It gives the predictions at some queries, and at each example left out. The number says whose turn
-it is among several priors, and the flag whether that prior is to be learnt anew from the examples.
-"""
+class Refit(Protocol):
+    """It fits a machine again, on one thread, to the `given` examples alone.
+
+    It gives the predictions at the `queries`, and at each example left out. Several priors take
+    turns, and the one whose `turn` it is may be learnt `anew` from the examples.
+    """
+
+    def __call__(
+        self, given: Examples, queries: Floats, turn: int, *, anew: bool
+    ) -> tuple[Floats, Floats]: ...
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,10 @@ def fit_fixed(
 
     serial = replace(resources, threads=1)
 
-    def refit(some: Examples, queries: Floats, turn: int, anew: bool) -> tuple[Floats, Floats]:
-        problem = Problem(MergedRows.of(some.values), some.targets, some.weights)
+    def refit(given: Examples, queries: Floats, turn: int, *, anew: bool) -> tuple[Floats, Floats]:
+        problem = Problem(MergedRows.of(given.values), given.targets, given.weights)
         again = fit_kernel_ridge(fit.kernel, problem, fit.lam, "direct", serial, options.seed())
-        return predictions(again.predict(queries)), predictions(some.targets - again.residuals)
+        return predictions(again.predict(queries)), predictions(given.targets - again.residuals)
 
     rows, held_out = fit.residual_rows, np.full(targets.shape, np.nan)
     held_out[rows] = predictions(targets[rows] - fit.residuals)

@@ -42,7 +42,7 @@ class Learned(NamedTuple):
     resources: Resources
 
     def refit(
-        self, given: Examples, queries: Floats, turn: int, anew: bool
+        self, given: Examples, queries: Floats, turn: int, *, anew: bool
     ) -> tuple[Floats, Floats]:
         """This is a `Refit`, which blends one learned prior with any fixed one."""
         trial, resources = (
@@ -119,8 +119,9 @@ def learn(
     """
     classes = given.targets.shape[1] * given.has_classes
     some = Basis.of(given.values[:: 1 + len(given) // 5000], inputs.kinds)
-    settings = options.settings(len(given))
-    resources, learning_rows = reserve_memory(len(given), some, classes, settings, resources)
+    resources, learning_rows = reserve_memory(
+        len(given), some, classes, options.settings(len(given)), resources
+    )
 
     distinct = Distinct.of(given)
     settings = options.settings(whole.rows if whole else len(distinct.kept))

@@ -5,6 +5,7 @@ known, so the right probabilities are the mean of those at the known ones, and l
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import log_softmax, rel_entr, softmax
@@ -13,6 +14,7 @@ from contnet.arrays import Floats, Indices
 from contnet.models.columns.kinds.category import UNSEEN
 from contnet.models.fit.refits import Refits
 from contnet.models.fit.softmax import fit_softmax
+from contnet.models.machines.learned import LearnedMachine
 from contnet.models.target.cutoffs import Cutoffs
 from contnet.models.target.model import TargetModel
 from contnet.models.target.subjects import Subjects
@@ -25,7 +27,14 @@ _MOST_SINGLES = 0.05
 """If this share of rows have a category to themselves, the held-out rows had new ones enough."""
 
 
-def for_new_categories(model: TargetModel, refits: Refits) -> Iterator[Subjects]:
+def with_new_categories(model: TargetModel, refits: Refits) -> TargetModel:
+    """A model of numbers needs none of this, and the paper's prior is left as it is."""
+    if not (model.classes and isinstance(model.machine, LearnedMachine)):
+        return model
+    return replace(model, subjects=(*model.subjects, *_corrections(model, refits)))
+
+
+def _corrections(model: TargetModel, refits: Refits) -> Iterator[Subjects]:
     """The corrections for each column of categories that matters, and names no subject so far."""
     steps, features = model.preprocessing, refits.table.schema.features
     taken = [at for subjects in model.subjects for at in steps.sources[subjects.inputs]]

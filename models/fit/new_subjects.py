@@ -13,16 +13,14 @@ from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices, root_mean_square
 from contnet.models.columns.kinds.category import UNSEEN
-from contnet.models.fit.calibrate import constant_for
-from contnet.models.fit.holdout import group_folds
+from contnet.models.fit.calibrate import constant_for, distribution_of
+from contnet.models.fit.corrections import corrected, is_harder
+from contnet.models.fit.fitted import Validated
+from contnet.models.fit.holdout import Holdout, group_folds
 from contnet.models.fit.refits import Predicted, Refits
-from contnet.models.fit.softmax import fit_softmax
 from contnet.models.fit.subject_search import Naming, namings
 from contnet.models.target.cutoffs import Cutoffs
-from contnet.models.target.imputer import MARGIN
 from contnet.models.target.model import TargetModel
-from contnet.models.target.provenance import Claim
-from contnet.models.target.subjects import Subjects
 
 _NAMINGS_PROBED, _PROBED_ROWS = 12, 32
 _LEAST_MOVE = 0.3
@@ -32,18 +30,11 @@ _ENOUGH_SINGLES = 200
 """So many judged rows that are their subject's only one show enough, with no further fit."""
 _ROWS_A_SUBJECT = 8
 """A sample may take so many rows of each subject, or more if the subjects are few."""
-_WORSE, _BEYOND_CHANCE = 1.15, 2.5
-"""New subjects count if they have so many times the loss, by so many standard errors."""
-_DENSE = 0.8
-"""Whole numbers that fill this share of their range are handed out in turn."""
-
-
-class NewSubjects(NamedTuple):
-    """The `claim` for new `subjects`, and which judged rows' subjects `were_known` to the fit."""
-
-    claim: Claim
-    subjects: Subjects
-    were_known: NDArray[np.bool_]
+_STAND_INS, _HOSTS = 64, 8
+"""So many known subjects are tried as the stand-in for a new one, each in so many rows."""
+_FEWEST_KNOWN = 20
+_MOST_NESTED = 0.8
+"""If this share of a subject's pairs of rows are in one group, the groups hold it out already."""
 
 
 class _Trial(NamedTuple):
@@ -54,32 +45,72 @@ class _Trial(NamedTuple):
     known: Predicted
 
 
-def for_new_subjects(model: TargetModel, refits: Refits) -> NewSubjects | None:
-    """The claim and the corrections for the subjects that are hardest when new, if any are hard."""
+def with_new_subjects(model: TargetModel, refits: Refits) -> TargetModel:
+    """The model with a claim and a correction for any subjects that are harder when new."""
     trials = [_trial(model, refits, each, anew=False) for each in _likely_namings(model, refits)]
-    if not (harder := [each for each in trials if _is_harder(refits, each)]):
-        return None
+    if not (harder := [each for each in trials if is_harder(refits, each.new, each.known, 1.5)]):
+        return model
     naming = max(harder, key=lambda each: refits.loss(each.new)).naming
     _, new, known = _trial(model, refits, naming, anew=True)
     were_known = ~naming.singles[refits.judged.rows]
     usual = Predicted(refits.judged.rows[were_known], refits.judged.predictions[were_known])
-    if were_known.any() and refits.loss(new) <= _WORSE * refits.loss(usual):
-        return None
+    if were_known.any() and not is_harder(refits, new, usual):
+        return model
+
     inputs = model.preprocessing.telling_apart(naming.features)
-    subjects = Subjects(inputs, 0.0, 1.0, np.zeros(model.machine.outputs), None)
-    if model.classes:
-        subjects, new = _recalibrated(subjects, refits, naming, new)
-    else:
-        wide, narrow = (_spread(model, refits, each) for each in (new, known))
-        subjects = replace(subjects, doubt=wide * max(1 - (narrow / (wide or 1)) ** 2, 0) ** 0.5)
+    subjects, new = corrected(model, refits, inputs, new, known)
     claim = refits.claim("groups", naming.features, new, constant_for(refits.given))
-    return NewSubjects(claim, subjects, were_known)
+    model = replace(model, other_claims=(claim,))
+    if refits.table.whole:  # It keeps only a sample's subjects, so it cannot tell the new ones.
+        return model
+    if _is_code(naming, refits):
+        subjects = replace(subjects, stand_in=_stand_in(model, refits, naming, inputs[0]))
+    return replace(_for_known(model, refits, were_known), subjects=(subjects,))
+
+
+def _for_known(model: TargetModel, refits: Refits, were_known: NDArray[np.bool_]) -> TargetModel:
+    """The model whose ranges and sets rest only on the judged rows whose subjects `were_known`."""
+    if were_known.all() or were_known.sum() < _FEWEST_KNOWN:
+        return model
+    judged = refits.fitted.validated
+    rows, predictions = judged.rows[were_known], judged.predictions[were_known]
+    if model.distribution:
+        rest = judged.weights[were_known], len(rows), judged.growth[were_known]
+        fitted = replace(refits.fitted, validated=Validated(rows, predictions, *rest))
+        narrower = distribution_of(fitted, refits.given, Holdout())
+        rows_in_all = model.distribution.rows  # They decide which levels are refused.
+        return replace(model, distribution=narrower and replace(narrower, rows=rows_in_all))
+    truth = model.held_out.targets[rows], model.held_out.weights[rows]
+    for_sets = Cutoffs.measured(predictions, *truth).for_sets
+    return replace(model, cutoffs=model.cutoffs and replace(model.cutoffs, for_sets=for_sets))
+
+
+def _is_code(naming: Naming, refits: Refits) -> bool:
+    """Whether one whole number names the subjects. Its neighbours then say nothing of a new one."""
+    at, *further = naming.features
+    is_number = not further and refits.table.schema.features[at].is_ordered
+    return is_number and not np.nansum(refits.column(at) % 1)
+
+
+def _stand_in(model: TargetModel, refits: Refits, naming: Naming, at: int) -> float:
+    """The value of the input `at` that names the most average subject."""
+    random, firsts = np.random.default_rng(refits.seed), np.unique(naming.subjects, True)[1]
+    names = refits.examples(random.permutation(firsts)[:_STAND_INS]).values[:, at]
+    names = names[~np.isnan(names)]
+    hosts = refits.examples(random.integers(len(refits.kept), size=_HOSTS)).values
+    rows = np.tile(hosts, (len(names), 1))
+    rows[:, at] = np.repeat(names, _HOSTS)
+    scores = model.machine.scores(rows).reshape(len(names), -1)
+    return float(names[((scores - scores.mean(axis=0)) ** 2).sum(axis=1).argmin()])
 
 
 def _likely_namings(model: TargetModel, refits: Refits) -> list[Naming]:
     table, used = refits.table, np.unique(model.preprocessing.sources)
     features = table.schema.features
     found = namings(table.values, refits.kept, features, used, refits.given.targets)
+    if table.groups is not None:
+        groups = Naming((), np.unique(table.groups[refits.kept], return_inverse=True)[1])
+        found = [it for it in found if Naming.joined([it, groups]).pairs < _MOST_NESTED * it.pairs]
     # Other columns can give a subject away, so the finest labels count even if they move nothing.
     labels = next((each for each in found if not features[each.features[0]].is_ordered), None)
     chosen: list[Naming] = []
@@ -112,22 +143,8 @@ def _moves(model: TargetModel, refits: Refits, naming: Naming) -> bool:
     versions = np.where(is_name, refits.examples(donors).values, refits.examples(rows).values)
     scores = model.scores(np.vstack(list(versions)))
     own, *others = np.split(softmax(scores, axis=1) if model.classes else scores, 3)
-    usual = _errors(refits.judged.predictions, refits.truth(refits.judged.rows)[0])
-    return root_mean_square(own - np.mean(others, axis=0)) > _LEAST_MOVE * root_mean_square(usual)
-
-
-def _errors(predictions: Floats, targets: Floats) -> Floats:
-    """Those of numbers, or of probabilities."""
-    return np.asarray(predictions - (targets > 0 if targets.shape[1] > 1 else targets))
-
-
-def _is_harder(refits: Refits, trial: _Trial) -> bool:
-    new, known = (
-        np.abs(_errors(predictions, refits.truth(rows)[0])).sum(axis=1)
-        for rows, predictions in (trial.new, trial.known)
-    )
-    is_sure = new.mean() - known.mean() > _BEYOND_CHANCE * new.std() / len(new) ** 0.5
-    return bool(is_sure and refits.loss(trial.new) > _WORSE * refits.loss(trial.known))
+    move = root_mean_square(own - np.mean(others, axis=0))
+    return move > _LEAST_MOVE * root_mean_square(refits.errors(refits.judged))
 
 
 def _trial(model: TargetModel, refits: Refits, naming: Naming, *, anew: bool) -> _Trial:
@@ -145,26 +162,31 @@ def _trial(model: TargetModel, refits: Refits, naming: Naming, *, anew: bool) ->
     cells = table.values[refits.kept[rows]].astype(np.float64)
     if not (further or table.schema.features[at].is_ordered):
         cells[:, at] = UNSEEN
-    elif anew and not further:  # Not in the quick trial, which any measurement would then fail.
-        cells[:, at] = _new_numbers(cells[:, at], refits.column(at))
     queries = model.preprocessing(cells, table.texts)
 
     def without(fold: int) -> tuple[Floats, Floats]:
-        return refits.refit(
-            refits.examples(rows[folds != fold]), queries[folds == fold], fold, anew
-        )
+        given, asked = refits.examples(rows[folds != fold]), queries[folds == fold]
+        versions = asked[None]
+        if anew and _is_code(naming, refits):  # The mean of known ones is like the stand-in.
+            name = model.preprocessing.sources == at
+            donors = np.random.default_rng(fold).integers(len(given), size=(2 * _HOSTS, len(asked)))
+            versions = np.where(name, given.values[donors], asked)
+        made, left_out = refits.refit(given, np.vstack(list(versions)), fold, anew=anew)
+        return made.reshape(len(versions), len(asked), -1).mean(axis=0), left_out
 
     new, known = np.empty((2, len(rows), model.machine.outputs))
     for fold, both in enumerate(refits.resources.map(without, range(folds.max() + 1))):
         new[folds == fold], known[folds != fold] = both
+    if model.classes and anew:
+        new = _levelled(new, folds)
     return _Trial(naming, Predicted(rows, new), Predicted(rows, known))
 
 
-def _new_numbers(cells: Floats, column: Floats) -> Floats | float:
-    """A number beyond those of the `column`, if they leave no room for more. Else the `cells`."""
-    known = np.unique(column[~np.isnan(column)])
-    is_dense = not (known % 1).any() and len(known) > _DENSE * (np.ptp(known) + 1)
-    return float(known[-1] + MARGIN * np.ptp(known)) if is_dense else cells
+def _levelled(probabilities: Floats, folds: Indices) -> Floats:
+    """With one mean logit in every fold. Holding subjects out makes their class the rarer."""
+    logs = np.log(np.maximum(probabilities, 1e-300))
+    means = np.array([logs[folds == fold].mean(axis=0) for fold in range(folds.max() + 1)])
+    return np.asarray(softmax(logs - means[folds] + logs.mean(axis=0), axis=1))
 
 
 def _whole_subjects(subjects: Indices, most: int, seed: int) -> Indices:
@@ -176,26 +198,3 @@ def _whole_subjects(subjects: Indices, most: int, seed: int) -> Indices:
         places = np.arange(len(rows)) - np.searchsorted(turns[rows], turns[rows])
         rows = rows[places < max(most // count, _ROWS_A_SUBJECT)]
     return rows[:most]
-
-
-def _spread(model: TargetModel, refits: Refits, made: Predicted) -> float:
-    """The root-mean-square error on the scale of the link."""
-    targets, weights = refits.truth(made.rows)
-    errors = model.link.scores(targets) - model.link.centres(made.predictions)
-    return root_mean_square(errors, weights)
-
-
-def _recalibrated(
-    subjects: Subjects, refits: Refits, naming: Naming, new: Predicted
-) -> tuple[Subjects, Predicted]:
-    """The `subjects` with what makes these probabilities true, and what they then are."""
-    targets, weights = refits.truth(new.rows)
-    labels, logs = targets.argmax(axis=1), np.log(np.maximum(new.predictions, 1e-300))
-    # A subject's rows are more evidence than one row, and less than so many strangers.
-    count = round((len(labels) * len(np.unique(naming.subjects[new.rows]))) ** 0.5)
-    shares = constant_for(refits.given)
-    (slope,), offsets = fit_softmax(logs[:, :, None], labels, weights, shares, count)
-    changed = Predicted(new.rows, softmax(slope * logs + offsets, axis=1))
-    if refits.loss(changed) < refits.loss(new):
-        subjects, new = replace(subjects, slope=slope, offsets=offsets), changed
-    return replace(subjects, cutoffs=Cutoffs.measured(new.predictions, labels, weights)), new

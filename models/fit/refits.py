@@ -21,6 +21,7 @@ from contnet.solvers.fit import Validation
 _BYTES_A_CELL = 64
 """A thread holds several copies of its rows, beside the model and the table."""
 _FEWEST_ROWS = 40
+_LEAST_WEIGHT = 1e-6
 
 
 class Predicted(NamedTuple):
@@ -41,6 +42,7 @@ class Refits:
     table: TrainingTable
     given: Examples
     kept: Indices
+    fitted: Fitted
     refit: Refit
     judged: Predicted
     """These are the fit's own held-out predictions."""
@@ -62,10 +64,12 @@ class Refits:
         rows = int(min(max(room, _FEWEST_ROWS), settings.refit_rows))
         settings, seed = replace(settings, refit_rows=rows), options.seed()
         judged = Predicted(places[fitted.validated.rows], fitted.validated.predictions)
-        return cls(table, given, kept, fitted.refit, judged, settings, resources, seed)
+        return cls(table, given, kept, fitted, fitted.refit, judged, settings, resources, seed)
 
     def examples(self, rows: Indices) -> Examples:
-        return self.given[self.kept[rows]]
+        """These rows, with weights of mean 1."""
+        some = self.given[self.kept[rows]]
+        return replace(some, weights=np.maximum(some.weights / some.weights.mean(), _LEAST_WEIGHT))
 
     def truth(self, rows: Indices) -> tuple[Floats, Floats]:
         """These rows' targets and weights."""
@@ -73,6 +77,11 @@ class Refits:
 
     def column(self, feature: int) -> Floats:
         return np.asarray(self.table.values[self.kept, feature], np.float64)
+
+    def errors(self, made: Predicted) -> Floats:
+        """Those (s, k) of numbers, or of probabilities."""
+        targets = self.truth(made.rows)[0]
+        return np.asarray(made.predictions - (targets > 0 if self.given.has_classes else targets))
 
     def loss(self, made: Predicted) -> float:
         """The RMSE or, for classes, the log loss."""

@@ -20,14 +20,20 @@ _MOST_LUCK = 0.7
 
 
 def fit_softmax(
-    scores: Floats, labels: Indices, weights: Floats, shares: Floats, count: int
+    scores: Floats,
+    labels: Indices,
+    weights: Floats,
+    shares: Floats,
+    count: int,
+    keeps_faint: bool = False,
 ) -> tuple[Floats, Floats]:
     """Slopes a ≥ 0 (j,) and offsets (k,) for which softmax(scores·a + offsets) fits best.
 
     `scores` (n, k, j) are held out, and rest on `count` independent rows. As in Platt's method, the
     labels are softened by one imagined row, so that a stays finite if there are no mistakes. That
     row has the classes' `shares`, so the offsets give each class its share on average.
-    The slopes are then shrunk by as much as chance could have given them.
+    The slopes are then shrunk by as much as chance could have given them. That may be all of them,
+    unless it `keeps_faint` ones, which change no label of a rare class but still rank the rows.
     """
     from scipy.optimize import minimize
 
@@ -49,7 +55,8 @@ def fit_softmax(
     bounds: list[tuple[float, float]] = [(0, np.inf)] * size + [(-np.inf, np.inf)] * len(shares)
     found = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     point = found.x
-    point[:size] *= 1 - _by_chance(loss(start)[0] - found.fun, count)
+    chance = _by_chance(loss(start)[0] - found.fun, count)
+    point[:size] *= 1 - (chance / math.hypot(chance, 1) if keeps_faint else min(chance, 1))
     bounds[:size] = [(slope, slope) for slope in point[:size]]
     found = minimize(loss, point, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     slopes, offsets = np.split(found.x * units, [size])
@@ -78,7 +85,7 @@ def fit_bend(logits: Floats, labels: Indices, weights: Floats) -> Link:
     bounds = [(_LEAST_GAIN, np.inf), (0, np.inf), (0, _MOST_LUCK)]
     found = minimize(loss, straight, jac=True, bounds=bounds)
     # A bend makes the likeliest class less sure, so less evidence is asked of it than of a slope.
-    share = 1 - _by_chance(loss(straight)[0] - found.fun, count) ** 2
+    share = 1 - min(_by_chance(loss(straight)[0] - found.fun, count), 1) ** 2
     gain, bend, luck = (straight + share * (found.x - straight)).tolist()
     return Link(gain=gain, bend=bend, luck=luck) if bend else Link()
 
@@ -96,9 +103,6 @@ def trusted_shares(shares: Floats, count: int) -> Floats:
 
 
 def _by_chance(gained: float, count: int) -> float:
-    """The part that chance explains, if some slopes `gained` so much log loss on `count` rows.
-
-    It is short of 1 if they gained anything, so that a faint signal still ranks the rows.
-    """
+    """What chance would give, over the log loss that some slopes `gained` on `count` rows."""
     usual = _DEVIANCE_BY_CHANCE + _TINY_TABLES_DEVIANCE * caution(count)
-    return usual / math.hypot(2 * count * gained, usual)
+    return usual / max(2 * count * gained, 1e-9)

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from contnet.arrays import Floats, Indices
 from contnet.models.columns.column import Column
-from contnet.models.columns.identifiers import is_identifiers_name
+from contnet.models.columns.identifiers import is_identifiers_name, is_times_name
 from contnet.models.columns.kinds.date import Date
 from contnet.models.target.recall import row_hashes
 
-_FEWEST_SUBJECTS, _FEWEST_NAMED_SUBJECTS = 10, 4
-"""So many subjects must repeat, or the second number if their column is named as an identifier."""
+_FEWEST_SUBJECTS = 10
+_FEWEST_SURE_SUBJECTS = 4
+"""So few will do if their column is named as an identifier, or its numbers are far apart."""
+_CODES_APART = 20
 _MOST_COLUMNS = 40
 """Of the columns whose values repeat, those with the most values are looked at."""
 _MOST_LIKENESS = 0.4
@@ -74,16 +76,29 @@ def namings(
     varied = (each for each in singles if each.count > 1 and each.repeats(1))
     repeating = heapq.nsmallest(_MOST_COLUMNS, varied, key=lambda each: each.pairs)
     together = _together(repeating)
-    found = [together] if together and together.repeats(_FEWEST_SUBJECTS) else []
-    for each in repeating:
-        column = columns[each.features[0]]
-        is_named = is_identifiers_name(column.name)
-        if not each.repeats(_FEWEST_NAMED_SUBJECTS if is_named else _FEWEST_SUBJECTS):
-            continue
-        is_measured = column.is_ordered and not is_named and _is_smooth(each, targets[rows])
-        if not (is_measured or isinstance(column, Date)):
-            found.append(each)
+    found = [each for each in repeating if _may_be_subjects(each, columns, values, rows, targets)]
+    if together and together.repeats(_FEWEST_SURE_SUBJECTS):
+        finest = next(each for each in repeating if each.features[0] == together.features[0])
+        # A few yes-or-no columns that exclude each other are one category.
+        found = [together, *found] if finest.count >= _FEWEST_SURE_SUBJECTS else found
     return sorted(found, key=lambda each: -each.count)
+
+
+def _may_be_subjects(
+    naming: Naming, columns: Sequence[Column], values: NDArray[Any], rows: Indices, targets: Floats
+) -> bool:
+    """Whether one column has enough values that repeat, and is no time and no measurement."""
+    column = columns[at := naming.features[0]]
+    if is_identifiers_name(column.name):
+        return naming.repeats(_FEWEST_SURE_SUBJECTS)
+    if isinstance(column, Date) or is_times_name(column.name):
+        return False
+    if not column.is_ordered:
+        return naming.repeats(_FEWEST_SUBJECTS)
+    cells = values[rows, at][~np.isnan(values[rows, at])]
+    are_codes = not (cells % 1).any() and np.ptp(cells) > _CODES_APART * naming.count
+    fewest = _FEWEST_SURE_SUBJECTS if are_codes else _FEWEST_SUBJECTS
+    return naming.repeats(fewest) and not _is_smooth(naming, targets[rows])
 
 
 def _is_smooth(naming: Naming, targets: Floats) -> bool:
@@ -104,13 +119,13 @@ def _together(singles: list[Naming]) -> Naming | None:
     kept = _shared_by_mates(singles) if len(singles) > 1 else []
     while len(kept) > 1:
         whole, excesses = Naming.joined(kept), []
-        for each in kept:
+        for each in kept[1:]:  # The finest is what the others must go with.
             rest = Naming.joined([other for other in kept if other is not each])
             chance = each.pairs / len(each.subjects) ** 2
             excesses.append((whole.pairs / max(rest.pairs, 1) - chance) / (1 - chance))
         if min(excesses) >= _LEAST_EXCESS:
             return whole
-        del kept[int(np.argmin(excesses))]
+        del kept[1 + int(np.argmin(excesses))]
     return None
 
 

@@ -16,6 +16,13 @@ def export_lines(full: TableModel, small: TableModel) -> list[str]:
     for model in small.per_target:
         name = f" of {quoted(model.name)}" if len(small.per_target) > 1 else ""
         lines += _loss_lines(model, name)
+    for before, after in zip(full.per_target, small.per_target, strict=True):
+        if len(after.subjects) < len(before.subjects):
+            lines.append(
+                "Without the training rows it cannot tell a new subject or a later time, so its "
+                "intervals and probabilities are too sure of those. Use the full model for them."
+            )
+            break
     if any(each.recall for each in full.per_target):
         lines.append(
             "A copy of a training row may lose more, since only the full model has its targets."

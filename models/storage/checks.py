@@ -26,7 +26,7 @@ from contnet.models.target.errors import LOGITS
 from contnet.models.target.model import TargetModel
 
 _MAY_BE_MISSING = {"rows", "donors", "extremes", "quantiles", "fill"}
-_MAY_BE_MISSING |= {"held_out", "predictions", "surprises"}
+_MAY_BE_MISSING |= {"stand_in", "held_out", "predictions", "surprises"}
 _MAY_BE_INFINITE = {"cells"}
 
 

@@ -26,7 +26,7 @@ from contnet.models.target.imputer import VERSIONS, Imputer
 from contnet.models.target.link import Link
 from contnet.models.target.novelty import Novelty
 from contnet.models.target.provenance import Claim, Provenance
-from contnet.models.target.recall import Recall, row_hashes
+from contnet.models.target.recall import Recall
 from contnet.models.target.subjects import Subjects
 from contnet.models.target.trend import Trend
 from contnet.resources import ONE_THREAD, Resources
@@ -114,28 +114,30 @@ class TargetModel:
                 scores[doubtful] = scipy.special.logsumexp(logs, axis=1)
             else:
                 scores[doubtful] = each.mean(axis=1)
-        for subjects, is_new in self._new_subjects(inputs) if self.classes else ():
-            scores[is_new] = subjects.recalibrated(scores[is_new])
+        for subjects, newness in self._newness(inputs) if self.classes else ():
+            scores[newness > 0] = subjects.recalibrated(scores[newness > 0])
         return self.recall(inputs, scores)
 
-    def _new_subjects(self, inputs: Floats) -> Iterator[tuple[Subjects, NDArray[np.bool_]]]:
-        """Each kind of subject of which some rows have a new one, and which rows those are."""
+    def _newness(self, inputs: Floats) -> Iterator[tuple[Subjects, Floats]]:
+        """Each kind of subject of which some rows have a new one, and each row's share of doubt."""
         for subjects, known in zip(self.subjects, self._known_subjects, strict=True):
-            cells = inputs[:, subjects.inputs]
             if self.is_exported:
-                is_new = cells[:, 0] == UNSEEN
-            else:  # An empty cell is the imputer's to mend, if training had none.
-                keys = row_hashes(cells)
-                is_new = known[known.searchsorted(keys) % len(known)] != keys
-                is_new &= ~np.isnan(cells).all(axis=1)
-            if is_new.any():
-                yield subjects, is_new
+                newness = 1.0 * (inputs[:, subjects.inputs[0]] == UNSEEN)
+            else:
+                newness = subjects.newness(inputs, known)
+            if newness.any():
+                yield subjects, newness
 
     @cached_property
-    def _known_subjects(self) -> list[Indices]:
-        return [np.unique(row_hashes(self.machine.rows[:, each.inputs])) for each in self.subjects]
+    def _known_subjects(self) -> list[NDArray[Any]]:
+        return [each.known_in(self.machine.rows) for each in self.subjects]
 
     def _versions(self, inputs: Floats) -> tuple[Floats, Indices, Floats]:
+        if any(not np.isnan(each.stand_in) for each in self.subjects):
+            inputs = inputs.copy()
+            for subjects, newness in self._newness(inputs):
+                if not np.isnan(subjects.stand_in):
+                    inputs[newness > 0, subjects.inputs[0]] = subjects.stand_in
         if self.imputer is None:
             return inputs, np.empty(0, np.intp), np.empty(0)
         return self.imputer.versions(inputs)
@@ -166,8 +168,8 @@ class TargetModel:
         if features:
             is_sound = ~np.isin(np.arange(len(inputs)), doubtful)
             unfamiliar = self._novelty(features).doubts(inputs, is_sound)
-            for subjects, is_new in self._new_subjects(inputs):
-                unfamiliar[is_new] = np.maximum(unfamiliar[is_new], subjects.doubt)
+            for subjects, newness in self._newness(inputs):
+                unfamiliar = np.maximum(unfamiliar, subjects.doubt * newness[:, None])
             doubts = np.hypot(doubts, unfamiliar)
         if self.trend:
             growth = self.trend.widening(inputs)
@@ -182,7 +184,7 @@ class TargetModel:
             # The growth of a forecast's errors already counts whatever rises with the time.
             counted = set(self.provenance.clocks if self.claim.validation == "time" else ())
             # Nor is a subject any stranger for having a far number as its name.
-            names = [each.inputs[0] for each in self.subjects if len(each.inputs) == 1]
+            names = [each.inputs[0] for each in self.subjects if not np.isnan(each.stand_in)]
             counted |= set(self.preprocessing.sources[names].tolist())
             vars(self)["novelty"] = Novelty(
                 self.machine.scores,
@@ -199,8 +201,9 @@ class TargetModel:
         """Which classes (n, k) to name, so that at least about `level` of rows get their own."""
         probabilities = scipy.special.softmax(logits, axis=1)
         sets = self.cutoffs_for("A set of labels").label_sets(probabilities, level)
-        for subjects, is_new in self._new_subjects(inputs):
+        for subjects, newness in self._newness(inputs):
             if subjects.cutoffs:
+                is_new = newness > 0
                 sets[is_new] |= subjects.cutoffs.label_sets(probabilities[is_new], level)
         return sets
 

@@ -28,7 +28,7 @@ def test_the_softmax_is_a_general_minimisers_optimum_shrunk_for_chance():
 
     best = minimize(loss, np.zeros(6), bounds=[(0, None)] * 3 + [(None, None)] * 3, tol=1e-13)
     deviance = 2 * 200 * (loss(np.r_[0, 0, 0, np.log(shares)]) - best.fun) / weights.sum()
-    assert_allclose(slopes, (1 - 4 / np.hypot(4, deviance)) * best.x[:3], atol=1e-4)
+    assert_allclose(slopes, (1 - 4 / deviance) * best.x[:3], atol=1e-4)
     assert slopes[2] == 0
     assert_allclose(weights @ softmax(scores @ slopes + offsets, axis=1) / weights.sum(), shares)
 
@@ -39,17 +39,17 @@ def test_no_mistakes_leave_the_softmax_short_of_certainty():
     slopes, offsets = fit_softmax(scores, labels, np.ones(50), np.array([0.5, 0.5]), 50)
     deviance = 2 * 50 * (np.log(2) - entropy([101, 1]))  # Half an imagined row is a mistake.
     # So few rows have 8 in place of 4 put down to chance.
-    assert slopes[0] == pytest.approx((1 - 8 / np.hypot(8, deviance)) * np.log(101), abs=1e-3)
+    assert slopes[0] == pytest.approx((1 - 8 / deviance) * np.log(101), abs=1e-3)
     assert 0.98 < softmax(scores[0] @ slopes + offsets)[0] < 0.99
 
 
-def test_scores_that_tell_nothing_mostly_get_next_to_no_slope():
+def test_scores_that_tell_nothing_mostly_get_no_slope():
     random, labels, halves = np.random.default_rng(0), np.arange(100) % 2, np.array([0.5, 0.5])
     fits = (
         fit_softmax(random.normal(size=(100, 2, 1)), labels, np.ones(100), halves, 100)
         for _ in range(20)
     )
-    assert sum(slopes[0] > 0.05 for slopes, _ in fits) <= 2
+    assert sum(slopes[0] > 0 for slopes, _ in fits) <= 2
 
 
 def test_trusted_shares_are_nearer_the_truth_keep_their_order_and_fade():
