@@ -201,11 +201,11 @@ class TargetModel:
         """Which classes (n, k) to name, so that at least about `level` of rows get their own."""
         probabilities = scipy.special.softmax(logits, axis=1)
         sets = self.cutoffs_for("A set of labels").label_sets(probabilities, level)
+        of_new = np.zeros_like(sets)
         for subjects, newness in self._newness(inputs):
             if subjects.cutoffs:
-                is_new = newness > 0
-                sets[is_new] |= subjects.cutoffs.label_sets(probabilities[is_new], level)
-        return sets
+                of_new |= subjects.cutoffs.label_sets(probabilities, level) & (newness > 0)[:, None]
+        return np.where(of_new.any(axis=1, keepdims=True), of_new, sets)
 
     def require_sets(self, level: float) -> None:
         """Refuse a level that sets of labels cannot keep."""
