@@ -30,6 +30,8 @@ _FEW_SERIES, _LITTLE_WORK = 5, 100_000
 """Each setting is cheap for so few series, with about the work of a single one of 220 points."""
 _TEMPERED_POINTS = 30
 """No setting is true, so the evidence of more points than this grows only slowly."""
+_TEMPERING, _TEMPERING_IF_FEW = 0.8, 0.3
+"""That is tempered by this power. A few series must lean more on their own evidence."""
 _SEARCHES = 6
 """A quarter of the settings are spread evenly. The rest follow the evidence, in so many turns."""
 _ROUNDS = 3
@@ -87,7 +89,9 @@ def extrapolate(
         for own, setting in zip(logs, settings, strict=True):
             curve = variogram(setting, periods, reach)
             for group in groups:
-                own[:, group.rows] = group.evidence(curve)
+                own[:, group.rows] = group.evidence(
+                    curve, _TEMPERING_IF_FEW if is_sampled else _TEMPERING
+                )
             stepped(0.6 / count)
         logs[:, 1:, ~scales.curves] = -np.inf
         return logs
@@ -300,7 +304,7 @@ class _Group:
                     log_sizes += np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
                 yield _Whitened(rows, innovations, log_sizes, unknown)
 
-    def evidence(self, curve: Variogram) -> Floats:
+    def evidence(self, curve: Variogram, tempering: float) -> Floats:
         """The tempered log likelihoods (scales, rows), each at its series' best overall size."""
         logs, counts = self.jacobians.copy(), np.maximum(self.known.sum(axis=1), 1)
         for rows, innovations, log_sizes, _ in self._whitened(
@@ -308,7 +312,7 @@ class _Group:
         ):
             variances = np.einsum("srl,srl->sr", innovations, innovations) / counts[rows]
             logs[:, rows] -= counts[rows] / 2 * np.log(variances + 1e-24) + log_sizes
-        return np.asarray(logs * np.minimum(1, _TEMPERED_POINTS / counts) ** 0.8)
+        return np.asarray(logs * np.minimum(1, _TEMPERED_POINTS / counts) ** tempering)
 
     def forecasts(
         self, curve: Variogram, wanted: NDArray[Any], horizon: int

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from contnet import InputError, LearnedPriorClassifier, LearnedPriorRegressor, forecast
+from contnet.series.posterior import _SETTINGS_IF_CHEAP
 from contnet.series.timeline import Timeline
 
 
@@ -75,7 +76,8 @@ def test_a_step_is_followed():
 
 
 @pytest.mark.slow
-def test_the_range_of_a_random_walk_grows_as_its_errors_do():
+def test_the_range_of_a_random_walk_grows_as_its_errors_do(monkeypatch):
+    monkeypatch.setattr("contnet.series.posterior._SETTINGS_IF_CHEAP", _SETTINGS_IF_CHEAP)
     days = months(340, "B")
     made = ahead(days, 100 + noise(340, 1).cumsum(), 40, interval=0.9)
     widths = (made["upper"] - made["lower"]).to_numpy()
