@@ -1,6 +1,7 @@
 """From held-out predictions for new subjects or later rows to what makes the answers true there."""
 
 import numpy as np
+import scipy
 from scipy.special import softmax
 
 from contnet.arrays import Floats, Indices, root_mean_square
@@ -14,7 +15,7 @@ _WORSE, _WORSE_LOG_LOSS = 1.15, 1.05
 """Rows are harder if they have so many times the RMSE, or the log loss."""
 
 
-def is_harder(refits: Refits, new: Predicted, known: Predicted, beyond_chance: float = 2.5) -> bool:
+def is_harder(refits: Refits, new: Predicted, known: Predicted, beyond_chance: float = 2.0) -> bool:
     """Whether the `new` rows are plainly harder, by so many standard errors."""
     hard, easy = (np.abs(refits.errors(each)).sum(axis=1) for each in (new, known))
     is_sure = hard.mean() - easy.mean() > beyond_chance * hard.std() / len(hard) ** 0.5
@@ -30,8 +31,6 @@ def corrected(
     The model's own answers suit the `known` rows. Probabilities are drawn towards the classes'
     shares, and get no offsets of their own, which would only learn these few subjects' levels.
     """
-    from scipy.optimize import minimize_scalar
-
     if not model.classes:
         wide, narrow = (_spread(model, refits, each) for each in (new, known))
         doubt = wide * max(1 - (narrow / (wide or 1)) ** 2, 0) ** 0.5
@@ -43,7 +42,9 @@ def corrected(
     def drawn(slope: float) -> Predicted:
         return Predicted(new.rows, softmax(slope * logs + (1 - slope) * usual, axis=1))
 
-    slope = float(minimize_scalar(lambda slope: refits.loss(drawn(slope)), bounds=(0, 1)).x)
+    slope = float(
+        scipy.optimize.minimize_scalar(lambda slope: refits.loss(drawn(slope)), bounds=(0, 1)).x
+    )
     targets, weights = refits.truth(new.rows)
     cutoffs = Cutoffs.measured(drawn(slope).predictions, targets.argmax(axis=1), weights)
     return Subjects(inputs, 0.0, slope, (1 - slope) * usual, cutoffs), drawn(slope)

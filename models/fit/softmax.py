@@ -56,6 +56,7 @@ def fit_softmax(
     found = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)
     point = found.x
     chance = _by_chance(loss(start)[0] - found.fun, count)
+    keeps_faint |= caution(count) > 0  # A few rows could otherwise never show a slope.
     point[:size] *= 1 - (chance / math.hypot(chance, 1) if keeps_faint else min(chance, 1))
     bounds[:size] = [(slope, slope) for slope in point[:size]]
     found = minimize(loss, point, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10)

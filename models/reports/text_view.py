@@ -1,7 +1,7 @@
 """A model's summary in words: the lines that `fit` and `inspect` print, and the page quotes."""
 
+from contnet.arrays import root_mean_square
 from contnet.errors import counted, listed, quoted, written
-from contnet.models.reports.metrics import held_out_scores
 from contnet.models.reports.summary import FixedPrior, Summary
 
 _HOW_HELD_OUT = {
@@ -97,8 +97,9 @@ def how_judged(summary: Summary, noun: str = "training row") -> str:
     if reach := estimate.reach:
         now = ", at today's size of the series" * (summary.model.link.name != "plain")
         how = f"That is on {rows}, forecast from rolling origins up to {reach} ahead{now}.{margin}"
-        if (now or margin) and (scores := held_out_scores(summary.model)):
-            own = error_figure(scores.measures()["rmse"], summary)
+        if (now or margin) and (held_out := summary.model.held_out):
+            errors = (held_out.predictions[:, 0] - held_out.targets)[held_out.judged]
+            own = error_figure(root_mean_square(errors), summary)
             return f"{how} The RMSE of those rows themselves is {own}."
         return how
     unseen = "" if summary.fixed_prior else " that the prior had not seen"

@@ -20,7 +20,7 @@ def test_one_factor_serves_short_series_and_gaps_exactly(setting):
     scales = posterior._Scales.of(histories, may_curve=False)
     (group,) = posterior._groups(histories, scales, [4])
     curve = variogram(draw_settings([4], 4)[setting], [4], 40)
-    logs = group.evidence(curve)[0]
+    logs = group.evidence(curve, 0.8)[0]
     for rows, means, variances in group.forecasts(curve, np.ones(4, bool), 5):
         for row, mean, variance in zip(rows, means[0], variances[0], strict=True):
             lags = np.flatnonzero(np.isfinite(histories[row]))[1:]

@@ -39,7 +39,7 @@ def test_no_mistakes_leave_the_softmax_short_of_certainty():
     slopes, offsets = fit_softmax(scores, labels, np.ones(50), np.array([0.5, 0.5]), 50)
     deviance = 2 * 50 * (np.log(2) - entropy([101, 1]))  # Half an imagined row is a mistake.
     # So few rows have 8 in place of 4 put down to chance.
-    assert slopes[0] == pytest.approx((1 - 8 / deviance) * np.log(101), abs=1e-3)
+    assert slopes[0] == pytest.approx((1 - 8 / np.hypot(8, deviance)) * np.log(101), abs=1e-3)
     assert 0.98 < softmax(scores[0] @ slopes + offsets)[0] < 0.99
 
 
