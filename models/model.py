@@ -307,7 +307,7 @@ class TableModel:
         steps = [each.preprocessing for each in self.per_target]
         first = self.per_target[0]
         overruled = first.imputer.overruled if first.imputer else None
-        known = first.complete_inputs(), overruled, first.provenance.clocks
+        known = first.complete_inputs(), overruled, first.provenance.clocks, first.numeric_names
         return NewRows.of(self.schema, steps, *known, is_exported=first.is_exported)
 
     def _frame_scores(

@@ -25,6 +25,8 @@ _ROWS_AT_ONCE = 512
 """The basis works in float64, so it is given only so many rows at a time."""
 _RECENT_STEPS = 20
 """A gradient is cut down to the median length of so many of the latest."""
+_LEAST_OTHERS = 1e-4
+"""If the other rows of a batch weigh less than this share of one row, rounding hides them."""
 _STEEPEST = 30
 """No entry of the first direction is larger than this, however small its feature's weight is."""
 _FIRST_WEIGHTS = {
@@ -109,7 +111,8 @@ def learn_prior(
         return features[np.argpartition(turns, size)[:size]]
 
     def gradient_on(batch: Examples) -> tuple[float, Floats] | None:
-        if len(batch) < 2 or (batch.grouped and not np.ptp(batch.blocks)):
+        is_one_row = batch.weights.sum() <= (1 + _LEAST_OTHERS) * batch.weights.max(initial=0)
+        if is_one_row or (batch.grouped and not np.ptp(batch.blocks)):
             return None  # Nothing is left to predict from.
         batch = batch if is_plain else replace(batch, values=batch.values.astype(np.float64))
         return objective(parameters, batch, batch.weights / batch.weights.sum())

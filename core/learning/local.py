@@ -33,6 +33,8 @@ _BLENDED = 3
 """A prediction blends the fits of so many of the nearest centres."""
 _LEAST_SHARE = 0.05
 """A fit with less than this part of the nearest one's share is not worth its time."""
+_LEAST_MISSED_SHARE = 0.15
+"""A held-out score does without a fit that lacks the row and has less of a share than this."""
 _BREAK_EVEN_CENTRES = 6500
 """With about this many, finding each row's nearest centres takes as long as all the fits."""
 
@@ -238,12 +240,23 @@ def fit_locally(
     coefficients, bias, _ = zip(*fits, strict=True)
     starts = np.cumsum([0, *map(len, members)])
     arrays = starts, np.concatenate(members), np.vstack(coefficients), np.vstack(bias)
+    if not examples.grouped:  # Else a row's group could give it away.
+        # A row's prediction also blends any near fit that had no room for it.
+        shares[np.concatenate(places)] = 0
+        outside = np.flatnonzero(shares > _LEAST_MISSED_SHARE)
+
+        def predicted(job: tuple[int, Indices]) -> tuple[Indices, Floats, Floats]:
+            centre, flat = job
+            rows, alpha = flat // near.shape[1], coefficients[centre].astype(np.float64)
+            sums = plain_sums(prior.mixture, examples.values[members[centre]], alpha)
+            return rows, shares[flat, None], bias[centre] - sums(examples.values[rows])
+
+        jobs = [job for job in enumerate(_by_centre(near, len(centres), outside)) if len(job[1])]
+        for rows, share, scores in resources.map(predicted, jobs):
+            held_out[rows] += share * scores
+            totals[rows] += share
     held_out /= np.where(totals > 0, totals, np.nan)
-    fit, left_out = LocalFit(prior.mixture, centres, lam, *arrays), np.flatnonzero(totals == 0)
-    if len(left_out) and not examples.grouped:  # No neighbourhood has room for them.
-        queries = examples.values[left_out]
-        held_out[left_out] = fit.predict(examples.values, queries, resources.quiet())
-    return fit, held_out
+    return LocalFit(prior.mixture, centres, lam, *arrays), held_out
 
 
 def _choose_lambda(trials: list[Patch], resources: Resources) -> float:

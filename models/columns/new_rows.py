@@ -66,6 +66,8 @@ class NewRows:
     overruled: Overruling | None
     clocks: Sequence[int]
     """These are the indices of the features that rise with time, in which 999 is only later."""
+    names: Sequence[int]
+    """These features are numbers that name a subject, so none of them is far."""
     is_exported: bool
     training_cells: dict[int, Floats] = field(default_factory=dict)
     """The first large table fills this with a sample of each feature, to compare new rows with."""
@@ -78,6 +80,7 @@ class NewRows:
         complete_inputs: NDArray[np.bool_],
         overruled: Overruling | None,
         clocks: Sequence[int],
+        names: Sequence[int],
         *,
         is_exported: bool,
     ) -> Self:
@@ -86,7 +89,9 @@ class NewRows:
         sources = steps[0].sources
         complete = np.setdiff1d(sources, sources[~complete_inputs])
         steps = [replace(each, sources=np.searchsorted(used, each.sources)) for each in steps]
-        return cls(schema, used, steps, np.isin(used, complete), overruled, clocks, is_exported)
+        return cls(
+            schema, used, steps, np.isin(used, complete), overruled, clocks, names, is_exported
+        )
 
     @cached_property
     def _in_use(self) -> Schema:
@@ -183,12 +188,14 @@ class NewRows:
     def _tally(self, rows: Rows) -> Tally:
         """The rows' tally, in which a cell that is overruled no longer counts as far."""
         tally = rows.tally()
-        if not (self.overruled and tally.far_rows.count):
+        if not tally.far_rows.count:
             return tally
         is_far, steps = far_cells(rows.features, rows.values), self.steps[0]
+        is_far &= ~np.isin(self.used, self.names)
         far_rows, overruled = np.flatnonzero(is_far.any(axis=1)), np.zeros_like(is_far)
-        places, inputs = np.nonzero(self.overruled(steps(rows.values[far_rows], rows.texts())))
-        overruled[far_rows[places], steps.sources[inputs]] = True
+        if self.overruled and len(far_rows):
+            places, inputs = np.nonzero(self.overruled(steps(rows.values[far_rows], rows.texts())))
+            overruled[far_rows[places], steps.sources[inputs]] = True
         is_far &= ~overruled
         return replace(
             tally,

@@ -1,5 +1,7 @@
 """From held-out predictions for new subjects or later rows to what makes the answers true there."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 from scipy.special import softmax
@@ -11,6 +13,7 @@ from contnet.models.target.cutoffs import Cutoffs
 from contnet.models.target.model import TargetModel
 from contnet.models.target.subjects import Subjects
 
+_ROOM = 0.15
 _WORSE, _WORSE_LOG_LOSS = 1.15, 1.05
 """Rows are harder if they have so many times the RMSE, or the log loss."""
 
@@ -47,6 +50,8 @@ def corrected(
     )
     targets, weights = refits.truth(new.rows)
     cutoffs = Cutoffs.measured(drawn(slope).predictions, targets.argmax(axis=1), weights)
+    # Flat probabilities pass or miss a cut all together, so the cut leaves them some room.
+    cutoffs = replace(cutoffs, for_sets=cutoffs.for_sets * (1 - _ROOM * (1 - slope)))
     return Subjects(inputs, 0.0, slope, (1 - slope) * usual, cutoffs), drawn(slope)
 
 

@@ -21,7 +21,8 @@ from contnet.solvers.fit import Validation
 _BYTES_A_CELL = 64
 """A thread holds several copies of its rows, beside the model and the table."""
 _FEWEST_ROWS = 40
-_LEAST_WEIGHT = 1e-6
+_LEAST_WEIGHT = 1e-3
+"""In a sample, a single row could otherwise outweigh all the others beyond rounding."""
 
 
 class Predicted(NamedTuple):

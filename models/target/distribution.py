@@ -85,8 +85,8 @@ class Predictive:
         start, chance, first, width = self._cell(places)
         within = np.clip(first + width * (levels - start) / chance, 0, 1)
         values = self._link.targets(self._centres + self._errors.quantiles(within))
-        values = np.round(values) + 0.0 if self._whole else values
-        return np.clip(values, self._cells[places, 0], self._cells[places, 1])
+        values = np.round(values) if self._whole else values
+        return np.clip(values, self._cells[places, 0], self._cells[places, 1]) + 0.0  # Never −0.
 
     def chances_above(self, values: Floats) -> Floats:
         """The chances (q, j) that the target exceeds the `values`, which are (j,) or (q, j)."""

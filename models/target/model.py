@@ -84,6 +84,12 @@ class TargetModel:
         """Whether this is a finite network that imitates a full model, without its rows."""
         return isinstance(self.machine, NetworkMachine)
 
+    @property
+    def numeric_names(self) -> list[int]:
+        """The features whose numbers only name a subject."""
+        inputs = [each.inputs[0] for each in self.subjects if not np.isnan(each.stand_in)]
+        return [int(self.preprocessing.sources[at]) for at in inputs]
+
     def require_rows(self, purpose: str | Message) -> None:
         """Refuse a `purpose` that needs the training rows, if this model was exported."""
         if self.is_exported:
@@ -133,7 +139,7 @@ class TargetModel:
         return [each.known_in(self.machine.rows) for each in self.subjects]
 
     def _versions(self, inputs: Floats) -> tuple[Floats, Indices, Floats]:
-        if any(not np.isnan(each.stand_in) for each in self.subjects):
+        if self.numeric_names:
             inputs = inputs.copy()
             for subjects, newness in self._newness(inputs):
                 if not np.isnan(subjects.stand_in):
@@ -184,8 +190,7 @@ class TargetModel:
             # The growth of a forecast's errors already counts whatever rises with the time.
             counted = set(self.provenance.clocks if self.claim.validation == "time" else ())
             # Nor is a subject any stranger for having a far number as its name.
-            names = [each.inputs[0] for each in self.subjects if not np.isnan(each.stand_in)]
-            counted |= set(self.preprocessing.sources[names].tolist())
+            counted |= set(self.numeric_names)
             vars(self)["novelty"] = Novelty(
                 self.machine.scores,
                 self.machine.rows,

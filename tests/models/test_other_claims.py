@@ -156,3 +156,47 @@ def test_probabilities_and_sets_hold_at_a_seventh_shop():
     right = np.mean(model.predict(x) == y)
     assert model.predict_proba(x).max(axis=1).mean() == pytest.approx(right, abs=0.05)
     assert model.predict_label_set(x, 0.9)[np.arange(len(y)), y.astype(int)].mean() > 0.86
+
+
+@pytest.mark.slow
+def test_a_new_number_for_a_subject_is_an_average_one_and_not_far(contnet):
+    x, y = visits(np.repeat(np.arange(20), 4), ["serial"])
+    x.assign(y=y).to_csv("t.csv", index=False)
+    pd.DataFrame({"serial": [20, 500], "dose": 0.0}).to_csv("new.csv", index=False)
+    contnet("fit", "t.csv", "-o", "m.npz")
+    assert "far outside" not in contnet("predict", "m.npz", "new.csv", "-o", "p.csv").err
+    assert pd.read_csv("p.csv")["prediction"].tolist() == pytest.approx([y.mean()] * 2, abs=2.5)
+
+
+@pytest.mark.slow
+def test_subjects_are_found_beside_groups(contnet):
+    x, y = visits(np.repeat(np.arange(20), 4), ["number"])
+    x.assign(batch=np.arange(len(x)) % 6, y=y).to_csv("t.csv", index=False)
+    said = contnet("fit", "t.csv", "--group", "batch", "-o", "m.npz").out
+    assert "for a new 'number'" in said
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_earlier_rows_of_next_to_no_weight_do_no_harm():
+    x, y = visits(np.repeat(np.arange(10), 3), ["patient"])
+    x["day"] = pd.date_range("2024-01-01", periods=30)
+    model = LearnedPriorRegressor().fit(x, y, sample_weight=np.repeat([1e-12, 1], [20, 10]))
+    assert 0 < model.later_error_ < 5 * y.std()
+
+
+@pytest.mark.slow
+def test_probabilities_and_sets_hold_after_the_last_date():
+    found = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        x = pd.DataFrame({"day": pd.date_range("2020", periods=500), "a": random.normal(size=500)})
+        level = np.convolve(random.normal(size=514), np.ones(15), "valid") / 15**0.5
+        y = (x["a"] + 2 * level > 0).to_numpy()
+        model = LearnedPriorClassifier().fit(x[:300], y[:300])
+        later, truth = x[300:], y[300:]
+        sureness = model.predict_proba(later).max(axis=1).mean()
+        is_in = model.predict_label_set(later, 0.9)[np.arange(200), truth.astype(int)]
+        found.append([sureness - np.mean(model.predict(later) == truth), is_in.mean() - 0.9])
+    too_sure, cover = np.mean(found, axis=0)
+    assert too_sure < 0.15  # It is twice that with no correction.
+    assert abs(cover) < 0.08
