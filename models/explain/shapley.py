@@ -55,7 +55,7 @@ def contributions(
             yield np.where(taken[owners].T, row, other)
 
     if isinstance(machine := model.machine, NetworkMachine):
-        mixed = _through_first_layer(model, machine, background, row, designs)
+        mixed = _through_first_layer(model, machine, background, row, designs, mixed_rows())
     else:
         mixed = predict_each(model, mixed_rows(), resources)
     total = np.zeros((len(firsts), len(end)))
@@ -72,8 +72,9 @@ def _through_first_layer(
     background: Background,
     row: Floats,
     designs: list[tuple[Indices, NDArray[np.bool_], Floats]],
+    mixed_rows: Iterator[Floats],
 ) -> Iterator[Floats]:
-    """Predict the mixed rows without making them, since a network's first layer adds up columns."""
+    """Predict the mixed rows without their features, since a first layer adds up the columns."""
     owners = np.unique(model.preprocessing.sources, return_inverse=True)[1]
     if "first_sums" not in (kept := vars(background)):  # These serve every row.
         kept["first_sums"] = machine.first_sums(background.rows, owners)
@@ -85,6 +86,8 @@ def _through_first_layer(
         )
     ]
     made = model.link.means(machine.scores_of_sums(np.concatenate(sums)))
+    if model.classes and model.subjects:
+        made = model.recalibrated(np.vstack(list(mixed_rows)), made)
     made = scipy.special.softmax(made, axis=1) if model.classes else made
     return (made[start:end] for start, end in pairwise([0, *accumulate(map(len, sums))]))
 

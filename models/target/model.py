@@ -120,9 +120,13 @@ class TargetModel:
                 scores[doubtful] = scipy.special.logsumexp(logs, axis=1)
             else:
                 scores[doubtful] = each.mean(axis=1)
-        for subjects, newness in self._newness(inputs) if self.classes else ():
-            scores[newness > 0] = subjects.recalibrated(scores[newness > 0])
-        return self.recall(inputs, scores)
+        return self.recall(inputs, self.recalibrated(inputs, scores) if self.classes else scores)
+
+    def recalibrated(self, inputs: Floats, logits: Floats) -> Floats:
+        """In place: the `logits` (n, k) of rows that have a new subject become less sure."""
+        for subjects, newness in self._newness(inputs):
+            logits[newness > 0] = subjects.recalibrated(logits[newness > 0])
+        return logits
 
     def _newness(self, inputs: Floats) -> Iterator[tuple[Subjects, Floats]]:
         """Each kind of subject of which some rows have a new one, and each row's share of doubt."""
